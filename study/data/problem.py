@@ -1,0 +1,103 @@
+"""A least-squares problem with one solution: its columns, its target and its closed form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from study.errors import BadInput
+from study.reference.closed_form import closed_form
+from study.reference.moments import Moments
+from study.reference.rank import redundant_columns
+
+MOST_FEATURES = 1000
+MOST_DIGITS = 15.0  # that float64 always holds, and where NIST stops counting
+NEGLIGIBLE = 1e-13  # a term this small beside y is the rounding of the data, in place of a zero
+
+
+def refuse_too_many(features: int) -> None:
+    if features > MOST_FEATURES:
+        raise BadInput(f"There are {features:,} features, and the limit is {MOST_FEATURES:,}.")
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str
+    feature_names: list[str]
+    target_name: str
+    features: np.ndarray
+    y: np.ndarray
+    moments: Moments
+    kept: list[int]  # where the features stand among the columns that were offered
+    set_aside: dict[str, str]  # name: reason
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        features: np.ndarray,
+        y: np.ndarray,
+        *,
+        intercept: bool = True,
+        name: str = "",
+        feature_names: Sequence[str] | None = None,
+        target_name: str = "y",
+    ) -> "Problem":
+        """Sets aside the columns that add nothing, so that w* is unique."""
+        n, d = features.shape
+        refuse_too_many(d)
+        names = [f"x{j}" for j in range(d)] if feature_names is None else list(feature_names)
+        moments = Moments.of(features, y, intercept)
+        redundant = redundant_columns(features, moments)
+        kept = [j for j in range(d) if j not in redundant]
+
+        def reason(j: int, sources: list[int]) -> str:
+            if not sources:
+                return "constant" if intercept or features[:, j].any() else "all zeros"
+            if sum(k < j for k in kept) + intercept >= n:
+                return f"more columns than rows: the earlier ones already fit all {n}"
+            return "reproduced by " + ", ".join(names[k] for k in sources)
+
+        return cls(
+            name=name,
+            feature_names=[names[j] for j in kept],
+            target_name=target_name,
+            features=features[:, kept] if redundant else features,
+            y=y,
+            moments=moments.keeping(kept),
+            kept=kept,
+            set_aside={names[j]: reason(j, sources) for j, sources in redundant.items()},
+        )
+
+    @property
+    def intercept(self) -> bool:
+        return self.moments.intercept
+
+    @property
+    def columns(self) -> list[str]:
+        return self.feature_names + ["intercept"] * self.intercept
+
+    @cached_property
+    def closed_form(self) -> np.ndarray:
+        return closed_form(self.moments) if self.columns else np.zeros(0)
+
+    def design(self) -> np.ndarray:
+        """A new X: the features, and then a column of ones if there is an intercept."""
+        X = np.ones((len(self.y), len(self.columns)))
+        X[:, : len(self.kept)] = self.features
+        return X
+
+    @property
+    def typical_weights(self) -> np.ndarray:
+        """For each column, the weight at which its term is as large as y."""
+        *sizes, target = np.hypot(self.moments.means, self.moments.spreads)
+        return (target or 1.0) / np.array(sizes + [1.0] * self.intercept)
+
+    def digits(self, w: np.ndarray) -> float:
+        """Correct digits of the worst coefficient. A zero is measured against its typical size."""
+        exact, typical = np.abs(self.closed_form), self.typical_weights
+        scale = np.where(exact > NEGLIGIBLE * typical, exact, typical)
+        with np.errstate(all="ignore"):
+            digits = -np.log10(np.max(np.abs(w - self.closed_form) / scale))
+        return float(min(digits, MOST_DIGITS)) if digits > 0 else 0.0

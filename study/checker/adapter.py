@@ -1,0 +1,189 @@
+"""A user's functions, written as people write them, as a `Method`."""
+
+import inspect
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from study.checker.probes import Probe
+from study.errors import BadInput
+from study.methods import (
+    CONVENTIONS,
+    About,
+    CallFailed,
+    Function,
+    LocalMethod,
+    converter,
+    implementation,
+    to_numpy,
+)
+
+USUAL_NAMES = {
+    "w": "w weight weights theta thetas θ beta betas β param params parameters coef coefs coeff coeffs coefficients",
+    "X": "x xs a features inputs data design matrix phi tx",
+    "y": "y ys t b target targets label labels outputs response",
+}
+TORCH_WORDS = {"torch", "backward", "requires_grad_", "detach"}
+FORMULAS = {"half-mean": "mean(r²)/2", "mean": "mean(r²)", "sum": "sum(r²)"}
+
+
+def adapt(
+    name: str,
+    gradient: Callable,
+    loss: Callable | None,
+    convention: str | None,
+    probe: Probe,
+    device: str = "cpu",
+    guard: Callable | None = None,
+) -> LocalMethod:
+    """Finds out on `probe` how to call the functions. `guard()` decorates each of them."""
+    if convention not in (None, *CONVENTIONS):
+        raise BadInput(f"The loss must be one of {', '.join(CONVENTIONS)}, not {convention!r}.")
+    sample = next(w for w in probe.points.values() if w.any()), probe.X, probe.y
+    functions = {"gradient": _working_function(gradient, sample, device, guard)}
+    notes = []
+    if loss is not None and len(_required_parameters(loss)) != 3:
+        notes.append("Its loss is not a function of w, X and y, so it was not used.")
+    elif loss is not None:
+        functions["loss"] = _working_function(loss, sample, device, guard)
+        own = _convention_of(functions["loss"], sample)
+        if own is None:
+            notes.append(f"Its own loss is none of {', '.join(FORMULAS.values())}.")
+        elif own != (convention or own):
+            notes.append(f"Its own loss is `{own}`, which overrules `{convention}`.")
+        convention = own or convention
+    convention = convention or "half-mean"
+    notes.append(f"Held to the loss `{convention}`: {FORMULAS[convention]}, with r = Xw − y.")
+    return LocalMethod(
+        About(name, tuple(functions), convention, users=True, notes=tuple(notes)), functions
+    )
+
+
+def _convention_of(loss: Function, sample: tuple) -> str | None:
+    """Only recognises the loss. Whether it is right is for the bound to say, afterwards."""
+    w, X, y = sample
+    half_mean = float(Probe("", X, y, {"": w}).truths[0]["loss"].exact)
+    value = to_numpy(loss.call(*loss.arguments(*sample)))
+    for convention, factor in CONVENTIONS.items():
+        if value.size == 1 and np.isclose(
+            value.item(), factor(len(y)) * half_mean, rtol=0.01, atol=0
+        ):
+            return convention
+    return None
+
+
+def _working_function(
+    function: Callable, sample: tuple, device: str, guard: Callable | None
+) -> Function:
+    """Offers each kind of array in turn. If none works, reports the attempt that got furthest."""
+    call, failures = _in_our_order(function, guard), []
+    for candidate in _kinds_of_array(Function(call), function, device):
+        try:
+            to_numpy(call(*candidate.arguments(*sample)))
+        except CallFailed as failure:
+            failures.append(failure)
+        else:
+            return candidate
+    furthest = max(failures, key=lambda failure: failure.reached)
+    raise BadInput(f"{_name(function)} could not be checked: {furthest}") from furthest.__cause__
+
+
+def _kinds_of_array(plain: Function, function: Callable, device: str) -> list[Function]:
+    """Only the frameworks that the user's code has imported, the likeliest first."""
+    tensors, jax_arrays = [], []
+    if "torch" in sys.modules:
+        tensor = converter(implementation("with_torch"), device)
+        tensors = [
+            replace(plain, array=tensor, parameter=p)
+            for p in (None, lambda w: tensor(w).requires_grad_())
+        ]
+    if "jax" in sys.modules:
+        jax_arrays = [replace(plain, array=converter(implementation("with_jax"), device))]
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code and TORCH_WORDS & set(code.co_names):
+        return [*tensors, plain, *jax_arrays]
+    return [plain, *tensors, *jax_arrays] if device == "cpu" else [*jax_arrays, *tensors, plain]
+
+
+def _in_our_order(function: Callable, guard: Callable | None) -> Callable:
+    parameters = _required_parameters(function)
+    order = ["wXy".index(role) for role in _roles([p.name for p in parameters], _name(function))]
+    code = getattr(inspect.unwrap(function), "__code__", None)
+
+    by_name = {
+        p.name: k for p, k in zip(parameters, order, strict=True) if p.kind is p.KEYWORD_ONLY
+    }
+    positional = itemgetter(*order)
+
+    def call(*wXy: Any) -> Any:
+        try:
+            if by_name:
+                return function(
+                    *positional(wXy)[: -len(by_name)],
+                    **{name: wXy[k] for name, k in by_name.items()},
+                )
+            return function(*positional(wXy))
+        except (Exception, SystemExit) as error:
+            raise failure_in(code.co_filename if code else "", error) from error
+
+    return guard()(call) if guard else call
+
+
+def failure_in(file: str, error: BaseException) -> CallFailed:
+    """`error` in one line, pointing at the innermost place in `file` that it passed through."""
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
+    ]
+    line, text = (frames[-1].lineno, frames[-1].line) if frames else (0, "")
+    what = f"{type(error).__name__}: {str(error).strip().splitlines()[0][:300] if str(error).strip() else ''}"
+    if isinstance(error, SyntaxError) and error.filename == file:
+        line, text, what = error.lineno, error.text, f"{type(error).__name__}: {error.msg}"
+    elif isinstance(error, SystemExit):
+        what = f"it called exit({error.code!r})"
+    place = f"{Path(file).name}, line {line}: " if line else ""
+    quoted = f", in `{text.strip()}`" if text else ""
+    return CallFailed(place + what.rstrip(": ") + quoted, (frames[0].lineno or 0) if frames else 0)
+
+
+def _required_parameters(function: Callable) -> list[inspect.Parameter]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:  # compiled code may have no signature
+        parameters = []
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    if not named:
+        return [inspect.Parameter(role, inspect.Parameter.POSITIONAL_ONLY) for role in "wXy"]
+    required = [p for p in named if p.default is p.empty]
+    return required if len(required) >= 3 else named[:3]
+
+
+def _roles(names: list[str], function: str) -> list[str]:
+    """Which of w, X and y each parameter is: by its name, and failing that by elimination."""
+    stems = [name.lower().strip("_").split("_")[0].rstrip("0123456789") for name in names]
+    if sorted(stems) == ["a", "b", "x"]:  # Ax = b
+        return [{"a": "X", "x": "w", "b": "y"}[stem] for stem in stems]
+    roles = [
+        next((r for r, usual in USUAL_NAMES.items() if stem in usual.split()), "") for stem in stems
+    ]
+    # `a` and `b` mean X and y only where nothing has a better claim
+    roles = [
+        "" if stem in "ab" and roles.count(role) > 1 else role
+        for stem, role in zip(stems, roles, strict=True)
+    ]
+    unclaimed = [role for role in "wXy" if role not in roles]
+    if len(names) == 3 and len(unclaimed) == roles.count(""):
+        return [role or unclaimed.pop(0) for role in roles]
+    raise BadInput(
+        f"{function}({', '.join(names)}) should take three arguments: the weights, the table and "
+        "the target. Name them w, X and y, in any order, and give any others a default."
+    )
+
+
+def _name(function: Callable) -> str:
+    return getattr(function, "__name__", "the function")

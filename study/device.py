@@ -1,0 +1,48 @@
+"""Whether a device can be used. Asking for a GPU never falls back to the CPU."""
+
+import os
+from importlib.util import find_spec
+
+from study.errors import BadInput
+
+INSTALL = (
+    "With an NVIDIA GPU and its driver in place (`nvidia-smi` lists it), run "
+    '`make setup DEVICE=cuda`, or `pip install ".[cuda]"` beside a CUDA build of PyTorch.'
+)
+
+
+def require(device: str) -> None:
+    if device == "cpu":
+        return
+    if device != "cuda":
+        raise BadInput(f"The device must be cpu or cuda, not {device!r}.")
+    # Or JAX would take three quarters of the card. Child processes inherit this.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if lacking := missing_for_cuda():
+        raise BadInput(f"No usable GPU: {'; '.join(lacking)}. {INSTALL}")
+
+
+def missing_for_cuda() -> list[str]:
+    import jax
+    import torch
+
+    lacking = []
+    if torch.version.cuda is None:
+        lacking.append("this PyTorch is a CPU build")
+    elif not torch.cuda.is_available():
+        lacking.append("PyTorch sees no CUDA device")
+    try:
+        jax.devices("cuda")
+    except RuntimeError:
+        lacking.append("JAX has no CUDA backend")
+    if find_spec("triton") is None:
+        lacking.append("Triton is not installed")
+    return lacking
+
+
+def name_of(device: str) -> str | None:
+    if device == "cpu":
+        return None
+    import torch
+
+    return torch.cuda.get_device_name()

@@ -1,0 +1,1 @@
+"""Reaching w* with gradients alone: the forecast, the optimisers and the outcome."""

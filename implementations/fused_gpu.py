@@ -4,7 +4,6 @@ Each program takes every so-manyth tile of rows and keeps its own sums. There ar
 additions, so the order of summation is fixed and every call gives the same bits.
 """
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor

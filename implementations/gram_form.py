@@ -22,4 +22,4 @@ def gradient(w: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 VARIANTS = {"": lambda: (None, step)}
-QUADRATIC_IN_D = [""]
+TRAITS = {"": ("quadratic in d",)}

@@ -19,6 +19,7 @@ def precision() -> Iterator[None]:
 
 
 @precision()
+@jax.jit
 def loss(w: jax.Array, X: jax.Array, y: jax.Array) -> jax.Array:
     return jnp.mean((jnp.dot(X, w) - y.reshape(len(X))) ** 2) / 2
 
@@ -52,9 +53,9 @@ _loss = inspect.unwrap(loss)  # at JAX's defaults, or the caller's
 VARIANTS = {
     "grad": lambda: (_loss, jax.grad(_loss)),
     "jit(grad)": lambda: (jax.jit(_loss), jax.jit(jax.grad(_loss))),
-    "jit(grad), row sums": lambda: (jax.jit(_loss_by_rows), jax.jit(jax.grad(_loss_by_rows))),
+    "jit(grad) by rows": lambda: (jax.jit(_loss_by_rows), jax.jit(jax.grad(_loss_by_rows))),
     "jit(jacfwd)": lambda: (jax.jit(_loss), jax.jit(jax.jacfwd(_loss))),
 }
-QUADRATIC_IN_D = ["jit(jacfwd)"]
+TRAITS = {"jit(jacfwd)": ("forward mode", "quadratic in d")}
 gradient_at_defaults = jax.jit(jax.grad(_loss))
 FULL_PRECISION = 'jax.config.update("jax_default_matmul_precision", "highest")'

@@ -43,6 +43,6 @@ VARIANTS = {
     "func.grad": lambda: (loss, torch.func.grad(loss)),
     "compile": _compiled,
 }
-NEEDS_COMPILER = ["compile"]
+TRAITS = {"func.grad": ("slow to start",), "compile": ("slow to start", "needs a compiler")}
 gradient_at_defaults = gradient
 FULL_PRECISION = 'torch.set_float32_matmul_precision("highest")'

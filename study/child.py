@@ -37,10 +37,17 @@ class Child:
         _send(factory, self._process.stdin)
 
     def ask(self, method: str, *arguments: Any) -> Any:
-        try:
+        self.request(method, *arguments)
+        return self.answer()
+
+    def request(self, method: str, *arguments: Any) -> None:
+        with suppress(BrokenPipeError):  # `answer` will tell why
             _send((method, arguments), self._process.stdin)
+
+    def answer(self) -> Any:
+        try:
             answer = pickle.load(self._process.stdout)
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        except (EOFError, pickle.UnpicklingError):
             status = self._process.wait()
             self._log.seek(0)
             raise ChildDied(status, self._log.read().decode(errors="replace")) from None

@@ -45,7 +45,8 @@ def adapt(
     """Finds out on `probe` how to call the functions. `guard()` decorates each of them."""
     if convention not in (None, *CONVENTIONS):
         raise BadInput(f"The loss must be one of {', '.join(CONVENTIONS)}, not {convention!r}.")
-    sample = next(w for w in probe.points.values() if w.any()), probe.X, probe.y
+    w = max(probe.points.values(), key=lambda w: (w.any(), np.abs(probe.X @ w - probe.y).max()))
+    sample = w, probe.X, probe.y  # at a perfect fit, every loss would look alike
     functions = {"gradient": _working_function(gradient, sample, device, guard)}
     notes = []
     if loss is not None and len(_required_parameters(loss)) != 3:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from study.checker.judge import Trial
-from study.reference.bound import SHARP
+from study.reference.bound import SHARP, SPARE_ROUNDINGS, gamma
 
 # A constant fitted to one trial is itself uncertain, by up to that trial's bound.
 SLACK = 4
@@ -56,15 +56,12 @@ def _state(trials: list[Trial]) -> Diagnosis | None:
             "call; in PyTorch .grad accumulates, so use torch.autograd.grad.",
         )
 
-    def stale(k: int) -> bool:
-        return any(
-            np.array_equal(trials[k].reply.value, t.received)
-            for t in trials[:k]
-            if t.status == "pass"
-        )
+    def stale(trial: Trial) -> bool:
+        others = [t for t in trials if t is not trial and t.probe.X.shape == trial.probe.X.shape]
+        return any(trial.within(other.expected, other.bound).all() for other in others)
 
-    if all(stale(k) for k, trial in enumerate(trials) if trial.fault):
-        return Diagnosis(name, "New arguments got an earlier call's answer. Look for a cache.")
+    if not all(_right(trial).all() for trial in trials) and all(map(stale, _failed(trials))):
+        return Diagnosis(name, "It gave the answer to another call's arguments. Look for a cache.")
     return None
 
 
@@ -134,7 +131,7 @@ def _broadcasting(trials: list[Trial]) -> Diagnosis | None:
         else:
             values = [X.T @ r / trial.n for r in (p - y.mean(), p.mean() - y)]
             scale = np.abs(X).mean(axis=0) * size
-        bound = scale * (trial.n**2 + len(w) + 8) * np.finfo(trial.probe.X.dtype).eps
+        bound = scale * gamma(2 * (trial.n + len(w) + SPARE_ROUNDINGS), trial.probe.X.dtype)
         return [
             (v * k * trial.factor, bound * k * trial.factor) for v in values for k in (1, trial.n)
         ]
@@ -144,8 +141,8 @@ def _broadcasting(trials: list[Trial]) -> Diagnosis | None:
         return shape in ((d, trial.n), (trial.n, d)) and any(t.n > 1 for t in _failed(trials))
 
     matches = [[trial.within(*outcome).all() for outcome in outcomes(trial)] for trial in trials]
-    values_wrong = not all(_right(trial).all() for trial in trials)
-    if values_wrong and (np.all(matches, axis=0).any() or all(map(has_n_columns, _failed(trials)))):
+    far_off = any(not t.within(t.expected, SHARP * abs(t.expected)).all() for t in _failed(trials))
+    if far_off and (np.all(matches, axis=0).any() or all(map(has_n_columns, _failed(trials)))):
         return Diagnosis(
             "broadcasting to n × n",
             "One of Xw and y has shape (n, 1) and the other (n,), so their difference is n × n. "

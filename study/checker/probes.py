@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from study import SEED
-from study.reference.bound import Magnitude, magnitudes
+from study.reference.bound import SHARP, Magnitude, gamma, magnitudes
 from study.reference.exact import SumOfSquares
 from study.reference.gram import Gram
 
@@ -127,14 +127,17 @@ def random_points(typical: np.ndarray) -> dict[str, np.ndarray]:
     return {f"random point {k}": typical * rng.normal(size=len(typical)) for k in (1, 2)}
 
 
-def table_probes(name: str, X: np.ndarray, y: np.ndarray, typical: np.ndarray) -> list[Probe]:
-    """A user's table: its first rows, for a small failing input, and then its full shape."""
+def table_probes(
+    name: str, X: np.ndarray, y: np.ndarray, typical: np.ndarray, dtype: str
+) -> list[Probe]:
+    """A user's table: its first rows, for a small failing input, and then all of it."""
     points = {"w = 0": np.zeros(len(typical)), **random_points(typical)}
     heads = [
         Probe(f"the first {n} rows of {name}", X[:n], y[:n], points) for n in (2, 5) if n < len(y)
     ]
     whole = Probe(name, X, y, points)
-    return [*heads, whole, few_live_rows(whole)]
+    blunt = gamma(len(y), dtype) > SHARP**2  # with little room left for terms that cancel
+    return [*heads, whole, few_live_rows(whole)] if blunt else [*heads, whole]
 
 
 def _spread(n: int, count: int) -> np.ndarray:

@@ -7,9 +7,11 @@ import numpy as np
 
 from study.checker.diagnosis import Diagnosis, diagnose
 from study.checker.judge import Trial, judge
-from study.checker.probes import TF32_SHAPE, LIVE_ROWS, Probe, standard_probes, uncancelled
+from study.checker.probes import LIVE_ROWS, TF32_SHAPE, Probe, standard_probes, uncancelled
+from study.errors import BadInput
 from study.methods import Method
 
+DTYPES = ("float64", "float32")
 LARGE = 10_000  # rows; a broadcasting fault would need the square of this in memory
 PATIENCE = 20.0  # seconds that a large probe may be expected to take
 
@@ -75,6 +77,8 @@ class Verdict:
 
 
 def probes_for(dtype: str, device: str = "cpu", chosen: list[Probe] | None = None) -> list[Probe]:
+    if dtype not in DTYPES:
+        raise BadInput(f"The dtype must be {' or '.join(DTYPES)}, not {dtype!r}.")
     large = (
         [uncancelled("a large product", *TF32_SHAPE, live=LIVE_ROWS)] if device == "cuda" else []
     )

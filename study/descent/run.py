@@ -121,7 +121,7 @@ def try_settings(
         else f"need {needed:.3g} steps"
     )
     return Outcome(
-        path, "too slow", f"at this rate six digits {need}, and it took {path.steps[-1]:,}"
+        path, "too slow", f"at this rate six digits {need}, and it stopped after {path.steps[-1]:,}"
     )
 
 

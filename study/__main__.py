@@ -1,0 +1,3 @@
+from study.cli import app
+
+app(prog_name="gradstudy")

@@ -1,0 +1,1 @@
+"""Timing: each implementation in a process of its own, one after another."""

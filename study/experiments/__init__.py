@@ -1,0 +1,1 @@
+"""One file for each question that the study asks, each returning plain rows."""

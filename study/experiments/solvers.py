@@ -1,0 +1,19 @@
+"""How good are the usual closed forms?"""
+
+import warnings
+
+import numpy as np
+
+from study.data.problem import Problem
+from study.direct import SOLVERS
+
+
+def correct_digits(problem: Problem) -> dict[str, float]:
+    X, digits = problem.design(), {}
+    for name, solve in SOLVERS.items():
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                digits[name] = round(problem.digits(solve(X, problem.y, problem.intercept)), 1)
+        except np.linalg.LinAlgError:  # singular, as far as float64 can tell
+            digits[name] = 0.0
+    return digits

@@ -1,0 +1,34 @@
+"""What the run ran on."""
+
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+import joblib
+import psutil
+
+from study import device
+from study.results import Machine
+
+LIBRARIES = ("numpy", "jax", "torch", "numba", "scikit-learn", "python-flint")
+
+
+def threads() -> int:
+    return joblib.cpu_count()
+
+
+def describe(on: str) -> Machine:
+    listing = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
+    return Machine(
+        processor=model[1] if model else platform.processor() or platform.machine(),
+        threads=threads(),
+        memory_gb=round(psutil.virtual_memory().total / 2**30),
+        system=f"{platform.system()} {platform.machine()}",
+        gpu=device.name_of(on),
+        versions={
+            "python": platform.python_version(),
+            **{name: version(name) for name in LIBRARIES},
+        },
+    )

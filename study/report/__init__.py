@@ -1,0 +1,1 @@
+"""Results → one Markdown document → the page and the terminal. Nothing is measured here."""

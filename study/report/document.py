@@ -1,0 +1,71 @@
+"""The one document, in Markdown, from which the page and the terminal both read."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+from mdit_py_plugins.anchors.index import slugify
+
+from study.report import charts, findings, markdown, tables, words
+from study.results import Results
+
+FIGURES = "report_figures"
+CONTENTS = "<!-- contents -->"
+
+_templates = Environment(
+    loader=PackageLoader("study.report"),
+    undefined=StrictUndefined,
+    finalize=markdown.escape,  # whatever a template writes is text, unless it says it is Markup
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_templates.globals.update(
+    findings=findings,
+    tables=tables,
+    code=markdown.code,
+    folded=markdown.folded,
+    table=markdown.table,
+)
+_templates.globals.update(WIDE=charts.WIDE, SMALL=charts.SMALL)
+_templates.filters.update(
+    {
+        name: getattr(words, name)
+        for name in ("number", "duration", "times", "shape", "vector", "listed", "span")
+    }
+)
+
+
+@dataclass(frozen=True)
+class Document:
+    markdown: str
+    figures: dict[str, str]  # file name: SVG
+
+
+def verdict(results: Results) -> str:
+    return _templates.get_template("verdict.md").render(vars(results), results=results)
+
+
+def compose(results: Results) -> Document:
+    drawn = charts.Charts(results)
+
+    def figure(
+        name: str, description: str, size: tuple[float, float], kind: str, **data: object
+    ) -> Markup:
+        file = drawn.draw(name, size, partial(getattr(drawn, kind), **data))
+        return Markup(f"![{markdown.escape(description)}]({FIGURES}/{file})")
+
+    text = _templates.get_template("report.md").render(
+        vars(results), results=results, figure=figure
+    )
+    tokens = MarkdownIt().parse(text)
+    titles = [
+        after.content
+        for token, after in pairwise(tokens)
+        if (token.type, token.tag) == ("heading_open", "h2")
+    ]
+    contents = "\n".join(f"1. [{title}](#{slugify(title)})" for title in titles)
+    return Document(text.replace(CONTENTS, contents, 1), drawn.files)

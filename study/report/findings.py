@@ -1,0 +1,187 @@
+"""The sentences that open the report and its sections, each worded from the run."""
+
+from collections import Counter
+
+from study.report.words import count, duration, listed, number, shape, span, times
+from study.results import Check, Cost, Faults, Recipe, Results, Timing
+
+GOOD_DIGITS = 6
+
+
+def same_gradient(results: Results) -> str:
+    wrong = [
+        check.method for check in results.bit_checks + results.checks if check.status == "fail"
+    ]
+    wrong += [each.name for each in results.implementations if each.diagnosis]
+    if wrong:
+        right = [each.name for each in results.implementations if each.name not in wrong]
+        others = f", while {listed(right)} stay{'s' * (len(right) == 1)} within it" * bool(right)
+        return f"No: {listed(wrong)} fail{'s' * (len(set(wrong)) == 1)} against the exact gradient and its rounding bound{others}."
+    sharp = {
+        (c.method, c.data) for c in results.checks if (c.status, c.quantity) == ("pass", "gradient")
+    }
+    if blunt := [check.data for check in results.checks if (check.method, check.data) not in sharp]:
+        return f"Not proved: nothing failed, but on {listed(blunt)} no check was sharp enough to count."
+    other_bits = listed(check.method for check in results.bit_checks if not check.same_bits)
+    passed = sum(check.status == "pass" for check in results.checks)
+    return (
+        f"Yes: bit for bit where nothing rounds{f' (but for {other_bits})' * bool(other_bits)}, and on real "
+        f"data within the proved rounding bound of the exact value, in all {passed:,} checks sharp enough to count."
+    )
+
+
+def reaches_closed_form(results: Results) -> str:
+    runs = [(dataset.name, run) for dataset in results.datasets for run in dataset.convergence.runs]
+    if short := [(name, run) for name, run in runs if run.status != "converged"]:
+        verdict = "Not in float64" if all(run.as_promised for _, run in short) else "No"
+        return (
+            f"{verdict}: {listed(run.method for _, run in short)} fell short on "
+            f"{listed(name for name, _ in short)}, where {short[0][1].reason}."
+        )
+    where = f" on all {len(results.datasets)} data sets" * (len(results.datasets) > 1)
+    helped = listed(name for name, run in runs if run.optimiser != "descent")
+    return (
+        f"Yes: every implementation gets there{where}, with {span(run.digits for _, run in runs)} correct "
+        f"digits in the worst coefficient"
+        + f", though on the {helped} data plain descent would be too slow and conjugate gradients do the work"
+        * bool(helped)
+        + "."
+    )
+
+
+def at_what_cost(cost: Cost | None) -> str:
+    if cost is None or not cost.standings:
+        return "Not measured in this run."
+    largest = max(
+        (standing.shape for standing in cost.standings), key=lambda size: size[0] * size[1]
+    )
+    best = best_of_each(
+        [t for t in cost.timings if t.shape == largest and t.kind not in ("floor", "prepared")]
+    )
+    prices = [f"{duration(t.call.median)} ({t.label})" for t in best if t.call]
+    return f"At {shape(largest)}, one gradient takes {listed(prices)}."
+
+
+def best_of_each(timings: list[Timing]) -> list[Timing]:
+    """Each implementation's quickest variant, the quickest first."""
+    best: dict[str, Timing] = {}
+    for _, _, timing in sorted((t.call.median, k, t) for k, t in enumerate(timings) if t.call):
+        best.setdefault(timing.implementation, timing)
+    return list(best.values())
+
+
+def agreement(checks: list[Check]) -> str:
+    tally = Counter(check.status for check in checks)
+    sharp = [check for check in checks if check.status == "pass"]
+    sentence = (
+        f"Of {len(checks):,} checks on real data, {tally['pass']:,} pass, {tally['fail'] or 'none'} "
+        f"fail{'s' * (tally['fail'] < 2)}, and {tally['inconclusive']:,} are inconclusive."
+    )
+    gradients = [
+        check for check in sharp if (check.quantity, check.dtype) == ("gradient", "float64")
+    ]
+    if not gradients:
+        return sentence
+    return (
+        f"{sentence} Only {sum(check.same_bits for check in gradients)} of the {len(gradients)} float64 gradients that "
+        f"pass are exact to the last bit, yet no passing value uses more than "
+        f"{max(check.share_of_bound for check in sharp):.0%} of its bound."
+        if not all(check.same_bits for check in gradients)
+        else f"{sentence} Every float64 gradient that passes is exact to the last bit."
+    )
+
+
+def forecasts(results: Results) -> str:
+    gaps = [
+        abs(run.six_digits_at - dataset.convergence.forecast.steps_to_six_digits)
+        for dataset in results.datasets
+        for run in dataset.convergence.runs
+        if run.optimiser == "descent" and run.six_digits_at is not None
+    ]
+    conditions = [dataset.convergence.forecast.condition for dataset in results.datasets]
+    low, high = number(min(conditions)), number(max(conditions))
+    sentence = (
+        f"After standardising, κ {f'is {low}' if low == high else f'runs from {low} to {high}'}"
+    )
+    if not gaps:
+        return f"{sentence}, and no run of plain descent reached six digits."
+    accuracy = f"to within {count(max(gaps), 'step')}" if max(gaps) else "to the step"
+    return f"{sentence}, and wherever plain descent reached six digits it did so as forecast, {accuracy}."
+
+
+def recipe(tried: Recipe) -> str:
+    """How the runs ended, once for each different ending."""
+    endings: dict[str, list[str]] = {}
+    for run in tried.runs:
+        verb = "was too slow" if run.status == "too slow" else run.status
+        endings.setdefault(f"{verb}: {run.reason}", []).append(run.method)
+    if len(endings) == 1:
+        return f"In every implementation it {next(iter(endings))}."
+    return " ".join(f"With {listed(methods)} it {ending}." for ending, methods in endings.items())
+
+
+def solvers(results: Results) -> str:
+    found = [
+        (d, solver, dataset.name)
+        for dataset in results.datasets
+        for solver, d in dataset.solver_digits.items()
+    ]
+    digits, solver, data = min(found)
+    if digits >= GOOD_DIGITS:
+        return f"Every one gets at least {digits:g} correct digits here; the weakest is {solver}, on {data}."
+    poor = listed(solver for d, solver, _ in found if d < GOOD_DIGITS)
+    return (
+        f"Not always good: {poor} can get fewer than {GOOD_DIGITS} digits right, and on the "
+        f"{data} data {solver} has {digits:g}."
+    )
+
+
+def faults(found: Faults) -> str:
+    def score(checker: str) -> str:
+        caught = sum(fault.caught_by[checker] for fault in found.planted)
+        points = [n for rewriting in found.rewritings if (n := rewriting.rejected_at[checker])]
+        rejected = (
+            f"{len(points)}, each at {span(points)} of {found.points} points" if points else "none"
+        )
+        return f"{checker} catches {caught} and wrongly rejects {rejected}"
+
+    scores = "; ".join(map(score, found.checkers))
+    return f"Of {len(found.planted)} planted faults and {len(found.rewritings)} right rewritings, {scores}."
+
+
+def which_to_use(cost: Cost) -> str:
+    if not cost.standings:
+        return "Nothing could be timed."
+
+    def winner(leaders: list[list[str]]) -> str:
+        label, wins = Counter(label for labels in leaders for label in labels).most_common(1)[0]
+        ties = sum(label in labels and len(labels) > 1 for labels in leaders)
+        sizes = "every size" if wins == len(leaders) else f"{wins} of {len(leaders)} sizes"
+        return f"{label}, at {sizes}" + f" (tied at {ties})" * bool(ties)
+
+    sentences = [f"The quickest way is {winner([s.fastest for s in cost.standings])}."]
+    if autodiff := [s.fastest_autodiff for s in cost.standings if s.fastest_autodiff]:
+        sentences.append(f"With no derivative on paper it is {winner(autodiff)}.")
+    if gains := [s.tuned_beats_autodiff for s in cost.standings if s.tuned_beats_autodiff]:
+        sentences.append(
+            f"The tuned hand gradient is {span(gains, '{:.1f}')} times as fast as the best autodiff, "
+            f"{times(cost.tuned_beats_autodiff)} in geometric mean."
+        )
+    return " ".join(sentences)
+
+
+def growth(by_width: list[Timing]) -> str:
+    parts = []
+    for label in dict.fromkeys(timing.label for timing in by_width):
+        rows = [timing for timing in by_width if timing.label == label and timing.multiple_of_loss]
+        if len(rows) > 1:
+            mode = "forward" if rows[0].kind == "forward" else "reverse"
+            first, last = (
+                f"{times(t.multiple_of_loss)} at d = {t.shape[1]:,}" for t in (rows[0], rows[-1])
+            )
+            parts.append(f"{mode} mode costs {first} and {last}")
+    return (
+        f"As a multiple of the loss's time, {'; '.join(parts)}."
+        if parts
+        else "The two modes could not be timed."
+    )

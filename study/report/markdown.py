@@ -1,0 +1,46 @@
+"""Pieces of Markdown. A plain `str` is text and gets escaped; `Markup` is Markdown already."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from markupsafe import Markup
+
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|$&~#]|^[-+=](?!\d)|(?<=^\d)[.)](?= )")
+_NUMERIC = re.compile(r"(<b>)?[-+−]?\d.*|[–∞]|never|tie")
+
+
+def escape(value: object) -> str:
+    return str(value) if isinstance(value, Markup) else _SPECIAL.sub(r"\\\g<0>", str(value))
+
+
+def code(text: str, language: str = "") -> Markup:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return Markup(f"{fence}{language}\n{text.rstrip()}\n{fence}")
+
+
+def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Markup:
+    """Columns of numbers are set to the right."""
+    cells = [[escape(cell) for cell in row] for row in (header, *rows)]
+    columns = list(zip(*cells, strict=True))
+    rule = [
+        "--:" if k and all(_NUMERIC.fullmatch(c) for c in column[1:]) else ":--"
+        for k, column in enumerate(columns)
+    ]
+    return Markup("\n".join(f"| {' | '.join(row)} |" for row in (cells[0], rule, *cells[1:])))
+
+
+def folded(summary: str, body: Markup) -> Markup:
+    return Markup(f"<details>\n<summary>{Markup.escape(summary)}</summary>\n\n{body}\n\n</details>")
+
+
+def marked(value: float, exact: float) -> Markup:
+    """`value` to 17 digits, in bold from the first that differs from `exact`."""
+    text, truth = f"{value:.16e}", f"{exact:.16e}"
+    same = 0
+    if text.partition("e")[2] == truth.partition("e")[2]:
+        same = next(
+            (k for k, (a, b) in enumerate(zip(text, truth, strict=False)) if a != b), len(text)
+        )
+    digits, e, exponent = text.partition("e")
+    scale = f"{e}{int(exponent)}" if e and int(exponent) else ""
+    return Markup(digits[:same] + f"<b>{digits[same:]}</b>" * bool(digits[same:]) + scale)

@@ -1,0 +1,64 @@
+"""The document as one HTML file that needs no network and runs no script."""
+
+import re
+from importlib.resources import files
+from typing import Any
+
+from latex2mathml.converter import convert
+from markdown_it import MarkdownIt
+from markupsafe import escape
+from mdit_py_plugins.anchors import anchors_plugin
+from mdit_py_plugins.dollarmath import dollarmath_plugin
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+from study.report.charts import THEME
+from study.report.document import Document
+
+SKELETON = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title>
+<style>
+{style}</style>
+<main>
+{body}</main>
+</html>
+"""
+
+
+def html(document: Document) -> str:
+    def image(_renderer: Any, tokens: list, index: int, *_: Any) -> str:
+        token = tokens[index]
+        description = "".join(child.content for child in token.children)
+        return _inline(document.figures[token.attrs["src"].rpartition("/")[2]], description)
+
+    parser = MarkdownIt("commonmark", {"highlight": _highlighted}).enable("table")
+    parser.use(anchors_plugin, min_level=2).use(dollarmath_plugin, renderer=_mathematics)
+    parser.add_render_rule("image", image)
+    parser.add_render_rule("table_open", lambda *_: '<div class="scroll"><table>')
+    parser.add_render_rule("table_close", lambda *_: "</table></div>")
+    body = parser.render(document.markdown)
+    style = (files("study.report") / "templates" / "page.css").read_text(encoding="utf-8")
+    return SKELETON.format(title=re.findall("<h1>(.*)</h1>", body)[0], style=style, body=body)
+
+
+def _mathematics(latex: str, options: dict) -> str:
+    return convert(latex, display="block" if options["display_mode"] else "inline")
+
+
+def _highlighted(source: str, language: str, _attributes: str) -> str:
+    return (
+        highlight(source, PythonLexer(), HtmlFormatter(nowrap=True)) if language == "python" else ""
+    )
+
+
+def _inline(svg: str, description: str) -> str:
+    """In the page's own colours, and without the style sheet and ids that would leak into it."""
+    svg = re.sub(r'<style.*?</style>|(?<=<g) id="[^"]*"', "", svg[svg.index("<svg") :], flags=re.S)
+    for name, colour in THEME.items():
+        svg = re.sub(rf'(style="[^"]*?(?:fill|stroke): ){colour}', rf"\1var(--{name})", svg)
+        svg = re.sub(rf'(style="[^"]*?stroke: ){colour}', rf"\1var(--{name})", svg)
+    return svg.replace("<svg", f'<svg role="img" aria-label="{escape(description)}"', 1)

@@ -1,0 +1,293 @@
+"""The record of a run, and its JSON. The report knows this and nothing else."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+VERSION = 1
+
+Vector = list[float]
+
+
+@dataclass(frozen=True)
+class Machine:
+    processor: str
+    threads: int
+    memory_gb: int
+    system: str
+    gpu: str | None
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Implementation:
+    name: str
+    source: str
+    notes: list[str]
+    diagnosis: str  # the checker's account of it, if anything failed
+
+
+@dataclass(frozen=True)
+class Check:
+    method: str
+    data: str
+    point: str
+    quantity: str
+    dtype: str
+    status: str  # pass, fail or inconclusive
+    fault: str
+    same_bits: bool
+    share_of_bound: float
+    resolution: float
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    point: str
+    exact: Vector
+    received: dict[str, Vector]
+
+
+@dataclass(frozen=True)
+class Forecast:
+    condition: float
+    rate_limit: float
+    rate: float
+    steps_to_six_digits: float
+
+
+@dataclass(frozen=True)
+class Run:
+    method: str
+    optimiser: str
+    status: str  # converged, too slow or diverged
+    reason: str
+    as_promised: bool
+    six_digits_at: int | None
+    w: Vector
+    digits: float
+    steps: list[int]
+    distances: Vector
+
+
+@dataclass(frozen=True)
+class Convergence:
+    forecast: Forecast
+    steps_to_last_digit: float
+    step_budget: int
+    runs: list[Run]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Plain descent at settings that someone chose."""
+
+    steps: int
+    closed_form: Vector
+    forecast: Forecast
+    steps_at_best_rate: float
+    runs: list[Run]
+
+
+@dataclass(frozen=True)
+class Contours:
+    """The loss in two weights is L* + (w − w*)ᵀH(w − w*)/2."""
+
+    title: str
+    axes: list[str]
+    hessian: list[Vector]
+    optimum: Vector
+    condition: float
+    path: list[Vector]
+
+
+@dataclass(frozen=True)
+class WorkedExample:
+    rows: list[Vector]
+    centred: Recipe
+    dummy_column: Recipe
+    digits_shared: float  # by the two recipes' closed forms
+    centred_closed_form: Vector  # with the intercept put back
+    pictures: list[Contours]
+
+
+@dataclass(frozen=True)
+class Validation:
+    fitted_rows: int
+    held_out_rows: int
+    mse: float
+    r2: float | None
+    actual: Vector  # a sample, for the chart
+    predicted: Vector
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    rows: int
+    columns: list[str]
+    closed_form: Vector
+    target: str
+    mse: float
+    r2: float | None
+    set_aside: dict[str, str]
+    notes: list[str]
+    validation: Validation | None
+    gradients: list[SideBySide]
+    convergence: Convergence
+    own_settings: Recipe | None
+    solver_digits: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Planted:
+    name: str
+    diagnosis: str
+    caught_by: dict[str, bool]
+
+
+@dataclass(frozen=True)
+class Rewriting:
+    name: str
+    rejected_at: dict[str, int | None]  # how many points; None where the checker doesn't apply
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    data: str
+    smallest_error: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Faults:
+    checkers: list[str]  # ours first
+    points: int
+    planted: list[Planted]
+    rewritings: list[Rewriting]
+    sensitivity: list[Sensitivity]
+
+
+@dataclass(frozen=True)
+class Float32Default:
+    method: str
+    shape: tuple[int, int]
+    error_at_defaults: float
+    error_here: float
+    diagnosis: str
+    cure: str
+
+
+@dataclass(frozen=True)
+class Seconds:
+    median: float
+    low: float  # the tenth percentile
+    high: float  # the ninetieth
+
+
+@dataclass(frozen=True)
+class Timing:
+    label: str
+    implementation: str
+    kind: str  # autodiff, forward, hand, tuned, prepared, user or floor
+    shape: tuple[int, int]
+    status: str = "timed"  # or skipped, crashed or wrong
+    reason: str = ""
+    conversion: float | None = None
+    first_call: float | None = None
+    call: Seconds | None = None
+    multiple_of_loss: float | None = None
+    peak_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The timings of one shape, compared."""
+
+    shape: tuple[int, int]
+    fastest: list[str]  # more than one is a tie
+    fastest_autodiff: list[str]
+    tuned_beats_autodiff: float | None
+    tuned_beats_plain: float | None
+    tuned_in_reads: float | None
+
+
+@dataclass(frozen=True)
+class BreakEven:
+    label: str
+    against: str
+    shape: tuple[int, int]
+    calls: float | None  # None: it is no faster for each call, so never
+    tie: bool
+
+
+@dataclass(frozen=True)
+class Finish:
+    label: str
+    kind: str
+    seconds: float | None
+    digits: float | None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Race:
+    shape: tuple[int, int]
+    condition: float
+    steps: int
+    finishes: list[Finish]
+    hand_beats_autodiff: float | None
+
+
+@dataclass(frozen=True)
+class FitTiming:
+    shape: tuple[int, int]
+    exact: Seconds
+    scikit_learn: Seconds
+
+
+@dataclass(frozen=True)
+class Cost:
+    import_seconds: dict[str, float]
+    timings: list[Timing]
+    standings: list[Standing]
+    tuned_beats_autodiff: float | None  # the geometric mean over the shapes
+    by_width: list[Timing]
+    break_even: list[BreakEven]
+    races: list[Race]
+    fits: list[FitTiming]
+
+
+@dataclass(frozen=True)
+class Results:
+    """Of `compare`, or with `cost` alone, of `bench`."""
+
+    version: int
+    passed: bool
+    failures: list[str]
+    command: str
+    seed: int
+    device: str
+    machine: Machine
+    cost: Cost | None = None
+    implementations: list[Implementation] = field(default_factory=list)
+    datasets: list[Dataset] = field(default_factory=list)
+    bit_checks: list[Check] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    worked_example: WorkedExample | None = None
+    faults: Faults | None = None
+    float32_defaults: list[Float32Default] = field(default_factory=list)
+
+    def to_json(self) -> str:
+        return (
+            json.dumps(_strict(asdict(self)), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+        )
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN or infinity; they become null."""
+    if isinstance(value, dict):
+        return {key: _strict(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(entry) for entry in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

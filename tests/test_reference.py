@@ -1,0 +1,99 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from study.data import builtin
+from study.data.problem import Problem
+from study.errors import BadInput
+from study.reference.bound import magnitudes
+from study.reference.exact import SumOfSquares
+from study.reference.gram import gram
+from tests import oracle
+
+
+def assert_exact_gram(A):
+    found, exact = gram(A), oracle.fractions(A)
+    units = np.array([Fraction(2) ** int(e) for e in found.exponents])
+    assert np.array_equal(found.integers * np.outer(units, units), exact.T @ exact)
+
+
+@given(
+    arrays(float, st.tuples(st.integers(1, 6), st.integers(1, 3)), elements=st.floats(-1e6, 1e6))
+)
+def test_gram_is_exact_down_to_subnormals(A):
+    assert_exact_gram(A)
+
+
+def test_gram_is_exact_on_rows_that_the_sample_did_not_foresee():
+    A = np.random.default_rng(0).normal(size=(9001, 2))
+    A[[1, 2, 4000, 9000], 0] = 1e-200, 1e90, -1e9, 0
+    assert_exact_gram(A)
+
+
+def test_gram_does_not_overflow_int64_on_millions_of_largest_values():
+    largest, n = 2**21 - 1, 2_500_001
+    found = gram(np.broadcast_to(float(largest), (n, 1)))
+    assert found.integers[0, 0] * Fraction(4) ** int(found.exponents[0]) == n * largest**2
+
+
+def test_a_tiny_value_costs_only_its_own_column():
+    A = np.random.default_rng(0).normal(size=(100, 3))
+    A[7, 0] = 1e-300
+    assert gram(A).exponents[1:].min() > -100
+
+
+@pytest.mark.parametrize("column", [[1, np.nan], [1, np.inf], [1e300, 1e-300]])
+def test_gram_refuses_what_it_cannot_hold(column):
+    with pytest.raises(BadInput):
+        gram(np.array(column)[:, None])
+
+
+@given(oracle.problems(decades=40))
+def test_loss_and_gradient_equal_plain_fractions(problem):
+    w, X, y = problem
+    loss, gradient = oracle.loss_and_gradient(w, X, y)
+    found = SumOfSquares(X, y).at(w)
+    assert found.loss == loss
+    assert np.array_equal(found.gradient, gradient)
+
+
+@given(oracle.problems(rows=(8, 33), columns=(1, 2, 5), decades=40), st.booleans())
+def test_closed_form_is_the_exact_fraction_rounded_once(problem, intercept):
+    _, X, y = problem
+    found = Problem.of(X, y, intercept=intercept)
+    assert found.closed_form.tolist() == oracle.closed_form(found.design(), y).tolist()
+
+
+def test_closed_form_of_badly_conditioned_columns():
+    x = np.linspace(-9, -3, 40)
+    problem = Problem.of(x[:, None] ** np.arange(1, 11), np.sin(x))
+    assert not problem.set_aside
+    assert problem.closed_form.tolist() == oracle.closed_form(problem.design(), problem.y).tolist()
+
+
+def test_a_coefficient_halfway_between_two_floats_rounds_to_even():
+    X, y = np.full((6, 1), 1.0), np.array([1, 1 + 2.0**-52] * 3)
+    assert Problem.of(X, y, intercept=False).closed_form.tolist() == [1.0]
+
+
+def test_the_worked_example():
+    expected = [0.7126542856536034, 1.117565318382599, -143.53669764596378]
+    assert builtin.worked_example().closed_form.tolist() == expected
+
+
+def test_the_bound_is_the_textbook_formula_and_ignores_rows_of_zeros():
+    w, X, y = np.array([1.0, -2]), oracle.BASE_X, oracle.BASE_Y
+    size = np.abs(X).T @ (np.abs(X) @ np.abs(w) + y)
+    for zeros in (0, 1000):
+        (found,) = magnitudes(w[None], np.pad(X, [(0, zeros), (0, 0)]), np.pad(y, (0, zeros)))
+        expected = (3 + 2 + 8) * 2.0**-53 * size / (3 + zeros)
+        assert found["gradient"].bound("float64") == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+def test_the_bound_allows_for_subnormals_flushed_to_zero():
+    (found,) = magnitudes(np.zeros((1, 1)), np.array([[1e-20]]), np.array([1e-20]))
+    assert found["gradient"].bound("float32") > 1e-40

@@ -1,5 +1,9 @@
 PYTHON ?= python3
-DEVICE ?= cpu
+# Set these on the command line. Names so common are not taken from the environment.
+DEVICE = cpu
+DATA =
+TARGET =
+ARGS =
 
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt

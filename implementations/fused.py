@@ -8,7 +8,17 @@ import numba
 import numpy as np
 from numpy import ndarray
 
-from implementations.simd import LINE_BYTES, load, load_first, multiply_add, splat, store, total
+from implementations import by_hand
+from implementations.simd import (
+    LINE_BYTES,
+    load,
+    load_first,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+    total,
+)
 
 NAME = "Fused"
 KIND = "tuned"
@@ -16,6 +26,8 @@ KIND = "tuned"
 THREADS = numba.config.NUMBA_NUM_THREADS
 PARALLEL_BYTES = 250_000  # below this, waking the other cores costs more than they save
 BLOCK_BYTES = 4_000_000  # kept in cache between the two steps, if X is stored column by column
+VERY_WIDE, FEW_ROWS = 8192, 32
+LONG_RUN_BYTES = 1024
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 compiled = numba.njit(cache=True, error_model="numpy")
@@ -28,6 +40,9 @@ def gradient(w: ndarray, X: ndarray, y: ndarray) -> ndarray:
         w, X, y = (np.asarray(a, dtype) for a in (w, X, y.reshape(len(X))))
     if X.nbytes < PARALLEL_BYTES:
         return _on_one_core(w, X, y)
+    if len(w) >= VERY_WIDE and (len(X) < FEW_ROWS or X.strides[0] < X.strides[1]):
+        # No block of rows stays in cache, or w and the sums outweigh it: fusing saves no reading.
+        return by_hand.gradient(w, X, y)
     return _on_all_cores(w, X, y, THREADS)
 
 
@@ -101,11 +116,11 @@ def _by_rows(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop: i
     y0, y1, y2, y3 = [y[start + k * quarter :] for k in range(4)]
     for i in range(quarter):
         at = _four((start + i) * step, quarter * step)
-        a, b, c, e = _dots(X, at, w, d)
-        _add_multiples(g, X, at, (a - y0[i], b - y1[i], c - y2[i], e - y3[i]), d)
+        a, b, c, e = _dots(X, at, w, d, step)
+        _add_multiples(g, X, at, (a - y0[i], b - y1[i], c - y2[i], e - y3[i]), d, step + d // 2)
     for i in range(start + 4 * quarter, stop):
         at = _four(i * step, 0)
-        _add_multiples(g, X, at, (_dots(X, at, w, d)[0] - y[i], zero, zero, zero), d)
+        _add_multiples(g, X, at, (_dots(X, at, w, d, 0)[0] - y[i], zero, zero, zero), d, 0)
 
 
 @compiled
@@ -122,13 +137,13 @@ def _by_columns(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop
             r[i] = -targets[i]
         for j in range(0, fours, 4):
             weights = (w[j], w[j + 1], w[j + 2], w[j + 3])
-            _add_multiples(r, X, _four(low + j * step, step), weights, rows)
+            _add_multiples(r, X, _four(low + j * step, step), weights, rows, 4 * step)
         for j in range(fours, d):
-            _add_multiples(r, X, _four(low + j * step, 0), (w[j], zero, zero, zero), rows)
+            _add_multiples(r, X, _four(low + j * step, 0), (w[j], zero, zero, zero), rows, 0)
         for j in range(d - 1, fours - 1, -1):  # backwards: the last read is the nearest in cache
-            g[j] += _dots(X, _four(low + j * step, 0), r, rows)[0]
+            g[j] += _dots(X, _four(low + j * step, 0), r, rows, 0)[0]
         for j in range(fours - 4, -1, -4):
-            for k, dot in enumerate(_dots(X, _four(low + j * step, step), r, rows)):
+            for k, dot in enumerate(_dots(X, _four(low + j * step, step), r, rows, -4 * step)):
                 g[j + k] += dot
 
 
@@ -138,12 +153,21 @@ def _four(first: int, apart: int) -> tuple:
 
 
 @inlined
-def _dots(X: ndarray, at: tuple, v: ndarray, length: int) -> tuple:
+def _look_ahead(X: ndarray, at: tuple, offset: int, length: int) -> None:
+    """Fetch the next runs, half in each step, so that memory never idles on long ones."""
+    if length * X.itemsize >= LONG_RUN_BYTES:
+        for k in range(4):
+            prefetch(X, at[k] + offset)
+
+
+@inlined
+def _dots(X: ndarray, at: tuple, v: ndarray, length: int, ahead: int) -> tuple:
     """The dot product of v with each of the four runs of X that start at the offsets `at`."""
     lanes = LINE_BYTES // X.itemsize
     a = b = c = e = splat(X, 0)
     j = 0
     while j + lanes < length:
+        _look_ahead(X, at, ahead + j // 2, length)
         line = load(v, j)
         a = multiply_add(load(X, at[0] + j), line, a)
         b = multiply_add(load(X, at[1] + j), line, b)
@@ -160,11 +184,14 @@ def _dots(X: ndarray, at: tuple, v: ndarray, length: int) -> tuple:
 
 
 @inlined
-def _add_multiples(v: ndarray, X: ndarray, at: tuple, factors: tuple, length: int) -> None:
+def _add_multiples(
+    v: ndarray, X: ndarray, at: tuple, factors: tuple, length: int, ahead: int
+) -> None:
     """v += each of the four runs times its factor. v must have room to the end of its last line."""
     lanes = LINE_BYTES // X.itemsize
     j = 0
     while j + lanes < length:
+        _look_ahead(X, at, ahead + j // 2, length)
         line = load(v, j)
         for k in range(4):
             line = multiply_add(load(X, at[k] + j), splat(X, factors[k]), line)

@@ -40,8 +40,17 @@ def gradient(w: Tensor, X: Tensor, y: Tensor) -> Tensor:
 
 @triton.jit
 def _whole_rows(
-    sums, w, X, y, n, d, row_step, column_step, ROWS: tl.constexpr, COLUMNS: tl.constexpr
-):  # type: ignore[no-untyped-def]
+    sums: tl.tensor,
+    w: tl.tensor,
+    X: tl.tensor,
+    y: tl.tensor,
+    n: tl.tensor,
+    d: tl.tensor,
+    row_step: tl.tensor,
+    column_step: tl.tensor,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
     """A tile holds whole rows, so it serves both products from registers."""
     program, j = tl.program_id(0), tl.arange(0, COLUMNS).to(tl.int64)
     weights = tl.load(w + j, mask=j < d, other=0)
@@ -57,8 +66,17 @@ def _whole_rows(
 
 @triton.jit
 def _rows_in_pieces(
-    sums, w, X, y, n, d, row_step, column_step, ROWS: tl.constexpr, COLUMNS: tl.constexpr
-):  # type: ignore[no-untyped-def]
+    sums: tl.tensor,
+    w: tl.tensor,
+    X: tl.tensor,
+    y: tl.tensor,
+    n: tl.tensor,
+    d: tl.tensor,
+    row_step: tl.tensor,
+    column_step: tl.tensor,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
     """A row is too long for registers: it comes from memory for r, and from cache for r·x."""
     program, piece = tl.program_id(0), tl.arange(0, COLUMNS).to(tl.int64)
     own = sums + tl.cast(program, tl.int64) * d

@@ -80,6 +80,19 @@ def store(_typing: Any, array: Any, offset: Any, line: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_typing: Any, array: Any, offset: Any) -> Any:
+    """Start bringing a line into the second-level cache. Any offset is harmless."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, array, *args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, INT, INT, INT])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, INT(0), INT(2), INT(1)])  # to read, locality 2, data
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
 def splat(_typing: Any, array: Any, value: Any) -> Any:
     """`value` in every lane, in the dtype of `array`."""
     line = Line(array.dtype)

@@ -14,8 +14,12 @@ from typing import IO, Any, Self
 
 class ChildDied(Exception):
     def __init__(self, status: int, log: str) -> None:
-        super().__init__(f"the process ended with status {status}")
         self.status, self.log = status, log
+        self.timed_out = "Timeout (" in log  # as faulthandler's watchdog puts it
+        how = (
+            "was killed, most likely for memory" if status == -9 else f"ended with status {status}"
+        )
+        super().__init__(f"the process {'ran out of time' if self.timed_out else how}")
 
 
 class Child:
@@ -24,7 +28,7 @@ class Child:
     def __init__(self, factory: Callable, environment: dict[str, str] | None = None) -> None:
         search_path = [str(Path(__file__).parent.parent), os.environ.get("PYTHONPATH", "")]
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (closed in `close`)
-        self._process: Any = subprocess.Popen(
+        self._process = subprocess.Popen(
             # -P: a study.py in the user's folder must not stand in for this package
             [sys.executable, "-P", "-c", "from study.child import serve; serve()"],
             stdin=subprocess.PIPE,
@@ -34,7 +38,9 @@ class Child:
             | {"PYTHONPATH": os.pathsep.join(filter(None, search_path))}
             | (environment or {}),
         )
-        _send(factory, self._process.stdin)
+        assert self._process.stdin and self._process.stdout
+        self._requests, self._answers = self._process.stdin, self._process.stdout
+        _send(factory, self._requests)
 
     def ask(self, method: str, *arguments: Any) -> Any:
         self.request(method, *arguments)
@@ -42,11 +48,11 @@ class Child:
 
     def request(self, method: str, *arguments: Any) -> None:
         with suppress(BrokenPipeError):  # `answer` will tell why
-            _send((method, arguments), self._process.stdin)
+            _send((method, arguments), self._requests)
 
     def answer(self) -> Any:
         try:
-            answer = pickle.load(self._process.stdout)
+            answer = pickle.load(self._answers)
         except (EOFError, pickle.UnpicklingError):
             status = self._process.wait()
             self._log.seek(0)
@@ -58,7 +64,7 @@ class Child:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
-        for stream in (self._process.stdin, self._process.stdout, self._log):
+        for stream in (self._requests, self._answers, self._log):
             with suppress(BrokenPipeError):
                 stream.close()
 

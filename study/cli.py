@@ -76,7 +76,10 @@ def compare(
     context: typer.Context,
     table: Annotated[
         Path | None,
-        typer.Argument(help="A CSV file, text table or workbook, in place of the built-in data."),
+        typer.Argument(
+            metavar="[TABLE]",
+            help="A CSV file, text table or workbook, in place of the built-in data.",
+        ),
     ] = None,
     with_file: Annotated[
         str | None,
@@ -120,10 +123,10 @@ def compare(
             else Path("results", "cuda" * (device == "cuda"))
         )
         folder = _writable(out or usual)
-        _progress("Reading")
+        if table:
+            _progress("Reading the table")
         problem = _load_table(table, context)
         require(device)
-        _progress("Loading the frameworks")
         from study.compare import Settings
         from study.compare import compare as run
 
@@ -243,7 +246,7 @@ def _writable(folder: Path) -> Path:
     )
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise BadInput(
-            f"Can't write to {folder}: {nearest} is not a writable folder. Choose another with --out."
+            f"Can't write to {folder}: {nearest} is not a writable folder. Give another --out."
         )
     return folder
 

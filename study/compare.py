@@ -1,6 +1,6 @@
 """Data × implementations → Results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,7 +8,7 @@ from importlib import import_module
 
 from study import SEED, machine
 from study.bench import plans
-from study.checker.probes import TF32_SHAPE, first_contact
+from study.checker.probes import TF32_SHAPE, Probe, first_contact
 from study.checker.userfile import UserFile, running
 from study.checker.verdict import check, probes_for
 from study.child import Child
@@ -21,6 +21,7 @@ from study.results import VERSION, Check, Dataset, Implementation, Results
 Progress = Callable[[str], None]
 
 ONE_CORE = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"}
+FAULTS = "study.experiments.faults"
 BY_COORDINATE = "gradient_by_coordinate"
 
 
@@ -37,24 +38,28 @@ class Settings:
 
 def compare(settings: Settings, progress: Progress = lambda stage: None) -> Results:
     table, device = settings.table, settings.device
-    if table:
-        results = _correctness(settings, progress)
-    else:  # the planted faults depend on no data and no implementation, so they take another core
-        with Child(partial(import_module, "study.experiments.faults"), ONE_CORE) as planter:
+    with ExitStack() as stack:
+        users = []
+        if settings.users_file:
+            probe = first_contact(probes_for("float64"))
+            users.append(stack.enter_context(running(settings.users_file, probe)))
+        # Timing goes first, while this process has loaded no framework and the machine is idle.
+        plan = plans.brief_at((len(table.y), len(table.columns))) if table else plans.BRIEF
+        costs = (
+            cost.measure(plan, device, settings.users_file, progress) if settings.timing else None
+        )
+        if table is None:  # the planted faults depend on no implementation: they take another core
+            planter = stack.enter_context(Child(partial(import_module, FAULTS), ONE_CORE))
             planter.request("try_the_checkers")
-            results = _correctness(settings, progress)
-            progress("Planting faults")
+        results = _correctness(settings, users, progress)
+        if table is None:
             faults, failures = planter.answer()
-        results = _adding(results, failures, faults=faults)
+            results = _adding(results, failures, faults=faults)
     if device == "cuda":
         progress("Trying float32 at each framework's defaults")
         defaults, failures = float32.at_defaults(map(implementation, STUDIED), device, TF32_SHAPE)
         results = _adding(results, failures, float32_defaults=defaults)
-    if settings.timing:
-        plan = plans.brief_at((len(table.y), len(table.columns))) if table else plans.BRIEF
-        costs = cost.measure(plan, device, settings.users_file, progress)
-        results = _adding(results, cost.failures(costs), cost=costs)
-    return results
+    return _adding(results, cost.failures(costs), cost=costs) if costs else results
 
 
 def bench(command: str, device: str, progress: Progress) -> Results:
@@ -71,37 +76,29 @@ def _adding(results: Results, failures: list[str], **sections: object) -> Result
     return replace(results, passed=not failures, failures=failures, **sections)  # type: ignore[arg-type]
 
 
-def _correctness(settings: Settings, progress: Progress) -> Results:
+def _correctness(settings: Settings, users: Sequence[Method], progress: Progress) -> Results:
+    progress("Checking bit for bit")
     device, table = settings.device, settings.table
-    methods: list[Method] = []
-    checked: list[Method] = []  # with the second derivation beside the first
-    by_coordinate: list[Method] = []
-    for module in map(implementation, STUDIED + ("fused_gpu",) * (device == "cuda")):
-        method = from_module(module, device)
-        second = (
-            [from_module(module, device, BY_COORDINATE)] if hasattr(module, BY_COORDINATE) else []
-        )
-        methods.append(method)
-        checked += [method, *second]
-        by_coordinate.append(replace(second[0], about=method.about) if second else method)
+    modules = [implementation(name) for name in STUDIED + ("fused_gpu",) * (device == "cuda")]
+    methods: list[Method] = [*(from_module(module, device) for module in modules), *users]
+    second_ways = {
+        m.NAME: from_module(m, device, BY_COORDINATE) for m in modules if hasattr(m, BY_COORDINATE)
+    }
+    checked = [each for m in methods for each in (m, second_ways.get(m.about.name)) if each]
 
-    with ExitStack() as stack:
-        if settings.users_file:
-            users = stack.enter_context(
-                running(settings.users_file, first_contact(probes_for("float64")))
-            )
-            for each in (methods, checked, by_coordinate):
-                each.append(users)
-        progress("Checking bit for bit")
-        bit_checks, checks, datasets = agreement.bit_for_bit(checked), [], []
-        for problem in [table] if table else builtin.all_problems():
-            progress(f"Studying {problem.name}")
-            dataset, its_checks = _study(problem, methods, checked, settings)
-            datasets.append(dataset)
-            checks += its_checks
-        implementations, diagnoses = _diagnose(checked, bit_checks + checks, device)
-        example = None if table else textbook.worked_example(methods, by_coordinate)
-
+    bit_checks, checks, datasets = agreement.bit_for_bit(checked), [], []
+    for problem in [table] if table else builtin.all_problems():
+        progress(f"Studying {problem.name}")
+        dataset, its_checks = _study(problem, methods, checked, settings)
+        datasets.append(dataset)
+        checks += its_checks
+    implementations, diagnoses = _diagnose(
+        checked, bit_checks + checks, probes_for("float64", device)
+    )
+    by_coordinate = [
+        replace(second_ways[m.about.name], about=m.about) if m.about.name in second_ways else m
+        for m in methods
+    ]
     return _adding(
         _blank(settings.command, device),
         agreement.failures(bit_checks + checks) + convergence.failures(datasets) + diagnoses,
@@ -109,7 +106,7 @@ def _correctness(settings: Settings, progress: Progress) -> Results:
         datasets=datasets,
         bit_checks=bit_checks,
         checks=checks,
-        worked_example=example,
+        worked_example=None if table else textbook.worked_example(methods, by_coordinate),
     )
 
 
@@ -144,14 +141,14 @@ def _study(
 
 
 def _diagnose(
-    methods: list[Method], checks: list[Check], device: str
+    methods: list[Method], checks: list[Check], probes: list[Probe]
 ) -> tuple[list[Implementation], list[str]]:
     """Puts a user's code, and any of ours that failed, through all of the checker's probes."""
     failed, rows, diagnoses = {row.method for row in checks if row.status == "fail"}, [], []
     for method in methods:
         about, account = method.about, ""
         if about.users or about.name in failed:
-            verdict = check(method, probes_for("float64", device))
+            verdict = check(method, probes)
             if diagnosis := verdict.diagnosis:
                 account = verdict.describe()
                 diagnoses.append(f"Diagnosis of {about.name}: {diagnosis.name}. {diagnosis.advice}")

@@ -34,6 +34,8 @@ class LinearRegression(RegressorMixin, BaseEstimator):
     set_aside_ : for each constant or redundant feature, its name and the reason
     """
 
+    coef_: np.ndarray
+
     def __init__(self, solver: str = "exact", fit_intercept: bool = True) -> None:
         self.solver = solver
         self.fit_intercept = fit_intercept
@@ -46,11 +48,11 @@ class LinearRegression(RegressorMixin, BaseEstimator):
             )
         if self.fit_intercept not in (True, False):
             raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
-        vars(self).pop("coef_", None)  # a fit that fails must not leave the last one standing
+        if hasattr(self, "coef_"):  # a fit that fails must not leave the last one standing
+            del self.coef_
         # The exact arithmetic meets every entry anyway, and refuses NaN and infinity itself.
-        X, y = validate_data(
-            self, X, y, dtype=[np.float64, np.float32], y_numeric=True, ensure_all_finite=False
-        )
+        checks = {"dtype": [np.float64, np.float32], "y_numeric": True, "ensure_all_finite": False}
+        X, y = validate_data(self, X, y, skip_check_array=_ready(X, y), **checks)
         names = getattr(self, "feature_names_in_", None)
         problem = Problem.of(
             X,
@@ -73,6 +75,12 @@ class LinearRegression(RegressorMixin, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
+
+
+def _ready(X: Any, y: Any) -> bool:
+    """Arrays that need no converting. On a small table, converting is a fifth of the fit."""
+    plain = type(X) is type(y) is np.ndarray and X.dtype == y.dtype == np.float64
+    return plain and X.ndim == 2 and X.size > 0 and y.shape == X.shape[:1]
 
 
 def _by_gradients(problem: Problem, module: str) -> np.ndarray:

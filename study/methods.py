@@ -144,7 +144,7 @@ def implementation(name: str) -> ModuleType:
     return import_module(f"implementations.{name}")
 
 
-def converter(module: ModuleType, device: str) -> Callable:
+def converter(module: Any, device: str) -> Callable:
     return partial(module.array, device=device) if hasattr(module, "array") else np.asarray
 
 

@@ -63,7 +63,8 @@ def test_a_race_and_a_fit_reach_the_report(monkeypatch):
     ],
 )
 def test_trouble_is_a_row_and_the_next_shape_still_runs(tmp_path, body, status, reason):
-    source = f"NAME = 'Odd'\ndef gradient(w, X, y):\n    if len(y) == 5:\n        {body}\n    return X.T @ (X @ w - y) / len(y)\n"
+    source = f"NAME = 'Odd'\ndef gradient(w, X, y):\n    if len(y) == 5:\n        {body}\n"
+    source += "    return X.T @ (X @ w - y) / len(y)\n"
     (tmp_path / "odd.py").write_text(source)
     contestant = Contestant(
         "odd", "cpu", partial(Child, environment={"PYTHONPATH": f"{tmp_path}{os.pathsep}."})

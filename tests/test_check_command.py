@@ -80,6 +80,7 @@ def test_a_numpy_file_imports_no_framework(check):
 
 def test_on_a_table_with_code_that_knows_its_width(check):
     Path("t.csv").write_text("x,y\n" + "".join(f"{k},{k * k}\n" for k in range(20)))
-    source = "def gradient(w, X, y):\n    a, b = w\n    r = a * X[:, 0] + b - y\n    return [(r * X[:, 0]).mean(), r.mean()]\n"
+    source = "def gradient(w, X, y):\n    a, b = w\n    r = a * X[:, 0] + b - y\n"
+    source += "    return [(r * X[:, 0]).mean(), r.mean()]\n"
     assert check(source, "--data", "t.csv")[0] == 0
     assert "last entry" in check(source.replace("r.mean()]", "r.sum()]"), "--data", "t.csv")[1]

@@ -132,6 +132,7 @@ def remembers():
         (right, {"loss": "mean"}, "half the right value"),
         (right, {"loss": lambda w, X, y: np.abs(X @ w - y).mean()}, "the loss is wrong"),
         (jax.jit(jax.grad(lambda w, X, y: jnp.mean((X @ w - y) ** 2) / 2)), {}, "jax_enable_x64"),
+        (lambda w, X, y: 2 * right(w, X, y).astype(np.float32), {}, "may hide a second fault"),
         (jax_norm, {}, "NaN at a zero residual"),
         (accumulates, {}, "state kept between calls"),
         (remembers(), {}, "state kept between calls"),

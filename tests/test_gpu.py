@@ -29,7 +29,7 @@ from study.checker.probes import Probe, standard_probes, uncancelled
 from study.checker.verdict import check, probes_for
 from study.methods import from_module
 
-fused_gpu.TILE_BYTES, fused_gpu.PROGRAMS, fused_gpu.WIDE_PROGRAMS = 512, 3, 2  # many tiles, few rows
+fused_gpu.TILE_BYTES, fused_gpu.PROGRAMS, fused_gpu.WIDE_PROGRAMS = 512, 3, 2  # many tiles
 columns = uncancelled("column by column", 37, 5)
 probes = [probe for probe in standard_probes() if len(probe.y) < 100] + [
     uncancelled("several tiles each", 301, 5),

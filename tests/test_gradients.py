@@ -95,7 +95,8 @@ def test_importing_and_calling_change_no_global_setting():
     script = """
 import jax, numpy, torch
 def settings():
-    return dict(jax.config.values), torch.get_default_dtype(), torch.get_num_threads(), torch.is_grad_enabled()
+    of_torch = torch.get_default_dtype(), torch.get_num_threads(), torch.is_grad_enabled()
+    return dict(jax.config.values), of_torch
 before = settings()
 import study.compare
 from implementations import with_jax, with_torch
@@ -119,7 +120,9 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
-@pytest.mark.parametrize("shape", [(1, 1), (3, 8), (9, 17), (131, 4), (2, 40_001), (4099, 13)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (3, 8), (9, 17), (131, 4), (8, 8000), (2, 40_001), (4099, 13)]
+)
 def test_fused_is_exact_on_whole_numbers_in_any_memory_order(layout, shape):
     rng = np.random.default_rng(0)
     w, X, y = (rng.integers(-9, 10, size).astype(float) for size in (shape[1], shape, shape[0]))

@@ -1,6 +1,7 @@
 """Imports point one way, and a new framework is one file and one line."""
 
 import ast
+import re
 import shutil
 
 import pytest
@@ -29,18 +30,7 @@ BELOW = {
     "__init__": {"checker", "estimator"},
 }
 
-FOURTH = """
-import numpy as np
-
-NAME = "Complex step"
-
-def loss(w, X, y):
-    return np.mean((X @ w - y) ** 2) / 2
-
-def gradient(w, X, y):
-    steps = np.eye(len(w), dtype=w.dtype) * 1j
-    return np.array([loss(w + step, X, y).imag for step in steps])
-"""
+FOURTH = re.findall(r"```python\n(.*?)```", (ROOT / "docs/layout.md").read_text(), re.S)[0]
 
 
 def imported(path):
@@ -75,13 +65,11 @@ def test_a_fourth_framework_is_one_file_and_one_line(tmp_path):
         shutil.copytree(ROOT / package, tmp_path / package)
     (tmp_path / "implementations" / "with_complex.py").write_text(FOURTH)
     listing = tmp_path / "study" / "methods.py"
-    listing.write_text(
-        listing.read_text().replace('"with_torch")', '"with_torch", "with_complex")')
-    )
+    listing.write_text(listing.read_text().replace("STUDIED = (", 'STUDIED = ("with_complex", '))
     (tmp_path / "t.csv").write_text("x,y\n1,3\n2,5\n3,8\n")
     process = run_process("compare", "t.csv", "--out", "out", cwd=tmp_path)
     assert process.returncode == 0, process.stdout + process.stderr
     report = written(tmp_path / "out")
-    assert report.results["datasets"][0]["convergence"]["runs"][-1]["method"] == "Complex step"
+    assert report.results["datasets"][0]["convergence"]["runs"][0]["method"] == "Complex step"
     assert "Complex step" in [t["label"] for t in report.results["cost"]["timings"] if t["call"]]
     assert report.html.count(">Complex step</text>") == 2  # the descent chart and the cost chart

@@ -1,6 +1,5 @@
 """The parent's side: one implementation's process, which may die without stopping the benchmark."""
 
-import signal
 from collections.abc import Callable
 from typing import Any
 
@@ -30,8 +29,7 @@ def ask(child: Child, request: str, *arguments: Any) -> Any:
     try:
         return child.ask(request, *arguments)
     except ChildDied as death:
-        killed = death.status == -getattr(signal, "SIGKILL", 0)
-        raise Dropped("killed, most likely for memory" if killed else str(death)) from death
+        raise Dropped(str(death)) from death
     except MemoryError as error:
         raise Dropped("out of memory") from error
     except Exception as error:
@@ -52,10 +50,7 @@ class Contestant:
             self.trouble = ""
         except Dropped as reason:
             name = source if isinstance(source, str) else source.path.name
-            self.variants, self.trouble = (
-                [Variant("", name, name, "")],
-                str(reason),
-            )
+            self.variants, self.trouble = ([Variant("", name, name, "")], str(reason))
 
     def _start(self) -> tuple[float, list[Variant]]:
         self._child = self._new_child(Worker)
@@ -68,7 +63,7 @@ class Contestant:
             self._start()
         assert self._child is not None
         try:
-            return ask(self._child, request, *arguments)
+            return ask(self._child, "guarded", request, *arguments)
         except Dropped as reason:
             if isinstance(reason.__cause__, ChildDied):
                 self._child = None

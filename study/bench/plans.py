@@ -22,7 +22,8 @@ class Plan:
     most_quadratic_work: float = 2e8  # n·d², past which a variant that costs that is skipped
 
 
-BRIEF = Plan(shapes=((5, 3), (1000, 10), (50_000, 32)), widths=((1000, 10), (1000, 200)))
+BRIEF_ENTRIES = 1_000_000
+BRIEF = Plan(shapes=((5, 3), (50_000, 32)), widths=((1000, 10), (1000, 200)))
 
 _FULL = Plan(
     shapes=(
@@ -57,7 +58,7 @@ FULL = {"cpu": _FULL, "cuda": _FULL_ON_GPU}
 
 
 def brief_at(shape: Shape) -> Plan:
-    """For a user's table: its own shape, and a tiny one that shows the cost of a call."""
-    return replace(
-        BRIEF, shapes=tuple(dict.fromkeys([(min(5, shape[0]), shape[1]), shape])), widths=()
-    )
+    """At a table's width. Every process holds a copy, so a long table is timed at fewer rows."""
+    n, d = shape
+    rows = min(n, int(float(f"{BRIEF_ENTRIES / d:.0e}")))
+    return replace(BRIEF, shapes=tuple(dict.fromkeys([(min(5, n), d), (rows, d)])), widths=())

@@ -29,7 +29,8 @@ def samples(call: Callable[[], object], seconds: float) -> list[float]:
         for _ in range(size):
             call()
 
-    found, deadline = [], time.perf_counter() + seconds
+    found: list[float] = []
+    deadline = time.perf_counter() + seconds
     while not found or time.perf_counter() < deadline:
         found.append(once(batch) / size)
     return found

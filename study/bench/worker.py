@@ -42,10 +42,21 @@ def has_compiler() -> bool:
 
 
 class Worker:
+    def __init__(self) -> None:
+        self._forget()
+
+    def _forget(self) -> None:
+        """Lets the last shape's memory go."""
+        self.shape: tuple[int, int] | None = None
+        self.arguments: Any = None
+        self.calls: dict[str, tuple] = {}
+        self.probes: list[Probe] = []
+
     def load(self, source: str | UserFile, device: str) -> tuple[float, list[Variant]]:
         """Seconds to import, beyond NumPy, and the variants, the plainest first."""
         start = perf_counter()
         self.module: Any = import_module(source) if isinstance(source, str) else _as_module(source)
+        self.guard = nullcontext if isinstance(source, str) else source.watchdog
         seconds, module = perf_counter() - start, self.module
         self.settings = ExitStack()  # for the life of the process, and so off the clock
         self.settings.enter_context(getattr(module, "precision", nullcontext)())
@@ -58,8 +69,12 @@ class Worker:
         self.makers = getattr(
             module, "VARIANTS", {"": lambda: (getattr(module, "loss", None), module.gradient)}
         )
-        self.shape: tuple[int, int] | None = None
         return seconds, [self._variant(key) for key in self.makers]
+
+    def guarded(self, request: str, *arguments: Any) -> Any:
+        """A user's code may hang, and is watched over whole requests to keep that off the clock."""
+        with self.guard():
+            return getattr(self, request)(*arguments)
 
     def _variant(self, key: str) -> Variant:
         name, traits = self.module.NAME, getattr(self.module, "TRAITS", {}).get(key, ())
@@ -108,14 +123,13 @@ class Worker:
         whole_loop: bool,
     ) -> tuple[float, np.ndarray]:
         """Descent in the framework's own arrays. Compiling and preparing are on the clock."""
-        self.shape, self.calls, self.arguments, self.probes = None, {}, (), []
+        self._forget()
         w, X, y = self._convert(np.zeros(X.shape[1]), X, y)
         gradient, start = self.makers[variant.key]()[1], perf_counter()
         data = self.prepare(X, y)
         if whole_loop:
-            w = self.module.repeat(lambda w, *data: descend(w, gradient(w, *data), rate), steps)(
-                w, *data
-            )
+            loop = self.module.repeat(lambda w, *data: descend(w, gradient(w, *data), rate), steps)
+            w = loop(w, *data)
         else:
             for _ in range(steps):
                 w = descend(w, gradient(w, *data), rate)
@@ -125,12 +139,9 @@ class Worker:
 
     def _new_data(self, shape: tuple[int, int]) -> None:
         (n, d), rng = shape, np.random.default_rng(SEED)
-        self.calls: dict[str, tuple] = {}
-        self.arguments: tuple = ()  # let the last shape's memory go first
+        self._forget()
         self.arguments = self._convert(rng.random(d), rng.random(shape), rng.random(n))
-        self.probes: list[Probe] = (
-            [uncancelled("few rows", n, d, live=LIVE_ROWS)] if n > LIVE_ROWS else []
-        )
+        self.probes = [uncancelled("few rows", n, d, live=LIVE_ROWS)] if n > LIVE_ROWS else []
         if n * d**2 <= DENSE_CHECK_WORK or not self.probes:
             self.probes.append(uncancelled("all rows", n, d))
         self.shape = shape
@@ -138,8 +149,8 @@ class Worker:
     def _convert(self, w: np.ndarray, X: np.ndarray, y: np.ndarray) -> tuple:
         weights, start = self.function.weights(w), perf_counter()
         data = self.function.array(X), self.function.array(y)
-        for array in data if self.wait else ():
-            self.wait(array)
+        for array in data:
+            self._waiting(lambda array: array, array)()
         self.conversion = perf_counter() - start
         return weights, *data
 
@@ -152,9 +163,9 @@ class Worker:
         function = replace(self.function, call=lambda w, X, y: gradient(w, *self.prepare(X, y)))
         about = About("", convention=getattr(self.module, "convention", "half-mean"))
         verdict = check(LocalMethod(about, {"gradient": function}), self.probes)
-        return (
-            "" if verdict.passed else verdict.failure.fault if verdict.failure else "inconclusive"
-        )
+        if verdict.failure:
+            return verdict.failure.fault
+        return "" if verdict.passed else "no check was sharp enough"
 
 
 def _as_module(file: UserFile) -> SimpleNamespace:

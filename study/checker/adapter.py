@@ -25,7 +25,8 @@ from study.methods import (
 )
 
 USUAL_NAMES = {
-    "w": "w weight weights theta thetas θ beta betas β param params parameters coef coefs coeff coeffs coefficients",
+    "w": "w weight weights theta thetas θ beta betas β param params parameters "
+    "coef coefs coeff coeffs coefficients",
     "X": "x xs a features inputs data design matrix phi tx",
     "y": "y ys t b target targets label labels outputs response",
 }
@@ -142,7 +143,8 @@ def failure_in(file: str, error: BaseException) -> CallFailed:
         frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
     ]
     line, text = (frames[-1].lineno, frames[-1].line) if frames else (0, "")
-    what = f"{type(error).__name__}: {str(error).strip().splitlines()[0][:300] if str(error).strip() else ''}"
+    message = str(error).strip().partition("\n")[0]
+    what = f"{type(error).__name__}: {message[:300]}"
     if isinstance(error, SyntaxError) and error.filename == file:
         line, text, what = error.lineno, error.text, f"{type(error).__name__}: {error.msg}"
     elif isinstance(error, SystemExit):

@@ -6,10 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from study.checker.judge import Trial
-from study.reference.bound import SHARP, SPARE_ROUNDINGS, gamma
+from study.reference.bound import SHARP, SPARE_ROUNDINGS, TF32_ROUNDOFF, Magnitude, gamma
 
 # A constant fitted to one trial is itself uncertain, by up to that trial's bound.
 SLACK = 4
+
+# (c, p): the name and the advice, for c·nᵖ times the right value
+USUAL_FACTORS: dict[tuple[float, int], tuple[str, str]] = {
+    (-1, 0): ("sign flipped", "With r = y − Xw the gradient is −Xᵀr/n: carry the sign."),
+    (2, 0): (
+        "a factor of 2",
+        "It is twice the right value. If the loss has no ½, use --loss mean.",
+    ),
+    (0.5, 0): ("a factor of 2", "It is half the right value. Is there a ½ on one side only?"),
+    (1, 1): ("sum for mean", "It is n times the right value: the 1/n is missing."),
+    (2, 1): ("sum for mean", "It is 2n times the right value, as it should be for --loss sum."),
+    (1, -1): ("mean for sum", "It is the right value over n: there is one 1/n too many."),
+    (0.5, -1): ("mean for sum", "It is the right value over 2n, as for half the mean."),
+}
 
 
 @dataclass(frozen=True)
@@ -65,57 +79,33 @@ def _state(trials: list[Trial]) -> Diagnosis | None:
     return None
 
 
-def _factor(trials: list[Trial]) -> Diagnosis | None:
-    def explains(factor: Callable[[int], float], doubt: float = 0, rows: int = 1) -> bool:
-        return all(
-            t.within(
-                factor(t.n) * t.expected,
-                abs(factor(t.n)) * (SLACK * t.bound + doubt * abs(t.expected)),
-            ).all()
-            for t in trials
-            if t.n >= rows
-        )
+def _is_multiple(trials: list[Trial], constant: float, power: int, doubt: float = 0) -> bool:
+    """Whether every value is constant·n^power times the right one."""
+    return all(_scaled_by(trial, constant * trial.n**power, doubt) for trial in trials)
 
-    if all(_right(trial).all() for trial in trials if trial.n > 1):
+
+def _scaled_by(trial: Trial, factor: float, doubt: float = 0) -> bool:
+    allowed = abs(factor) * (SLACK * trial.bound + doubt * abs(trial.expected))
+    return bool(trial.within(factor * trial.expected, allowed).all())
+
+
+def _factor(trials: list[Trial]) -> Diagnosis | None:
+    several_rows = [trial for trial in trials if trial.n > 1]
+    if all(_right(trial).all() for trial in several_rows):
         return None
-    halves = "The ½ in the loss cancels the 2 from the square; if the loss is meant to have none"
-    named: list[tuple[Callable[[int], float], str, str]] = [
-        (lambda n: -1, "sign flipped", "With r = y − Xw the gradient is −Xᵀr/n: carry the sign."),
-        (
-            lambda n: 2,
-            "a factor of 2",
-            f"It is twice the right value. {halves}, choose the loss `mean`.",
-        ),
-        (
-            lambda n: 0.5,
-            "a factor of 2",
-            "It is half the right value. Is there a ½ on one side only?",
-        ),
-        (lambda n: n, "sum for mean", "It is n times the right value: the 1/n is missing."),
-        (lambda n: 2 * n, "sum for mean", "It is 2n times the right value, as for the loss `sum`."),
-        (
-            lambda n: 1 / n,
-            "mean for sum",
-            "It is the right value over n: there is one 1/n too many.",
-        ),
-    ]
-    for factor, name, advice in named:
-        if explains(factor):
-            return Diagnosis(name, advice)
-    if explains(lambda n: n / (n - 1), rows=2):
+    for (constant, power), words in USUAL_FACTORS.items():
+        if _is_multiple(trials, constant, power):
+            return Diagnosis(*words)
+    if all(_scaled_by(trial, trial.n / (trial.n - 1)) for trial in several_rows):
         return Diagnosis("n − 1 for n", "It divides by n − 1, as a sample variance does. Use n.")
     sharpest = min(trials, key=lambda trial: trial.resolution)
     ratio = float(np.sum(sharpest.received * sharpest.expected) / np.sum(sharpest.expected**2))
+    doubt = SLACK * sharpest.resolution
     for power, times in ((0, ""), (1, " × n"), (-1, " / n")):
         constant = ratio / sharpest.n**power
-        doubt = SLACK * sharpest.resolution
-        if constant and doubt < SHARP and explains(lambda n: constant * n**power, doubt):  # noqa: B023
-            near_one = 0 < abs(constant - 1) < 1e-3
-            shown = (
-                f"(1 {'+-'[constant < 1]} {abs(constant - 1):.3g})"
-                if near_one
-                else f"{constant:.6g}"
-            )
+        if constant and doubt < SHARP and _is_multiple(trials, constant, power, doubt):
+            excess = f"(1 {'+-'[constant < 1]} {abs(constant - 1):.3g})"
+            shown = excess if 0 < abs(constant - 1) < 1e-3 else f"{constant:.6g}"
             return Diagnosis("a constant factor", f"It is the right value × {shown}{times}.")
     return None
 
@@ -137,7 +127,7 @@ def _broadcasting(trials: list[Trial]) -> Diagnosis | None:
         ]
 
     def has_n_columns(trial: Trial) -> bool:
-        shape, d = np.shape(trial.reply.value), len(trial.w)  # type: ignore[arg-type]
+        shape, d = trial.shape, len(trial.w)
         return shape in ((d, trial.n), (trial.n, d)) and any(t.n > 1 for t in _failed(trials))
 
     matches = [[trial.within(*outcome).all() for outcome in outcomes(trial)] for trial in trials]
@@ -153,9 +143,7 @@ def _broadcasting(trials: list[Trial]) -> Diagnosis | None:
 
 def _nan_at_zero(trials: list[Trial]) -> Diagnosis | None:
     if all(
-        np.isnan(t.received).any()
-        and np.shape(t.reply.value) == t.w.shape
-        and (t.probe.X @ t.w == t.probe.y).any()  # type: ignore[arg-type]
+        np.isnan(t.received).any() and t.shape == t.w.shape and (t.probe.X @ t.w == t.probe.y).any()
         for t in _failed(trials)
     ):
         return Diagnosis(
@@ -222,41 +210,35 @@ def _lacks_only(trial: Trial, j: int) -> bool:
 
 def _low_precision(trials: list[Trial]) -> Diagnosis | None:
     """Exact where nothing rounds, and elsewhere within the bound of a shorter format."""
-    if not all(trial.same_bits for trial in trials if trial.probe.nothing_rounds):
-        return None
     double = trials[0].probe.X.dtype == np.float64
-    rounded = [t for t in trials if t.status != "inconclusive" and not t.probe.nothing_rounds]
-    # A shorter format leaves errors near its own roundoff; far smaller ones have another cause.
-    worst = max(
-        (
-            np.max(abs(t.received - t.expected) / (t.bound + t.truth.magnitude.size * t.factor))
-            for t in rounded
-        ),
-        default=0,
+    exact = all(trial.same_bits for trial in trials if trial.probe.nothing_rounds)
+    worst = max(np.max(abs(t.received - t.expected) / (t.bound + t.size)) for t in trials)
+
+    def explained(bound: Callable[[Magnitude], np.ndarray], roundoff: float) -> bool:
+        # A format leaves errors near its own roundoff. Far smaller ones have another cause.
+        inside = all(
+            t.within(t.expected, t.factor * bound(t.truth.magnitude)).all() for t in trials
+        )
+        return exact and inside and worst > roundoff / 256
+
+    advice = (
+        "Look for a cast or a default dtype. In JAX, turn on float64 with "
+        'jax.config.update("jax_enable_x64", True); in PyTorch, avoid torch.Tensor() and .float().'
     )
-    if (
-        double
-        and worst > 2.0**-32
-        and all(
-            t.within(t.expected, t.factor * t.truth.magnitude.bound(np.float32)).all()
-            for t in trials
-        )
-    ):
-        return Diagnosis(
-            "float32 inside",
-            "The errors are those of single precision. Look for a cast or a default dtype. In JAX, "
-            'turn on float64 with jax.config.update("jax_enable_x64", True); in PyTorch, avoid '
-            "torch.Tensor(...) and .float().",
-        )
-    too_coarse = any(not _right(trial).all() for trial in trials) and worst > 2.0**-19
-    if too_coarse and all(
-        t.within(t.expected, t.factor * t.truth.magnitude.bound_with_tf32()).all() for t in trials
+    if double and explained(lambda magnitude: magnitude.bound(np.float32), gamma(1, np.float32)):
+        return Diagnosis("float32 inside", f"The errors are those of single precision. {advice}")
+    if not all(_right(t).all() for t in trials) and explained(
+        Magnitude.bound_with_tf32, TF32_ROUNDOFF
     ):
         return Diagnosis(
             "reduced-precision products (TF32)",
             "The errors are those of factors cut to 11 bits, as a GPU may do in a large float32 "
             'product. In JAX use jax.config.update("jax_default_matmul_precision", "highest"); in '
             'PyTorch, torch.set_float32_matmul_precision("highest").',
+        )
+    if double and any(getattr(t.reply.value, "dtype", None) == np.float32 for t in trials):
+        return Diagnosis(
+            "float32 inside", f"It returns float32, which may hide a second fault. {advice}"
         )
     return None
 
@@ -269,7 +251,7 @@ def _form(trials: list[Trial]) -> Diagnosis | None:
         return Diagnosis(
             "an error on some inputs", "Where it gives an answer, the answer is right."
         )
-    if value is not None and all(np.shape(t.reply.value) != t.expected.shape for t in failed):  # type: ignore[arg-type]
+    if value is not None and all(t.shape != t.expected.shape for t in failed):
         return Diagnosis(
             "wrong shape",
             "Return one entry for each weight in a flat array, and the loss as one number.",

@@ -35,6 +35,11 @@ class Trial:
         return self.truth.magnitude.bound(self.probe.X.dtype) * self.factor
 
     @property
+    def size(self) -> np.ndarray:
+        """What the value would be if none of its terms cancelled."""
+        return self.truth.magnitude.size * self.factor
+
+    @property
     def in_range(self) -> bool:
         """False where right code may overflow."""
         return bool(np.isfinite(self.bound).all())
@@ -80,6 +85,10 @@ class Trial:
         return ""
 
     @property
+    def shape(self) -> tuple[int, ...] | None:
+        return None if self.reply.value is None else self.reply.value.shape
+
+    @property
     def repeats(self) -> bool:
         first, second = self.reply.value, self.reply.again
         return first is None or second is None or np.array_equal(first, second, equal_nan=True)
@@ -96,9 +105,7 @@ class Trial:
     @property
     def resolution(self) -> float:
         """The bound as a share of the value, in the entry where that share is largest."""
-        used = (
-            self.truth.magnitude.size > 0
-        )  # a column of zeros has nothing to get wrong by a share
+        used = self.size > 0  # a column of zeros has nothing to get wrong by a share
         if not (self.in_range and used.any()):
             return np.inf
         with np.errstate(divide="ignore", over="ignore"):

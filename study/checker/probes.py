@@ -60,7 +60,9 @@ def whole_number_probes() -> list[Probe]:
     rng = np.random.default_rng(SEED)
     probes = []
     for n, d in [(1, 1), (2, 1), (4, 2), (2, 5), (64, 7)]:
-        X, y, w, v = (rng.choice([-2.0, -1, 1, 2, 3], shape) for shape in [(n, d), n, d, d])
+        X, y, w, v = (
+            rng.choice([-2.0, -1, 1, 2, 3], shape) for shape in [(n, d), (n,), (d,), (d,)]
+        )
         points = {"whole w": w, "another whole w": v, "w = 0": 0 * w + 0.0}
         probes.append(Probe("whole numbers", X, y + 4, points, nothing_rounds=True))
     return probes

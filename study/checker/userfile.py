@@ -48,7 +48,7 @@ class UserFile:
         sys.modules[module.__name__] = module
         sys.path.append(str(self.path.parent))  # for its own imports, but behind the libraries
         try:
-            with self._watchdog():
+            with self.watchdog():
                 exec(compile(self.path.read_bytes(), str(self.path), "exec"), vars(module))
         except (Exception, SystemExit) as error:
             raise BadInput(
@@ -56,7 +56,7 @@ class UserFile:
             ) from None
         gradient, loss = self._find_gradient(module), getattr(module, "loss", None)
         loss = loss if callable(loss) and loss is not gradient else None
-        guard = self._watchdog if watched else None
+        guard = self.watchdog if watched else None
         method = adapt(
             printable(self.path.name), gradient, loss, self.convention, probe, self.device, guard
         )
@@ -84,7 +84,7 @@ class UserFile:
         raise BadInput(f"{self.path.name} defines no function `{wanted}`.{choice}")
 
     @contextmanager
-    def _watchdog(self) -> Iterator[None]:
+    def watchdog(self) -> Iterator[None]:
         """Ends the process with a traceback, even from inside compiled code."""
         faulthandler.dump_traceback_later(self.timeout, exit=True, file=2)
         try:
@@ -97,9 +97,10 @@ class UserFile:
             rf'File ".*{re.escape(ascii(self.path.name)[1:-1])}", line (\d+)', death.log
         )
         place = self.path.name + (f", line {line[1]}" if line else "")
-        if "Timeout (" in death.log:
+        if death.timed_out:
             return BadInput(
-                f"{place}: no answer after {self.timeout:g} s. If it is slow and not stuck, raise --timeout."
+                f"{place}: no answer after {self.timeout:g} s. "
+                "If it is slow and not stuck, raise --timeout."
             )
         return BadInput(f"{place}: Python exited or crashed with status {death.status}.")
 

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,9 @@ class Verdict:
     @property
     def diagnosis(self) -> Diagnosis | None:
         failure = self.failure
-        return failure and diagnose([t for t in self.trials if t.quantity == failure.quantity])
+        if failure is None:
+            return None
+        return diagnose([trial for trial in self.trials if trial.quantity == failure.quantity])
 
     def describe(self) -> str:
         failure, diagnosis = self.failure, self.diagnosis
@@ -67,10 +70,11 @@ class Verdict:
         gradients, sharp = [t for t in self.trials if t.quantity == "gradient"], self.conclusive
         exact = [trial.same_bits for trial in gradients if trial.probe.nothing_rounds]
         return [
-            f"{len(sharp)} checks in {sharp[0].probe.X.dtype} passed, and {len(gradients) - len(sharp)} "
-            "were too blunt to count.",
-            f"The largest error is {max(t.share_of_bound for t in sharp):.0%} of the proved bound, and the "
-            f"sharpest bound is {min(t.resolution for t in sharp):.0e} of the gradient.",
+            f"{len(sharp)} checks in {sharp[0].probe.X.dtype} passed, with "
+            f"{len(gradients) - len(sharp)} more too blunt to count.",
+            f"The largest error is {max(t.share_of_bound for t in sharp):.0%} of the proved "
+            f"bound, and the sharpest bound is {min(t.resolution for t in sharp):.0e} of the "
+            "gradient.",
             *[f"Where nothing rounds, {sum(exact)} of {len(exact)} gradients are exact to the bit."]
             * bool(exact),
         ]
@@ -108,14 +112,15 @@ def check(method: Method, probes: list[Probe], patience: float = PATIENCE) -> Ve
 
 def _show(trial: Trial) -> list[str]:
     def text(values: np.ndarray) -> str:
-        formatter = {"float_kind": lambda value: str(value).removesuffix(".0")}
+        formatter: Any = {"float_kind": lambda value: str(value).removesuffix(".0")}
         return np.array2string(
             values, threshold=24, edgeitems=3, separator=", ", formatter=formatter, prefix=" " * 6
-        )  # type: ignore[call-overload]
+        )
 
     n, d = trial.probe.X.shape
     lines = [
-        f"Smallest failing input ({trial.probe.name}, {n} × {d}, {trial.point}), where {trial.fault}:",
+        f"Smallest failing input ({trial.probe.name}, {n} × {d}, {trial.point}), "
+        f"where {trial.fault}:",
         f"  X = {text(trial.probe.X)}",
         f"  y = {text(trial.probe.y)}",
         f"  w = {text(trial.w)}",

@@ -1,7 +1,6 @@
 """The data sets of the committed study."""
 
 import numpy as np
-from sklearn.datasets import load_diabetes
 
 from study import SEED
 from study.data.problem import Problem
@@ -33,6 +32,8 @@ def height_alone() -> Problem:
 
 def diabetes() -> Problem:
     """Efron, Hastie, Johnstone and Tibshirani (2004), as scikit-learn ships it, unscaled."""
+    from sklearn.datasets import load_diabetes  # slow to import, and a table needs none of it
+
     data = load_diabetes(scaled=False)
     names = data.feature_names
     return Problem.of(

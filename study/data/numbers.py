@@ -91,7 +91,8 @@ def find_decimal(chunks: Iterable[pd.DataFrame], separator: str) -> tuple[str, l
         if len(unsure) == 1 and (ungrouped := _ungrouped_quantity(columns)):
             ((decimal, cell),) = unsure.items()
             return decimal, [
-                f"{cell} is read as a decimal, since {ungrouped} has no thousands mark (--decimal overrules)"
+                f"{cell} is read as a decimal, since {ungrouped} has no thousands mark "
+                "(--decimal overrules)"
             ]
     if unsure:
         decimal, cell = unsure.popitem()

@@ -1,4 +1,4 @@
-"""A CSV file, a text table or a workbook, as columns of numbers with their troubles noted."""
+"""A table in a file, as columns of numbers with their troubles noted."""
 
 import csv
 import io
@@ -12,15 +12,13 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 import psutil
-from python_calamine import CalamineError
 
-from study.data import numbers
+from study.data import numbers, workbook
 from study.data.layout import Layout, Row, find_layout, split
 from study.data.problem import refuse_too_many
 from study.errors import BadInput
 from study.text import printable
 
-WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 HEAD_LINES = 200
 HEAD_CHARACTERS = 200_000
 CHUNK_CELLS = 1_000_000
@@ -101,8 +99,13 @@ def read(path: Path, options: ReadOptions, all_columns_wanted: bool = True) -> T
         raise BadInput(f"--decimal is point or comma, not {options.decimal!r}.")
     encoding = options.encoding or "UTF-8"
     try:
-        if path.suffix.lower() in WORKBOOKS:
-            text, notes = _sheet_as_csv(path, options)
+        io.TextIOWrapper(io.BytesIO(), encoding)
+    except LookupError:
+        raise BadInput(f"--encoding {encoding}: there is no such text encoding.") from None
+    try:
+        if path.suffix.lower() in workbook.SUFFIXES:
+            _require_memory(path.stat().st_size)  # a cell takes a few bytes when zipped
+            text, notes = workbook.as_csv(path, options.sheet)
             return _read_text(
                 lambda: io.StringIO(text), len(text), options, notes, all_columns_wanted
             )
@@ -117,42 +120,8 @@ def read(path: Path, options: ReadOptions, all_columns_wanted: bool = True) -> T
         ) from None
     except OSError as error:
         raise BadInput(f"Can't read it: {error.strerror or error}.") from None
-    except (CalamineError, csv.Error) as error:
+    except csv.Error as error:
         raise BadInput(f"It is not a readable table: {error}.") from None
-    except LookupError as error:
-        if isinstance(error, KeyError | IndexError):
-            raise
-        raise BadInput(f"--encoding: {error}.") from None
-
-
-def _sheet_as_csv(path: Path, options: ReadOptions) -> tuple[str, list[str]]:
-    """The sheet that was asked for, or the only one with a table."""
-    _require_memory(path.stat().st_size)  # a cell takes several bytes zipped, and more once open
-    sheets = pd.read_excel(
-        path, None, engine="calamine", header=None, dtype=object, na_filter=False
-    )
-    texts = {
-        name: sheet.to_csv(header=False, index=False, lineterminator="\n")
-        for name, sheet in sheets.items()
-    }
-    if options.sheet is not None:
-        chosen = [
-            name for name in texts if name.strip().casefold() == options.sheet.strip().casefold()
-        ]
-    else:
-        numeric = {
-            name: sheet.head(HEAD_LINES).map(lambda cell: numbers.is_number(str(cell)))
-            for name, sheet in sheets.items()
-        }
-        chosen = [
-            name for name, cells in numeric.items() if (cells.sum(axis=1) > 1).sum() > 1
-        ] or list(texts)[:1]
-    if len(chosen) != 1:
-        raise BadInput(
-            f"Choose a sheet with --sheet: {', '.join(map(printable, chosen or texts))}."
-        )
-    others = sum(bool(text.strip()) for text in texts.values()) > 1
-    return texts[chosen[0]], [f"read from the sheet {printable(chosen[0])}"] * others
 
 
 def _read_text(
@@ -166,7 +135,7 @@ def _read_text(
     with open_text() as text:
         while (len(head) < HEAD_LINES and sum(map(len, head)) < HEAD_CHARACTERS) or len(head) < 12:
             head.append(text.readline(10 * HEAD_CHARACTERS).lstrip("\ufeff"))
-    if "\0" in "".join(head[:3]):
+    if 4 * head[0].count("\0") > len(head[0]):  # UTF-16 is valid UTF-8, with a gap in each letter
         raise UnicodeError
     layout = find_layout(head, options.header)
     sample = [
@@ -181,7 +150,7 @@ def _read_text(
     _require_memory(size * sum(len(row.cells) for row in sample) / sum(map(len, head)))
 
     width = max(len(layout.names), *(len(row.cells) for row in sample)) + 1  # one to catch overflow
-    decimal, inferred = options.decimal, []
+    decimal, inferred = options.decimal, list[str]()
     if decimal is None:
         as_text = _chunks(open_text, layout, width, CHUNK_CELLS // 20, dtype=object)
         decimal, inferred = numbers.find_decimal(as_text, layout.separator)

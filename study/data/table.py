@@ -130,7 +130,8 @@ def _find(wanted: str, names: list[str], table: Table) -> int:
             names, key=lambda name: -difflib.SequenceMatcher(None, _key(wanted), _key(name)).ratio()
         )
         raise BadInput(
-            f'There is no column "{printable(wanted)}". The nearest names: {", ".join(nearest[:3])}.'
+            f'There is no column "{printable(wanted)}". '
+            f"The nearest names: {', '.join(nearest[:3])}."
         )
     return matches[0]
 
@@ -177,14 +178,16 @@ def _require_numbers(used: dict[str, Column], table: Table) -> None:
             else "a finite number"
         )
         raise BadInput(
-            f'Line {table.line_of(row)}, column {name}: "{cell[:60]}" is not {expected}. Correct it, '
-            "empty the cell to leave the row out, or choose other columns with --features."
+            f'Line {table.line_of(row)}, column {name}: "{cell[:60]}" is not {expected}. '
+            "Correct it, empty the cell to leave the row out, or choose other columns with "
+            "--features."
         )
     for name, column in used.items():
         largest = np.nanmax(np.abs(column.values))
         if largest and not SIZES[0] <= largest <= SIZES[1]:
             raise BadInput(
-                f"The column {name} reaches {largest:.0e}, and the limits are {SIZES[0]:.0e} to {SIZES[1]:.0e}. Rescale it."
+                f"The column {name} reaches {largest:.0e}, "
+                f"and the limits are {SIZES[0]:.0e} to {SIZES[1]:.0e}. Rescale it."
             )
 
 
@@ -203,6 +206,7 @@ def _complete_rows(used: dict[str, Column], table: Table) -> tuple[np.ndarray, l
             )
         first = table.line_of(int(incomplete.argmax()))
         notes.append(
-            f"left out {incomplete.sum():,} of {rows.sum():,} rows for a missing cell ({where}), the first on line {first}"
+            f"left out {incomplete.sum():,} of {rows.sum():,} rows for a missing cell "
+            f"({where}), the first on line {first}"
         )
     return rows & ~incomplete, notes

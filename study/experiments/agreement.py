@@ -48,7 +48,8 @@ def within_bound(
     probes = [Probe(problem.name, X, problem.y, points, gram=problem.moments.design)]
     if len(problem.y) > 8 * LIVE_ROWS:
         probes.append(few_live_rows(Probe(problem.name, X, problem.y, random)))
-    checks, shown = [], {}
+    checks = []
+    shown: dict[str, SideBySide] = {}
     for method, trial in _trials(methods, probes):
         checks.append(_row(method, trial, problem.name, trial.status, trial.fault))
         if (trial.quantity, trial.probe.X.dtype) == (

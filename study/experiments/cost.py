@@ -43,13 +43,8 @@ def measure(
         for shape in plan.shapes:
             progress(f"Timing {shape[0]:,} × {shape[1]:,}")
             timings += schedule.time_shape(entries, shape, plan)
-        by_width = []
-        for shape in plan.widths:
-            modes = _forward_and_reverse(entries)
-            known = [
-                t for t in timings if t.shape == shape and t.label in [v.label for _, v in modes]
-            ]
-            by_width += known or schedule.time_shape(modes, shape, plan)
+        modes = _forward_and_reverse(entries)
+        by_width = [row for shape in plan.widths for row in schedule.time_shape(modes, shape, plan)]
         races = []
         for shape in plan.races:
             progress(f"Racing to the closed form at {shape[0]:,} × {shape[1]:,}")
@@ -85,7 +80,8 @@ def measure(
 def failures(cost: Cost) -> list[str]:
     wrong = {t.label: t for t in reversed(cost.timings + cost.by_width) if t.status == "wrong"}
     return [
-        f"{t.label} fails its check at {t.shape[0]:,} × {t.shape[1]:,}, so it has no time there: {t.reason}."
+        f"{t.label} fails its check at {t.shape[0]:,} × {t.shape[1]:,}, "
+        f"so it has no time there: {t.reason}."
         for t in wrong.values()
     ]
 

@@ -31,7 +31,7 @@ def validate(problem: Problem) -> Validation | None:
     fit = Problem.of(problem.features[fitted], problem.y[fitted], intercept=problem.intercept)
     slopes, intercept = np.split(fit.closed_form, [len(fit.kept)])
     actual = problem.y[held_out]
-    predicted = problem.features[np.ix_(held_out, fit.kept)] @ slopes + intercept.sum()
+    predicted = problem.features[held_out][:, fit.kept] @ slopes + intercept.sum()
     mse = float(np.mean((predicted - actual) ** 2))
     r2 = float(1 - mse / actual.var()) if np.ptp(actual) else None
     sample = slice(CHART_POINTS)

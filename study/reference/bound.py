@@ -9,9 +9,9 @@ Accuracy and Stability of Numerical Algorithms, chapter 3). Rows of zeros add no
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 # Beyond the two sums: subtracting y, 1/n and the product with it, the ½ and its 2, a convention's
 # factor, rounding the reference, and taking the difference from it.
@@ -21,8 +21,8 @@ TF32_ROUNDOFF = 2.0**-10  # ten bits of fraction, which hardware may truncate to
 BLOCK_ENTRIES = 2**17
 
 
-def gamma(k: int, dtype: DTypeLike) -> float:
-    ku = k * float(np.finfo(np.dtype(dtype)).eps) / 2
+def gamma(k: int, dtype: Any) -> float:
+    ku = k * float(np.finfo(dtype).eps) / 2
     return ku / (1 - ku) if ku < 1 else np.inf
 
 
@@ -35,9 +35,9 @@ class Magnitude:
     underflow: np.ndarray  # what flushing subnormals to zero can cost, in smallest normal numbers
     peak: float  # no intermediate value is larger
 
-    def bound(self, dtype: DTypeLike) -> np.ndarray:
+    def bound(self, dtype: Any) -> np.ndarray:
         """Infinite where right code may overflow, since nothing can be promised there."""
-        info = np.finfo(np.dtype(dtype))
+        info = np.finfo(dtype)
         if not self.peak < float(info.max) / 8:
             return np.full(np.shape(self.size), np.inf)
         size = self.size * (1 + gamma(2 * self.roundings, np.float64))  # it was rounded too

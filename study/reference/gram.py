@@ -13,8 +13,8 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, partial, reduce
-from itertools import pairwise
+from functools import cache, cached_property, partial, reduce
+from itertools import groupby, pairwise
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -70,9 +70,9 @@ def _rounds(parts: tuple[np.ndarray, ...], each: Callable, threads: int) -> Iter
     """Gram matrices of sets of rows, until every row has been in one."""
     while rows := len(parts[0]):
         stride = 1 if rows <= BLOCK_ROWS else (2 * rows // BLOCK_ROWS) | 1
-        sample = np.vstack([part[::stride].T for part in parts], dtype=np.float64)
+        sample = np.ascontiguousarray(np.vstack([part[::stride].T for part in parts]), np.float64)
         cut = _Cut.fitting(sample, spare=0 if stride == 1 else sample.shape[1] // (4 * len(sample)))
-        misfits = []
+        misfits: list[np.ndarray] = []
         for low in range(0, rows, ROWS_PER_INT64):
             share = range(low, min(low + ROWS_PER_INT64, rows))
             size = max(BLOCK_ROWS, -(-len(share) // threads))
@@ -107,7 +107,7 @@ class _Cut:
     def width(self) -> int:
         return int(self.depth.sum())
 
-    @property
+    @cached_property
     def levels(self) -> list[np.ndarray]:
         """For each level, the columns that have a slice there."""
         return [np.flatnonzero(self.depth > level) for level in range(self.depth.max())]
@@ -164,8 +164,9 @@ def _block_products(slices: np.ndarray, misfit: np.ndarray, block: int) -> np.nd
 
 def _runs(columns: np.ndarray) -> list[slice]:
     """Consecutive indices as slices, which NumPy can work on in place."""
-    breaks = np.flatnonzero(np.diff(columns) > 1) + 1
-    return [slice(run[0], run[-1] + 1) for run in np.split(columns, breaks)]
+    steady = groupby(enumerate(columns.tolist()), key=lambda pair: pair[1] - pair[0])
+    runs = [[column for _, column in run] for _, run in steady]
+    return [slice(run[0], run[-1] + 1) for run in runs]
 
 
 def _refuse_underflow(event: str, _flag: int) -> None:

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property
 
 import flint
@@ -67,11 +66,11 @@ class Moments:
         raw = self._without_ones
         return Gram(raw.integers * self.n - np.outer(self.sums, self.sums), raw.exponents)
 
-    @property
+    @cached_property
     def means(self) -> np.ndarray:
         return self._per_row(self.sums, extra_bits=0)
 
-    @property
+    @cached_property
     def spreads(self) -> np.ndarray:
         """The root mean square of each of [features, target] after centring."""
         roots = [math.isqrt(square << 128) for square in self.centred.integers.diagonal()]
@@ -79,7 +78,7 @@ class Moments:
 
     def _per_row(self, totals: np.ndarray, extra_bits: int) -> np.ndarray:
         pairs = zip(totals, (self.centred.exponents - extra_bits).tolist(), strict=True)
-        return np.array([float(Fraction(total, self.n) * Fraction(2) ** e) for total, e in pairs])
+        return np.array([(total << max(e, 0)) / (self.n << max(-e, 0)) for total, e in pairs])
 
     @cached_property
     def correlations(self) -> np.ndarray:

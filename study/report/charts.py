@@ -69,7 +69,7 @@ class Charts:
         self.files[f"{name}.svg"] = text.getvalue()
         return f"{name}.svg"
 
-    def _look(self, implementation: str) -> dict[str, Any]:
+    def _look(self, implementation: str) -> Any:
         k = self.order.index(implementation) % len(COLOURS)
         return {"color": COLOURS[k], "marker": MARKERS[k], "markersize": 5}
 

@@ -9,24 +9,21 @@ GOOD_DIGITS = 6
 
 
 def same_gradient(results: Results) -> str:
-    wrong = [
-        check.method for check in results.bit_checks + results.checks if check.status == "fail"
-    ]
+    everything = results.bit_checks + results.checks
+    wrong = [check.method for check in everything if check.status == "fail"]
     wrong += [each.name for each in results.implementations if each.diagnosis]
     if wrong:
-        right = [each.name for each in results.implementations if each.name not in wrong]
-        others = f", while {listed(right)} stay{'s' * (len(right) == 1)} within it" * bool(right)
-        return f"No: {listed(wrong)} fail{'s' * (len(set(wrong)) == 1)} against the exact gradient and its rounding bound{others}."
-    sharp = {
-        (c.method, c.data) for c in results.checks if (c.status, c.quantity) == ("pass", "gradient")
-    }
+        verb = "fails" if len(set(wrong)) == 1 else "fail"
+        return f"No: {listed(wrong)} {verb} against the exact gradient and its rounding bound."
+    passed = [check for check in results.checks if check.status == "pass"]
+    sharp = {(check.method, check.data) for check in passed if check.quantity == "gradient"}
     if blunt := [check.data for check in results.checks if (check.method, check.data) not in sharp]:
-        return f"Not proved: nothing failed, but on {listed(blunt)} no check was sharp enough to count."
+        return f"Not proved: nothing failed, but on {listed(blunt)} no check was sharp enough."
     other_bits = listed(check.method for check in results.bit_checks if not check.same_bits)
-    passed = sum(check.status == "pass" for check in results.checks)
+    exception = f" (but for {other_bits})" if other_bits else ""
     return (
-        f"Yes: bit for bit where nothing rounds{f' (but for {other_bits})' * bool(other_bits)}, and on real "
-        f"data within the proved rounding bound of the exact value, in all {passed:,} checks sharp enough to count."
+        f"Yes: bit for bit where nothing rounds{exception}, and on real data within the proved "
+        f"rounding bound of the exact value, in all {len(passed):,} checks sharp enough to count."
     )
 
 
@@ -36,17 +33,14 @@ def reaches_closed_form(results: Results) -> str:
         verdict = "Not in float64" if all(run.as_promised for _, run in short) else "No"
         return (
             f"{verdict}: {listed(run.method for _, run in short)} fell short on "
-            f"{listed(name for name, _ in short)}, where {short[0][1].reason}."
+            f"{listed(name for name, _ in short)}; in the first case {short[0][1].reason}."
         )
-    where = f" on all {len(results.datasets)} data sets" * (len(results.datasets) > 1)
-    helped = listed(name for name, run in runs if run.optimiser != "descent")
-    return (
-        f"Yes: every implementation gets there{where}, with {span(run.digits for _, run in runs)} correct "
-        f"digits in the worst coefficient"
-        + f", though on the {helped} data plain descent would be too slow and conjugate gradients do the work"
-        * bool(helped)
-        + "."
-    )
+    where = f" on all {len(results.datasets)} data sets" if len(results.datasets) > 1 else ""
+    digits = span(run.digits for _, run in runs)
+    sentence = f"Yes: all get there{where}, with {digits} correct digits in the worst coefficient"
+    if helped := listed(name for name, run in runs if run.optimiser != "descent"):
+        sentence += f", though the {helped} data need conjugate gradients"
+    return sentence + "."
 
 
 def at_what_cost(cost: Cost | None) -> str:
@@ -72,22 +66,18 @@ def best_of_each(timings: list[Timing]) -> list[Timing]:
 
 def agreement(checks: list[Check]) -> str:
     tally = Counter(check.status for check in checks)
-    sharp = [check for check in checks if check.status == "pass"]
     sentence = (
-        f"Of {len(checks):,} checks on real data, {tally['pass']:,} pass, {tally['fail'] or 'none'} "
-        f"fail{'s' * (tally['fail'] < 2)}, and {tally['inconclusive']:,} are inconclusive."
+        f"Of {len(checks):,} checks on real data, {tally['pass']:,} pass, {tally['fail']:,} fail "
+        f"and {tally['inconclusive']:,} are inconclusive."
     )
-    gradients = [
-        check for check in sharp if (check.quantity, check.dtype) == ("gradient", "float64")
-    ]
-    if not gradients:
+    sharp = [check for check in checks if check.status == "pass"]
+    same = [c.same_bits for c in sharp if (c.quantity, c.dtype) == ("gradient", "float64")]
+    if not same:
         return sentence
     return (
-        f"{sentence} Only {sum(check.same_bits for check in gradients)} of the {len(gradients)} float64 gradients that "
-        f"pass are exact to the last bit, yet no passing value uses more than "
+        f"{sentence} Of the {len(same)} float64 gradients that pass, {sum(same)} are exact to the "
+        f"last bit, and no passing value uses more than "
         f"{max(check.share_of_bound for check in sharp):.0%} of its bound."
-        if not all(check.same_bits for check in gradients)
-        else f"{sentence} Every float64 gradient that passes is exact to the last bit."
     )
 
 
@@ -106,7 +96,7 @@ def forecasts(results: Results) -> str:
     if not gaps:
         return f"{sentence}, and no run of plain descent reached six digits."
     accuracy = f"to within {count(max(gaps), 'step')}" if max(gaps) else "to the step"
-    return f"{sentence}, and wherever plain descent reached six digits it did so as forecast, {accuracy}."
+    return f"{sentence}, and plain descent reaches six digits as forecast, {accuracy}."
 
 
 def recipe(tried: Recipe) -> str:
@@ -128,7 +118,7 @@ def solvers(results: Results) -> str:
     ]
     digits, solver, data = min(found)
     if digits >= GOOD_DIGITS:
-        return f"Every one gets at least {digits:g} correct digits here; the weakest is {solver}, on {data}."
+        return f"All get at least {digits:g} digits right here; the weakest is {solver}, on {data}."
     poor = listed(solver for d, solver, _ in found if d < GOOD_DIGITS)
     return (
         f"Not always good: {poor} can get fewer than {GOOD_DIGITS} digits right, and on the "
@@ -146,7 +136,10 @@ def faults(found: Faults) -> str:
         return f"{checker} catches {caught} and wrongly rejects {rejected}"
 
     scores = "; ".join(map(score, found.checkers))
-    return f"Of {len(found.planted)} planted faults and {len(found.rewritings)} right rewritings, {scores}."
+    return (
+        f"Of {len(found.planted)} planted faults and {len(found.rewritings)} right rewritings, "
+        f"{scores}."
+    )
 
 
 def which_to_use(cost: Cost) -> str:
@@ -164,8 +157,8 @@ def which_to_use(cost: Cost) -> str:
         sentences.append(f"With no derivative on paper it is {winner(autodiff)}.")
     if gains := [s.tuned_beats_autodiff for s in cost.standings if s.tuned_beats_autodiff]:
         sentences.append(
-            f"The tuned hand gradient is {span(gains, '{:.1f}')} times as fast as the best autodiff, "
-            f"{times(cost.tuned_beats_autodiff)} in geometric mean."
+            f"The tuned hand gradient is {span(gains, '{:.1f}')} times as fast as the best "
+            f"autodiff, {times(cost.tuned_beats_autodiff)} in geometric mean."
         )
     return " ".join(sentences)
 

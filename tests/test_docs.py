@@ -1,0 +1,83 @@
+"""The README's examples run, and its figures are those of the committed results."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+from study.cli import app
+from tests.conftest import ROOT, flat, written
+
+README = (ROOT / "README.md").read_text()
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXCERPTS, *EXAMPLES = re.findall(r"```python\n(.*?)```", README, re.S)
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_python_examples(example):
+    assert "assert" in example
+    exec(example, {})
+
+
+@pytest.mark.parametrize("command", re.findall(r"^gradstudy (.*)", README, re.M))
+def test_commands(cli, command):
+    shutil.copytree(ROOT / "docs", "docs")
+    quickly = ["--no-timing"] if command.startswith("compare") else []
+    assert cli(*shlex.split(command), *quickly).exit_code == 0
+    assert not quickly or Path("results/local/houses/report.html").exists()
+
+
+def test_make_passes_names_on_whole():
+    arguments = ["make", "-n", "-o", "setup", "compare", "DATA=it's $5.csv", "TARGET=a b"]
+    line = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    assert shlex.split(line[line.index("compare") :])[:4] == [
+        "compare",
+        "it's $5.csv",
+        "--target",
+        "a b",
+    ]
+
+
+def test_excerpts_are_the_real_code():
+    for name, lines in re.findall(r"# (\S+)\n([^#]*)", EXCERPTS):
+        assert flat(lines) in flat((ROOT / "implementations" / name).read_text())
+
+
+def test_figures_are_those_of_the_committed_results():
+    study, bench = written(ROOT / "results").results, written(ROOT / "results/bench").results
+    example = study["worked_example"]
+    digits = min(run["digits"] for d in study["datasets"] for run in d["convergence"]["runs"])
+    assert study["passed"]
+    assert bench["passed"]
+    assert (len(bench["cost"]["standings"]), bench["machine"]["threads"]) == (9, 2)
+    for figure in (
+        f"at least {int(digits)} digits",
+        f"{example['centred']['runs'][0]['distances'][-1]:.0%} off",
+        f"at {example['dummy_column']['runs'][0]['w'][0]:.1e}".replace("+", ""),
+        f"{bench['cost']['tuned_beats_autodiff']:.1f}× as fast",
+    ):
+        assert figure in flat(README)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#]+)", page.read_text())
+    assert targets
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_option_is_in_the_manual():
+    manual = (ROOT / "docs/commands.md").read_text()
+    commands = get_command(app).commands.values()
+    options = {
+        flag
+        for command in commands
+        for p in command.params
+        for flag in p.opts
+        if flag.startswith("--")
+    }
+    assert [flag for flag in options if f"`{flag}" not in manual] == []

@@ -109,7 +109,7 @@ def compare(
     """Run the study and write its report."""
     with _without_traceback():
         from study.checker.userfile import UserFile
-        from study.device import require
+        from study.device import select
 
         if rate is not None and not 0 < rate < math.inf:
             raise BadInput(f"--rate must be a number above 0, not {rate:g}.")
@@ -126,7 +126,7 @@ def compare(
         if table:
             _progress("Reading the table")
         problem = _load_table(table, context)
-        require(device)
+        select(device)
         from study.compare import Settings
         from study.compare import compare as run
 
@@ -170,10 +170,10 @@ def check(
     with _without_traceback():
         from study.checker import probes, verdict
         from study.checker.userfile import UserFile, running
-        from study.device import require
+        from study.device import select
 
         users_file = UserFile.parse(file, loss, timeout, device)
-        require(device)
+        select(device)
         chosen = None
         if problem := _load_table(data, context):
             chosen = probes.table_probes(
@@ -197,10 +197,10 @@ def check(
 def bench(context: typer.Context, device: Device = "cpu", out: Out = None) -> None:
     """Time every variant at every size. Takes several minutes, on an idle machine."""
     with _without_traceback():
-        from study.device import require
+        from study.device import select
 
         folder = _writable(out or Path("results", "bench" if device == "cpu" else "bench-cuda"))
-        require(device)
+        select(device)
         from study.compare import bench as run
 
         results = run(_command(context), device, _progress)

@@ -149,8 +149,12 @@ def _diagnose(
         about, account = method.about, ""
         if about.users or about.name in failed:
             verdict = check(method, probes)
-            if diagnosis := verdict.diagnosis:
+            if (failure := verdict.failure) and (diagnosis := verdict.diagnosis):
                 account = verdict.describe()
-                diagnoses.append(f"Diagnosis of {about.name}: {diagnosis.name}. {diagnosis.advice}")
+                n, d = failure.probe.X.shape
+                diagnoses.append(
+                    f"Diagnosis of {about.name}: {diagnosis.name}. {diagnosis.advice} The smallest "
+                    f"of the checker's own probes that it fails is {n:,} × {d}."
+                )
         rows.append(Implementation(about.name, about.source, list(about.notes), account))
     return rows, diagnoses

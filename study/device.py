@@ -1,5 +1,6 @@
 """Whether a device can be used. Asking for a GPU never falls back to the CPU."""
 
+import logging
 import os
 from importlib.util import find_spec
 
@@ -22,6 +23,13 @@ def require(device: str) -> None:
         raise BadInput(f"No usable GPU: {'; '.join(lacking)}. {INSTALL}")
 
 
+def select(device: str) -> None:
+    """For a whole command, its children included. On the CPU, JAX then leaves any GPU alone."""
+    if device == "cpu":
+        os.environ["JAX_PLATFORMS"] = "cpu"
+    require(device)
+
+
 def missing_for_cuda() -> list[str]:
     import jax
     import torch
@@ -32,9 +40,12 @@ def missing_for_cuda() -> list[str]:
     elif not torch.cuda.is_available():
         lacking.append("PyTorch sees no CUDA device")
     try:
+        logging.disable()  # JAX logs a traceback when its plugin finds no driver
         jax.devices("cuda")
     except RuntimeError:
         lacking.append("JAX has no CUDA backend")
+    finally:
+        logging.disable(logging.NOTSET)
     if find_spec("triton") is None:
         lacking.append("Triton is not installed")
     return lacking

@@ -52,7 +52,7 @@ class Method(Protocol):
 @dataclass(frozen=True)
 class About:
     name: str
-    quantities: tuple[str, ...] = ("gradient",)
+    quantities: tuple[str, ...] = ("gradient",)  # in the order in which to report their faults
     convention: str = "half-mean"
     source: str = ""
     users: bool = False  # a user's code need not match bit for bit where nothing rounds
@@ -156,7 +156,7 @@ def from_module(module: ModuleType, device: str = "cpu", gradient: str = "gradie
     name = module.NAME + gradient.removeprefix("gradient").replace("_", " ").replace(" ", ", ", 1)
     source = "\n\n".join(inspect.getsource(call) for call in calls.values())
     return LocalMethod(
-        About(name, tuple(calls), source=source),
+        About(name, tuple(reversed(calls)), source=source),
         {quantity: Function(call, converter(module, device)) for quantity, call in calls.items()},
         getattr(module, "precision", nullcontext),
     )

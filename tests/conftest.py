@@ -1,8 +1,10 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -51,9 +53,8 @@ def study(tmp_path_factory):
 def cli(tmp_path, monkeypatch):
     """The command line in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
-    return lambda *arguments: CliRunner().invoke(
-        app, list(map(str, arguments)), catch_exceptions=False
-    )
+    with mock.patch.dict(os.environ):
+        yield lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ def check(cli):
         (RIGHT, ["--dtype", "float32"], 0, "checks in float32 passed"),
         (RIGHT.replace("gradient(w, X, y)", "grad(X, w, y)") + "print('hello')", [], 0, "PASS"),
         (RIGHT + "if __name__ == '__main__': raise SystemExit", [], 0, "PASS"),
-        (JAX, ["--loss", "mean"], 0, "`sum`, which overrules `mean`"),
+        (JAX, ["--loss", "mean"], 0, "sum, which overrules --loss mean"),
         (RIGHT, ["--loss", "sum"], 1, "FAIL"),
         (RIGHT.replace("X @ w - y", "y - X @ w"), [], 1, "sign flipped"),
         ("import math\ndef gradient(w, X, y)\n", [], 2, "mine.py, line 2: SyntaxError"),

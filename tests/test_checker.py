@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from study import assert_gradient
@@ -62,6 +62,8 @@ def test_no_order_of_summation_is_rejected(problem, dtype, seed, rewriting):
 
     w, X, y = problem
     probes = Probe("", X, y, {"": w}).rounded_to(dtype)
+    in_range = all(trial.in_range for trial in check(method(right), probes).trials)
+    assume(in_range or rewriting != "exact summation")  # math.fsum raises where others overflow
     assert check(method(shuffled), probes).failure is None
 
 
@@ -129,8 +131,21 @@ def remembers():
         (lambda w, X, y: -right(w, X, y) + w, {}, "no known pattern"),
         (lambda w, X, y: right(w, X[:65536], y[:65536]), {"dtype": "float32"}, "70001 × 3"),
         (lambda w, X, y: X.T @ (X.squeeze() @ w - y) / len(y), {}, "an error on some inputs"),
+        (
+            lambda w, X, y: X.T @ (X @ w - y),
+            {"loss": lambda w, X, y: np.sum((X @ w - y) ** 2) / 2},
+            "loss does not match",
+        ),
+        (lambda w, X, y: right(w, X[:1024], y[:1024]), {}, "the last rows left out"),
+        (lambda w, X, y: right(w, X, y) * (np.arange(len(w)) < 256), {}, "2 × 515"),
+        (lambda w, X, y: np.outer(X @ w - y, w) / len(y), {}, "the shape of X"),
+        (
+            lambda w, X, y: (in_tf32 if len(y) > 1000 else right)(w, X, y),
+            {"dtype": "float32"},
+            "TF32",
+        ),
         (right, {"loss": "mean"}, "half the right value"),
-        (right, {"loss": lambda w, X, y: np.abs(X @ w - y).mean()}, "the loss is wrong"),
+        (right, {"loss": lambda w, X, y: np.abs(X @ w - y).mean()}, "the loss does not match"),
         (jax.jit(jax.grad(lambda w, X, y: jnp.mean((X @ w - y) ** 2) / 2)), {}, "jax_enable_x64"),
         (lambda w, X, y: 2 * right(w, X, y).astype(np.float32), {}, "may hide a second fault"),
         (jax_norm, {}, "NaN at a zero residual"),
@@ -158,6 +173,7 @@ def from_arrays(X, y, w):
         (lambda X, w, y: right(w, X, y).tolist(), "half-mean"),
         (lambda x_train, y_train, beta, ridge=0: right(beta, x_train, y_train), "half-mean"),
         (lambda A, b, x: right(x, A, b), "half-mean"),
+        (lambda A, x, y: right(x, A, y), "half-mean"),
         (lambda y, tx, *, w: 2 * right(w, tx, y), "mean"),
         (lambda p, q, r: 2 * q.T @ (q @ p - r), "sum"),
         (lambda w, X, y: 2 * X.T @ (X @ w - y), lambda X, y, w: np.sum((X @ w - y) ** 2)),

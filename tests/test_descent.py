@@ -54,6 +54,14 @@ def test_a_wrong_gradient_is_never_called_converged(change, budget):
     assert not outcome.as_promised
 
 
+def test_a_target_that_the_features_barely_touch_still_converges():
+    X, y = np.array([[1.0, 2], [2, 1], [0, 1], [0, 0], [3, 1]]), np.array([3, 4, 2, 9e4, 7])
+    assert (
+        reach_optimum(HAND, standardise(Problem.of(X, y, intercept=False)), 1000).status
+        == "converged"
+    )
+
+
 def test_kappa_is_right_beyond_the_reach_of_float64():
     X = np.array([[1.0, 1], [1, 1 + 2.0**-40]])
     curvature = Landscape.raw(Problem.of(X, np.ones(2), intercept=False)).curvature

@@ -63,11 +63,12 @@ def test_figures_are_those_of_the_committed_results():
         assert figure in flat(README)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#]+)", page.read_text())
-    assert targets
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_somewhere():
+    links = [
+        p.parent / target for p in PAGES for target in re.findall(r"\]\(([^)#]+)", p.read_text())
+    ]
+    assert len(links) > 10
+    assert [link for link in links if not link.exists()] == []
 
 
 def test_every_option_is_in_the_manual():

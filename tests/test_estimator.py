@@ -80,11 +80,23 @@ def test_a_column_that_differs_by_more_than_rounding_stays():
     assert LinearRegression().fit(X, NOISE[:, 2]).set_aside_ == {}
 
 
+def test_a_few_cents_on_a_large_price_are_a_real_feature():
+    price, fee = np.round(5e5 + 1e5 * NOISE[:, 0], 2), np.arange(50) % 10 / 100
+    model = LinearRegression().fit(np.column_stack([price, np.round(price + fee, 2)]), fee)
+    assert model.coef_ == pytest.approx([-1, 1])
+
+
+def test_a_float32_sum_of_large_numbers_is_set_aside():
+    a, b = (5e7 + 1e7 * NOISE[:, :2]).astype(np.float32).T
+    model = LinearRegression().fit(np.column_stack([a, b, a + b]), NOISE[:, 2])
+    assert list(model.set_aside_) == ["x2"]
+
+
 def test_the_last_dummy_and_a_nearly_constant_column_are_set_aside():
     X = np.column_stack([np.eye(3)[np.arange(50) % 3], np.where(NOISE[:, 0] > 0, 0.3, 0.1 + 0.2)])
     assert LinearRegression().fit(X, NOISE[:, 1]).set_aside_ == {
         "x2": "reproduced by x0, x1",
-        "x3": "constant",
+        "x3": "constant, up to rounding",
     }
 
 

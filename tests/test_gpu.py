@@ -10,7 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from study import device
+from study.checker.adapter import adapt
 from study.checker.verdict import check, probes_for
+from study.errors import BadInput
 from study.experiments import float32
 from study.experiments.catalogue import right
 from study.methods import from_module, implementation
@@ -99,6 +101,13 @@ def test_without_a_gpu_there_is_no_falling_back(cli, monkeypatch, command):
     assert result.exit_code == 2
     assert "JAX has no CUDA backend" in result.output
     assert "make setup DEVICE=cuda" in result.output
+
+
+def test_code_that_only_runs_on_the_cpu_is_not_passed_for_a_gpu(monkeypatch):
+    monkeypatch.delitem(sys.modules, "torch")
+    monkeypatch.delitem(sys.modules, "jax")
+    with pytest.raises(BadInput, match="can't run on a GPU"):
+        adapt("", right, None, None, probes_for("float64")[0], "cuda")
 
 
 @needs_gpu

@@ -52,6 +52,11 @@ def test_gram_refuses_what_it_cannot_hold(column):
         gram(np.array(column)[:, None])
 
 
+def test_hundreds_of_columns_with_endless_tails_are_refused_at_once():
+    with pytest.raises(BadInput, match="orders of magnitude"):
+        gram(np.tile([[1.0], [1e-300]], 300))
+
+
 @given(oracle.problems(decades=40))
 def test_loss_and_gradient_equal_plain_fractions(problem):
     w, X, y = problem

@@ -72,6 +72,12 @@ SAME = {
         f'"a, b\nc",{line},2024-01-0{k}\n' if k else f"who,{line},when\n"
         for k, line in enumerate(CLEAN.split())
     ),
+    "a footnote": CLEAN + "\nSource: the land registry\n",
+    "totals, averages and a note": "town,"
+    + CLEAN.replace("\n", "\nx,")[:-2]
+    + "Total (all),7026.5,13,65\nAverage,1405,2.6,13\nSource,,,\n",
+    "totals first": CLEAN.replace("price\n", "price\nTotal,13,65\n"),
+    "average as a rating": "area,rooms,price,rating\n" + BODY.replace("\n", ",Average\n"),
     "a row of totals": CLEAN + "Total,13,65\n",
 }
 
@@ -125,6 +131,11 @@ def test_seventeen_digits_are_read_exactly(read):
     assert cells(read(text)) == cells(read(text.replace(".", ","))) == values.tolist()
 
 
+@pytest.mark.parametrize("header", ["x y\n", ""])
+def test_spaces_between_decimal_commas_are_not_thousands(read, header):
+    assert cells(read(header + "1,5 300,1\n2,5 500,2\n4,5 110,0\n"))[0] == [1.5, 300.1]
+
+
 def test_a_late_decimal_comma_is_found(read):
     assert read("x;y\n" + "1;2\n3;5\n" * 20_000 + "4;0,5\n").y[-1] == 0.5
 
@@ -148,6 +159,8 @@ def test_a_late_decimal_comma_is_found(read):
         ('x,y\n"1,234",5\n"2,500",7\n"3,125",9\n', "--decimal"),
         ("land,2019,2020\na,1,5\nb,2,3\nc,7,7\n", "--header 1"),
         (BODY.replace("1200.5", "oops"), "--header 0"),
+        ("0,1,2\n62,2,187\n80,3,200\n", "--header 1"),
+        (",0,1\n0,5,11\n1,2,5\n2,7,15\n", "--header 1"),
         ("", "no table"),
         ("a,b\n", "no table"),
         ("a\n1\n2\n", "no table"),

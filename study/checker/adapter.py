@@ -55,13 +55,14 @@ def adapt(
     elif loss is not None:
         functions["loss"] = _working_function(loss, sample, device, guard)
         own = _convention_of(functions["loss"], sample)
-        if own is None:
+        if own is None:  # that comes first: the gradient may well be right for it
+            functions = dict(reversed(functions.items()))
             notes.append(f"Its own loss is none of {', '.join(FORMULAS.values())}.")
         elif own != (convention or own):
-            notes.append(f"Its own loss is `{own}`, which overrules `{convention}`.")
+            notes.append(f"Its own loss is {own}, which overrules --loss {convention}.")
         convention = own or convention
     convention = convention or "half-mean"
-    notes.append(f"Held to the loss `{convention}`: {FORMULAS[convention]}, with r = Xw − y.")
+    notes.append(f"Held to the loss {FORMULAS[convention]}, with r = Xw − y.")
     return LocalMethod(
         About(name, tuple(functions), convention, users=True, notes=tuple(notes)), functions
     )
@@ -93,7 +94,10 @@ def _working_function(
         else:
             return candidate
     furthest = max(failures, key=lambda failure: failure.reached)
-    raise BadInput(f"{_name(function)} could not be checked: {furthest}") from furthest.__cause__
+    shapes = ", ".join(f"{role} {a.shape}" for role, a in zip("wXy", sample, strict=True))
+    raise BadInput(
+        f"{_name(function)} failed on the shapes {shapes}: {furthest}"
+    ) from furthest.__cause__
 
 
 def _kinds_of_array(plain: Function, function: Callable, device: str) -> list[Function]:
@@ -108,9 +112,12 @@ def _kinds_of_array(plain: Function, function: Callable, device: str) -> list[Fu
     if "jax" in sys.modules:
         jax_arrays = [replace(plain, array=converter(implementation("with_jax"), device))]
     code = getattr(inspect.unwrap(function), "__code__", None)
-    if code and TORCH_WORDS & set(code.co_names):
-        return [*tensors, plain, *jax_arrays]
-    return [plain, *tensors, *jax_arrays] if device == "cpu" else [*jax_arrays, *tensors, plain]
+    uses_torch = code and TORCH_WORDS & set(code.co_names)
+    if device == "cpu":
+        return [*tensors, plain, *jax_arrays] if uses_torch else [plain, *tensors, *jax_arrays]
+    if not tensors + jax_arrays:  # NumPy arrays would quietly take the check to the CPU
+        raise BadInput(f"{_name(function)} uses neither JAX nor PyTorch, so it can't run on a GPU.")
+    return tensors if uses_torch and tensors else [*jax_arrays, *tensors]
 
 
 def _in_our_order(function: Callable, guard: Callable | None) -> Callable:
@@ -169,8 +176,8 @@ def _required_parameters(function: Callable) -> list[inspect.Parameter]:
 def _roles(names: list[str], function: str) -> list[str]:
     """Which of w, X and y each parameter is: by its name, and failing that by elimination."""
     stems = [name.lower().strip("_").split("_")[0].rstrip("0123456789") for name in names]
-    if sorted(stems) == ["a", "b", "x"]:  # Ax = b
-        return [{"a": "X", "x": "w", "b": "y"}[stem] for stem in stems]
+    if sorted(stems) in (["a", "b", "x"], ["a", "x", "y"]):  # Ax = b
+        return [{"a": "X", "x": "w"}.get(stem, "y") for stem in stems]
     roles = [
         next((r for r, usual in USUAL_NAMES.items() if stem in usual.split()), "") for stem in stems
     ]

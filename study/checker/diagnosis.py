@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from study.checker.judge import Trial
+from study.checker.probes import LIVE_ROWS
 from study.reference.bound import SHARP, SPARE_ROUNDINGS, TF32_ROUNDOFF, Magnitude, gamma
 
 # A constant fitted to one trial is itself uncertain, by up to that trial's bound.
@@ -128,7 +129,7 @@ def _broadcasting(trials: list[Trial]) -> Diagnosis | None:
 
     def has_n_columns(trial: Trial) -> bool:
         shape, d = trial.shape, len(trial.w)
-        return shape in ((d, trial.n), (trial.n, d)) and any(t.n > 1 for t in _failed(trials))
+        return shape == (d, trial.n) and any(t.n > 1 for t in _failed(trials))
 
     matches = [[trial.within(*outcome).all() for outcome in outcomes(trial)] for trial in trials]
     far_off = any(not t.within(t.expected, SHARP * abs(t.expected)).all() for t in _failed(trials))
@@ -208,6 +209,26 @@ def _lacks_only(trial: Trial, j: int) -> bool:
     return bool(np.all(np.abs(value - np.delete(trial.expected, j)) <= np.delete(trial.bound, j)))
 
 
+def _last_rows(trials: list[Trial]) -> Diagnosis | None:
+    """Each wrong value is the sum over the first m rows only, over n or over m."""
+
+    def stops_early(trial: Trial) -> bool:
+        X, y, w = (a.astype(np.float64) for a in (trial.probe.X, trial.probe.y, trial.w))
+        terms = X * (X @ w - y)[:, None] * trial.factor
+        sums = np.vstack([0 * w, np.cumsum(terms, axis=0)[:-1]])
+        return any(
+            trial.within(sums / count, SLACK * trial.bound * trial.n / count).all(axis=1).any()
+            for count in (trial.n, np.arange(trial.n).clip(1)[:, None])
+        )
+
+    wrong = _failed(trials)
+    if trials[0].quantity == "loss" or any(_right(trial).all() for trial in wrong):
+        return None
+    if any(trial.received.any() for trial in wrong) and all(map(stops_early, wrong)):
+        return Diagnosis("the last rows left out", "Look at a loop's end, or a last partial block.")
+    return None
+
+
 def _low_precision(trials: list[Trial]) -> Diagnosis | None:
     """Exact where nothing rounds, and elsewhere within the bound of a shorter format."""
     double = trials[0].probe.X.dtype == np.float64
@@ -227,7 +248,9 @@ def _low_precision(trials: list[Trial]) -> Diagnosis | None:
     )
     if double and explained(lambda magnitude: magnitude.bound(np.float32), gamma(1, np.float32)):
         return Diagnosis("float32 inside", f"The errors are those of single precision. {advice}")
-    if not all(_right(t).all() for t in trials) and explained(
+    # Among many rows, a mistake in one of them is as small as TF32's rounding.
+    few_rows = [t for t in trials if np.count_nonzero(t.probe.y) <= LIVE_ROWS]
+    if not all(_right(t).all() for t in few_rows) and explained(
         Magnitude.bound_with_tf32, TF32_ROUNDOFF
     ):
         return Diagnosis(
@@ -251,6 +274,10 @@ def _form(trials: list[Trial]) -> Diagnosis | None:
         return Diagnosis(
             "an error on some inputs", "Where it gives an answer, the answer is right."
         )
+    if all(trial.shape == trial.probe.X.shape for trial in failed):
+        return Diagnosis(
+            "wrong shape", "It has the shape of X. Is the derivative taken for w (argnums)?"
+        )
     if value is not None and all(t.shape != t.expected.shape for t in failed):
         return Diagnosis(
             "wrong shape",
@@ -269,6 +296,7 @@ HYPOTHESES = (
     _broadcasting,
     _penalty,
     _one_entry,
+    _last_rows,
     _low_precision,
     _form,
 )

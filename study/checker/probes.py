@@ -99,6 +99,8 @@ def standard_probes() -> list[Probe]:
         ),
         uncancelled("nothing cancels", 7, 3),
         uncancelled("more columns than rows", 3, 67),
+        uncancelled("very many columns", 2, 515),
+        uncancelled("mostly rows of zeros", 2049, 3, live=LIVE_ROWS),
         uncancelled("many rows", 1025, 5),
         uncancelled("very many rows, most of them zero", 70_001, 3, live=LIVE_ROWS),
     ]

@@ -35,7 +35,7 @@ class UserFile:
     def parse(cls, text: str, convention: str | None, timeout: float, device: str) -> "UserFile":
         """From FILE.py or FILE.py:function."""
         path, colon, function = text.rpartition(":")
-        if not (colon and function.isidentifier()):
+        if not (colon and (function.isidentifier() or path.endswith(".py"))):
             path, function = text, ""
         if not Path(path).is_file():
             raise BadInput(f"There is no file {path}. Give a Python file with gradient(w, X, y).")
@@ -75,13 +75,15 @@ class UserFile:
         own = [
             name
             for name, value in vars(module).items()
-            if callable(value) and getattr(value, "__module__", "") == module.__name__
+            if callable(value)
+            and not isinstance(value, type)
+            and getattr(value, "__module__", "") == module.__name__
         ]
         likely = [name for name in own if "grad" in name.lower() and "descent" not in name.lower()]
         if self.function is None and len(likely) == 1:
             return getattr(module, likely[0])
         choice = f" Choose one of {', '.join(own)} with {self.path.name}:NAME." if own else ""
-        raise BadInput(f"{self.path.name} defines no function `{wanted}`.{choice}")
+        raise BadInput(f"{self.path.name} defines no top-level function `{wanted}`.{choice}")
 
     @contextmanager
     def watchdog(self) -> Iterator[None]:

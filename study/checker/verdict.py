@@ -10,7 +10,7 @@ from study.checker.diagnosis import Diagnosis, diagnose
 from study.checker.judge import Trial, judge
 from study.checker.probes import LIVE_ROWS, TF32_SHAPE, Probe, standard_probes, uncancelled
 from study.errors import BadInput
-from study.methods import Method
+from study.methods import About, Method
 
 DTYPES = ("float64", "float32")
 LARGE = 10_000  # rows; a broadcasting fault would need the square of this in memory
@@ -21,13 +21,13 @@ PATIENCE = 20.0  # seconds that a large probe may be expected to take
 class Verdict:
     trials: list[Trial]
     skipped: list[Probe]
-    notes: tuple[str, ...]
+    about: About
 
     @property
     def failure(self) -> Trial | None:
-        """The smallest input that fails: of the gradient, if any does."""
+        """The smallest input that fails, of the first quantity that does."""
         failed = [trial for trial in self.trials if trial.fault]
-        return min(failed, key=lambda trial: trial.quantity != "gradient", default=None)
+        return min(failed, key=lambda t: self.about.quantities.index(t.quantity), default=None)
 
     @property
     def conclusive(self) -> list[Trial]:
@@ -45,26 +45,16 @@ class Verdict:
         return diagnose([trial for trial in self.trials if trial.quantity == failure.quantity])
 
     def describe(self) -> str:
-        failure, diagnosis = self.failure, self.diagnosis
+        failure, diagnosis, notes = self.failure, self.diagnosis, self.about.notes
         if failure and diagnosis:
-            lines = [
-                f"FAIL: the {failure.quantity} is wrong: {diagnosis.name}.",
-                diagnosis.advice,
-                "",
-                *_show(failure),
-            ]
-        elif self.passed:
+            what = "gradient is wrong" if failure.quantity == "gradient" else "loss does not match"
+            headline = f"FAIL: the {what}: {diagnosis.name}."
+            return "\n".join([headline, diagnosis.advice, *notes, "", *_show(failure)])
+        lines = ["INCONCLUSIVE: nothing failed, but no check could have seen an error of 1%."]
+        if self.passed:
             lines = ["PASS: any difference from the exact gradient is rounding.", *self._evidence()]
-        else:
-            lines = [
-                "INCONCLUSIVE: nothing failed, but no check here could have seen an error of 1%."
-            ]
-        skipped = [
-            f"Not tried, as it would be slow or too large: {p.name}."
-            for p in self.skipped
-            if not failure
-        ]
-        return "\n".join([*lines, *skipped, *self.notes])
+        skipped = [f"Not tried, as it would be too slow: {probe.name}." for probe in self.skipped]
+        return "\n".join([*lines, *skipped, *notes])
 
     def _evidence(self) -> list[str]:
         gradients, sharp = [t for t in self.trials if t.quantity == "gradient"], self.conclusive
@@ -107,7 +97,7 @@ def check(method: Method, probes: list[Probe], patience: float = PATIENCE) -> Ve
             start = time.perf_counter()
             method.observe("gradient", [trials[-1].w], probe.X, probe.y)
             seconds_per_row = (time.perf_counter() - start) / n
-    return Verdict(trials, skipped, method.about.notes)
+    return Verdict(trials, skipped, method.about)
 
 
 def _show(trial: Trial) -> list[str]:

@@ -45,7 +45,7 @@ def find_layout(head: list[str], header_line: int | None) -> Layout:
     """`header_line` overrules the search for a header; 0 means that there is none."""
     tables = {s: [row for row in split(head, s) if any(row.cells)] for s in SEPARATORS}
     # Spaces also part the words of a text, so they must do much better to win.
-    separator = max(tables, key=lambda s: _score(tables[s]) / (2 if s == " " else 1))
+    separator = max(tables, key=lambda s: _score(tables[s], s) / (2 if s == " " else 1))
     rows = tables[separator]
     body = _typical(rows)
     numeric = _numeric_columns(body)
@@ -92,16 +92,20 @@ def _numeric_columns(body: list[Row]) -> list[int]:
     ]
 
 
-def _score(rows: list[Row]) -> int:
-    """Digits that this split puts into numbers, less those that it leaves stuck together."""
-    score = 0
-    for cell in (cell for row in _typical(rows) for cell in row.cells):
+def _score(rows: list[Row], separator: str) -> int:
+    """Digits that this split puts into numbers, less those that it leaves stuck together.
+
+    A row of names that splits into as many cells is strong evidence too.
+    """
+    body, score = _typical(rows), 0
+    for cell in (cell for row in body for cell in row.cells):
         digits = sum(map(str.isdigit, cell))
-        if is_number(cell):
-            score += digits
+        if is_number(cell):  # but "5 300" may be the middle of 1,5 300,1
+            score += 0 if separator == "," and " " in cell else digits
         elif all(map(is_number, re.split(r"[\s;,|]+", cell))):
             score -= digits
-    return score
+    above = [row for row in rows if body and row.line < body[0].line]
+    return 3 * score if above and len(above[-1].cells) == len(body[0].cells) else score
 
 
 def _count(row: Row, numeric: list[int]) -> tuple[int, int]:
@@ -151,14 +155,15 @@ def _first_data(rows: list[Row], numeric: list[int]) -> Row:
 
 
 def _counts_up(first: Row, rows: list[Row], numeric: list[int]) -> bool:
-    """Names such as 2019, 2020, 2021, or the 0, 1, 2 that pandas writes above decimals."""
+    """Names such as 2019, 2020, 2021, or the 0, 1, 2 that pandas writes."""
     cells = [first.cells[j] for j in numeric if j < len(first.cells) and first.cells[j]]
     if len(cells) < 2 or not all(cell.isdecimal() for cell in cells):
         return False
     start = int(cells[0])
     decimals = any("." in cell for row in rows[1:] for cell in row.cells)
     counting = [int(cell) for cell in cells] == list(range(start, start + len(cells)))
-    return counting and (1900 <= start <= 2100 or (start == 0 and decimals))
+    as_pandas = start == 0 and (decimals or len(cells) > 2 or not first.cells[0])
+    return counting and (as_pandas or 1900 <= start <= 2100)
 
 
 def _names(header: Row, text: str, body: list[Row], separator: str) -> list[str]:

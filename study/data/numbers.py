@@ -39,12 +39,14 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern:
 
 
 _NUMBER = {"point": _pattern(".", ","), "comma": _pattern(",", ".")}
+_MONEY = "(?:[$€£¥₹₩₽₺]|CHF|EUR|GBP|USD)"
+_CURRENCY = re.compile(rf"(?:^|(?<=^[-(])){_MONEY} *| *{_MONEY}$")
 _NEARLY = re.compile(r"[+-]?(inf|infinity|∞)|\(\d[\d.,]*\)|\d[\d.,]*-", re.IGNORECASE)
 
 
 def _bare(cell: str) -> str:
     text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")
-    text = text.strip().strip("$€£¥ ").replace("-$", "-") or text.strip()
+    text = _CURRENCY.sub("", text.strip()) or text.strip()
     return text[:-1].strip() + "e-2" if text.endswith("%") else text
 
 

@@ -53,10 +53,12 @@ class Problem:
         kept = [j for j in range(d) if j not in redundant]
 
         def reason(j: int, sources: list[int]) -> str:
-            if not sources:
-                return "constant" if intercept or features[:, j].any() else "all zeros"
+            if not sources and moments.spreads[j] == 0:
+                return "constant" if intercept else "all zeros"
             if sum(k < j for k in kept) + intercept >= n:
                 return f"more columns than rows: the earlier ones already fit all {n}"
+            if not sources:
+                return "constant, up to rounding"
             return "reproduced by " + ", ".join(names[k] for k in sources)
 
         return cls(

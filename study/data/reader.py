@@ -21,6 +21,7 @@ from study.text import printable
 
 HEAD_LINES = 200
 HEAD_CHARACTERS = 200_000
+KEPT_STRAYS = 10  # from each end of a chunk; enough to see past any totals and footnotes
 CHUNK_CELLS = 1_000_000
 BYTES_PER_CELL = 64  # the study holds about eight copies of the table at its peak
 
@@ -39,7 +40,7 @@ class Column:
     pieces: list[np.ndarray] = field(default_factory=list)
     numbers: int = 0  # cells that are numbers, or were meant to be
     words: int = 0
-    stray: tuple[int, str] | None = None  # the first row that is neither a finite number nor a gap
+    strays: dict[int, str] = field(default_factory=dict)  # row: neither a finite number nor a gap
 
     @property
     def is_numeric(self) -> bool:
@@ -72,9 +73,9 @@ class Column:
             )
             values, strays, words = parsed[codes], odd[codes], int(wordy[codes].sum())
             filled = strays | ~np.isnan(values)
-        if self.stray is None and strays.any():
-            at = int(strays.argmax())
-            self.stray = sum(map(len, self.pieces)) + at, printable(str(cells.iloc[at]))
+        offset, at = sum(map(len, self.pieces)), np.flatnonzero(strays).tolist()
+        for row in at[:KEPT_STRAYS] + at[-KEPT_STRAYS:]:
+            self.strays[offset + row] = printable(str(cells.iloc[row]))
         self.numbers, self.words = self.numbers + int(filled.sum()) - words, self.words + words
         self.pieces.append(values)
         return filled
@@ -84,7 +85,6 @@ class Column:
 class Table:
     columns: list[Column]
     filled: np.ndarray  # which rows hold anything
-    last_row: list[str]
     decimal: str
     layout: Layout
     notes: list[str]
@@ -155,13 +155,11 @@ def _read_text(
         as_text = _chunks(open_text, layout, width, CHUNK_CELLS // 20, dtype=object)
         decimal, inferred = numbers.find_decimal(as_text, layout.separator)
     columns = [Column(name) for name in layout.names + [""] * (width - len(layout.names))]
-    filled, last_row = [], []
+    filled = []
     for chunk in _chunks(open_text, layout, width, CHUNK_CELLS, decimal=numbers.MARKS[decimal]):
         filled.append(
             np.any([column.extend(chunk[j], decimal) for j, column in enumerate(columns)], axis=0)
         )
-        if filled[-1].any():
-            last_row = list(map(str, chunk.iloc[np.flatnonzero(filled[-1])[-1]]))
     named, beyond = columns[: len(layout.names)], columns[len(layout.names) :]
     # With spaces for separators, a short row has slid to the left.
     may_have_slid = layout.separator == " " and named[-1].numbers + named[-1].words < sum(
@@ -170,13 +168,7 @@ def _read_text(
     if may_have_slid or any(column.numbers or column.words for column in beyond):
         _refuse_ragged(open_text, layout)
     return Table(
-        named,
-        np.concatenate(filled),
-        last_row,
-        decimal,
-        layout,
-        notes + layout.notes + inferred,
-        open_text,
+        named, np.concatenate(filled), decimal, layout, notes + layout.notes + inferred, open_text
     )
 
 

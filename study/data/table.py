@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from study.data.margins import rows_of_data
 from study.data.numbers import is_number
 from study.data.problem import Problem, refuse_too_many
 from study.data.reader import Column, ReadOptions, Table, read
@@ -16,7 +17,7 @@ from study.errors import BadInput
 from study.text import printable
 
 SIZES = (1e-150, 1e150)  # between which a column's squares stay inside float64
-TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|合計|итого):?", re.IGNORECASE)
+UNNAMED = re.compile(r"(Unnamed: [\d.]+)?")  # as pandas names its own index on reading it back
 
 
 def load(
@@ -55,8 +56,9 @@ def _problem(
         raise BadInput(f"There is no column of numbers to predict {names[y]} from.")
     refuse_too_many(len(xs))
     used = {names[j]: table.columns[j] for j in [*xs, y]}
-    _require_numbers(used, table)
-    rows, left_out = _complete_rows(used, table)
+    rows, trimmed = rows_of_data(table)
+    _require_numbers(used, table, rows)
+    rows, left_out = _complete_rows(used, table, rows)
     values = np.empty((int(rows.sum()), len(xs)))
     for k, j in enumerate(xs):
         values[:, k] = table.columns[j].values[rows]
@@ -76,7 +78,9 @@ def _problem(
         for j, why in unusable.items()
         if chosen is None and j != y and j not in padding
     }
-    return replace(problem, set_aside=aside | problem.set_aside, notes=table.notes + left_out)
+    return replace(
+        problem, set_aside=aside | problem.set_aside, notes=table.notes + trimmed + left_out
+    )
 
 
 def _distinct_names(columns: list[Column]) -> list[str]:
@@ -89,16 +93,12 @@ def _distinct_names(columns: list[Column]) -> list[str]:
 
 def _why_unusable(position: int, column: Column, table: Table) -> str:
     if not column.is_numeric:
-        return f'text or dates, such as "{column.stray[1][:30]}"' if column.stray else "empty"
-    if (
-        table.layout.has_header
-        and re.fullmatch(r"(Unnamed: \d+)?", column.name)
-        and not column.stray
-    ):
+        example = next(iter(column.strays.values()), None)
+        return "empty" if example is None else f'text or dates, such as "{example[:30]}"'
+    if table.layout.has_header and UNNAMED.fullmatch(column.name):
         values = column.values[~np.isnan(column.values)]
-        first = not any(c.name for c in table.columns[:position])
-        labels = np.all(values % 1 == 0) and len(np.unique(values)) == len(values)
-        if labels and (first or np.all(np.diff(values) == 1)):
+        first = all(UNNAMED.fullmatch(c.name) for c in table.columns[:position])
+        if np.all(values % 1 == 0) and (first or np.all(np.diff(values) == 1)):
             return "row numbers"
     return ""
 
@@ -148,26 +148,13 @@ def _find_all(wanted: str, names: list[str], table: Table) -> list[int]:
     return found
 
 
-def _has_total(table: Table) -> bool:
-    """Whether the last row sums up the others, by its label or by its numbers."""
-    columns = [column.values[table.filled] for column in table.columns if column.is_numeric]
-    sums = [v[-1] != 0 and np.isclose(np.nansum(v[:-1]), v[-1], rtol=1e-9, atol=0) for v in columns]
-    return any(TOTAL.fullmatch(cell.strip()) for cell in table.last_row) or (
-        table.filled.sum() > 8 and all(sums)
-    )
-
-
-def _require_numbers(used: dict[str, Column], table: Table) -> None:
+def _require_numbers(used: dict[str, Column], table: Table, rows: np.ndarray) -> None:
     for name, column in used.items():
         if not column.is_numeric:
-            raise BadInput(
-                f"The column {name} is not numeric: it is {_why_unusable(0, column, table)}."
-            )
-    last = np.flatnonzero(table.filled)[-1]
+            why = _why_unusable(0, column, table)
+            raise BadInput(f"The column {name} is not numeric: it is {why}.")
     strays = [
-        (*c.stray, name)
-        for name, c in used.items()
-        if c.stray and not (c.stray[0] == last and TOTAL.fullmatch(c.stray[1]))
+        (row, cell, name) for name, c in used.items() for row, cell in c.strays.items() if rows[row]
     ]
     if strays:
         row, cell, name = min(strays, key=lambda stray: stray[0])
@@ -191,11 +178,10 @@ def _require_numbers(used: dict[str, Column], table: Table) -> None:
             )
 
 
-def _complete_rows(used: dict[str, Column], table: Table) -> tuple[np.ndarray, list[str]]:
-    rows, notes = table.filled.copy(), []
-    if _has_total(table):
-        rows[np.flatnonzero(rows)[-1]] = False
-        notes.append("left out the last row, which holds totals")
+def _complete_rows(
+    used: dict[str, Column], table: Table, rows: np.ndarray
+) -> tuple[np.ndarray, list[str]]:
+    notes = []
     gaps = {name: rows & np.isnan(column.values) for name, column in used.items()}
     incomplete = np.any(list(gaps.values()), axis=0)
     if incomplete.any():

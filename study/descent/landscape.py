@@ -7,6 +7,7 @@ import numpy as np
 
 from study.data.problem import Problem
 from study.descent.forecast import Curvature
+from study.descent.optimisers import EPSILON
 from study.reference.bound import magnitudes
 
 
@@ -41,12 +42,13 @@ class Landscape:
     def rounding_floor(self) -> float:
         """The distance within which rounding can hide the slope: the gradient's bound over λmin.
 
-        Twice that, since standardising and each step round as well.
+        Twice that, since standardising and each step round as well; and never under the last digit,
+        where every run stops.
         """
         (at_optimum,) = magnitudes(self.optimum[None], self.X, self.y)
         noise = _length(at_optimum["gradient"].bound(np.float64))
         with np.errstate(divide="ignore", over="ignore"):
-            return float(2 * noise / self.curvature.eigenvalues[0] / self.unit)
+            return float(2 * noise / self.curvature.eigenvalues[0] / self.unit) + EPSILON
 
 
 def standardise(problem: Problem) -> Landscape:

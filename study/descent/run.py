@@ -109,7 +109,7 @@ def try_settings(
             "diverged",
             f"the rate must be under {limit:.3g}, and {rate:g} is {rate / limit:.4g} times that",
         )
-    if not distance <= 2 * path.distances[0]:
+    if not distance <= path.distances[0] + SIX_DIGITS:  # a right gradient never moves away
         return Outcome(
             path, "diverged", "it moved away from w* at a stable rate", as_promised=False
         )

@@ -62,7 +62,7 @@ def faults() -> dict[str, tuple[Candidate, str]]:
         "the loss as a squared norm": (through_norm, "NaN at a zero residual"),
         "the residual written over y": (in_place, "inputs changed"),
         "a sum that is never reset": (accumulating, "state kept between calls"),
-        "the last row dropped if n is odd": (_in_pairs, "no known pattern"),
+        "the last row dropped if n is odd": (_in_pairs, "the last rows left out"),
         "clipped at 1e6": (lambda w, X, y: right(w, X, y).clip(-1e6, 1e6), "no known pattern"),
     }
 

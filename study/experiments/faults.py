@@ -7,7 +7,7 @@ import numpy as np
 
 from study.checker.judge import judge
 from study.checker.probes import Probe
-from study.checker.verdict import LARGE, check, probes_for
+from study.checker.verdict import check, probes_for
 from study.experiments import catalogue
 from study.experiments.catalogue import Candidate
 from study.experiments.peers import PEERS
@@ -15,6 +15,7 @@ from study.methods import About, Function, LocalMethod
 from study.results import Faults, Planted, Rewriting, Sensitivity
 
 OURS = "gradstudy"
+MOST_ROWS, MOST_COLUMNS = 2000, 100  # finite differences are slow on the largest probes
 ERRORS = [10.0**-k for k in range(16)]
 
 
@@ -22,7 +23,9 @@ ERRORS = [10.0**-k for k in range(16)]
 def try_the_checkers() -> tuple[Faults, list[str]]:
     """The findings, and the ways in which our own checker fell short."""
     probes = {
-        dtype: [p for p in probes_for(dtype) if len(p.y) <= LARGE]
+        dtype: [
+            p for p in probes_for(dtype) if len(p.y) <= MOST_ROWS and p.X.shape[1] <= MOST_COLUMNS
+        ]
         for dtype in ("float64", "float32")
     }
     points = {dtype: _single_points(each) for dtype, each in probes.items()}

@@ -26,7 +26,12 @@ STEP_BITS = 22  # rounding to nearest leaves at most a half, which gains a bit
 BLOCK_ROWS = 2048
 ROWS_PER_INT64 = 511 * BLOCK_ROWS  # in at most twice as many blocks, each summing up to 2⁵³
 BATCH_ENTRIES = 150_000  # cut at a time: enough to make each call to NumPy worth its cost
+MOST_SLICES = 12_000  # their products take several GB; ordinary columns need three or four each
 PADDING = 72  # rows a power of two apart would evict each other from the cache
+TOO_WIDE = (
+    "The values in a column span too many orders of magnitude for the exact arithmetic. "
+    "Round the tiniest to zero."
+)
 
 _BLAS_LOCK = threading.Lock()  # the number of BLAS threads is one setting for the whole process
 
@@ -101,7 +106,10 @@ class _Cut:
         lowest_bit = exponent + np.bitwise_count((whole & -whole) - 1)
         bits = np.where(whole == 0, 1, top[:, None] - lowest_bit)
         bits = np.partition(bits, -1 - spare, axis=1)[:, -1 - spare]
-        return cls(top, bits // STEP_BITS + 1)
+        cut = cls(top, bits // STEP_BITS + 1)
+        if cut.width > MOST_SLICES:
+            raise BadInput(TOO_WIDE)
+        return cut
 
     @property
     def width(self) -> int:
@@ -114,11 +122,12 @@ class _Cut:
 
     def reassemble(self, products: np.ndarray) -> Gram:
         """From the products of slices to the products of columns, by Horner's rule on each side."""
-        levels, matrix = self.levels, products.astype(object)
+        levels, matrix = self.levels, products
         for _ in ("rows", "columns"):
             folded, *finer = np.split(matrix, np.cumsum([len(level) for level in levels[:-1]]))
+            folded = folded.astype(object)
             for columns, slices in zip(levels[1:], finer, strict=True):
-                folded[columns] = (folded[columns] << STEP_BITS) + slices
+                folded[columns] = (folded[columns] << STEP_BITS) + slices.astype(object)
             matrix = folded.T
         return Gram(matrix, self.top - SLICE_BITS - STEP_BITS * (self.depth - 1))
 
@@ -172,10 +181,7 @@ def _runs(columns: np.ndarray) -> list[slice]:
 def _refuse_underflow(event: str, _flag: int) -> None:
     """Overflow and NaN only make a row a misfit, but underflow would lose bits unseen."""
     if event == "underflow":
-        raise BadInput(
-            "One column spans more than 300 orders of magnitude, which is past the limit of the "
-            "exact arithmetic. Round its tiniest values to zero."
-        )
+        raise BadInput(TOO_WIDE)
 
 
 def _mantissas(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -36,19 +36,20 @@ def redundant_columns(features: np.ndarray, moments: Moments) -> dict[int, list[
 
 def _noise(column: np.ndarray, size_to_spread: float) -> float:
     """How much rounding the column carries, as a share of its spread."""
-    values = column[column != 0].astype(np.float64)
-    sample = values[:: max(1, len(values) // 100)]
-    digits = max(
-        (len(np.format_float_scientific(abs(v)).split("e")[0]) - 1 for v in sample), default=0
-    )
-    if np.all((values == np.rint(values)) & (np.abs(values) < 2.0**53)):
-        return NOISE_FLOOR
+    values = np.abs(column[column != 0])
+    if np.all((values == np.rint(values)) & (values < 2 / np.finfo(values.dtype).eps)):
+        return NOISE_FLOOR  # whole numbers that the dtype holds exactly
+    sample = values[:: max(1, len(values) // 100)].astype(np.float64)
+    digits = max(len(np.format_float_scientific(value).split("e")[0]) - 1 for value in sample)
     with np.errstate(over="ignore"):
-        if digits > 9 and np.all(values == values.astype(np.float32)):
-            return FLOAT32_NOISE * size_to_spread
-    # Short decimals are taken as typed. Long ones were computed, and rounded when saved.
-    decimal = min(5 * 10.0**-digits * size_to_spread, DECIMAL_NOISE_CAP) if digits >= 8 else 0
-    return max(FLOAT64_NOISE * size_to_spread, decimal)
+        was_float32 = digits > 9 and np.all(values == values.astype(np.float32))
+    if was_float32 or values.dtype == np.float32:
+        return FLOAT32_NOISE * size_to_spread
+    if digits < 8:  # short decimals are taken as typed; long ones were computed, then rounded
+        return FLOAT64_NOISE * size_to_spread
+    half_units = 0.5 * 10.0 ** (np.floor(np.log10(sample)) - digits + 1)
+    decimal = np.hypot.reduce(half_units) / np.hypot.reduce(sample) * size_to_spread
+    return max(FLOAT64_NOISE * size_to_spread, min(decimal, DECIMAL_NOISE_CAP))
 
 
 def _eliminate(

@@ -20,7 +20,7 @@ THEME = {"paper": "#fffffe", "ink": "#1f2329", "faint": "#8a9099", "rule": "#e4e
 # After Okabe and Ito: told apart with any colour vision, and by the markers without it.
 COLOURS = ("#1f83c4", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c6d31")
 MARKERS = "os^DvPX"
-WIDE, SMALL = (5.2, 3.3), (3.5, 2.8)
+WIDE, SMALL = (4.8, 3.1), (3.5, 2.8)
 FLOOR = 1e-17  # where a distance of zero is drawn
 
 STYLE: Any = {
@@ -91,7 +91,7 @@ class Charts:
             lines += axes.plot(
                 run.steps, _decades(run.distances), linewidth=1 + 1.6 * beneath, **look
             )
-        axes.update_datalim([(0, 0.3), (0, -6)])  # against six digits, a run that crawls looks flat
+        axes.update_datalim([(0, 0.3), (1, -6)])  # against six digits, a run that crawls looks flat
         labels = [run.method for run in runs]
         if (
             forecast is not None
@@ -152,9 +152,10 @@ class Charts:
         actual, predicted = dataset.validation.actual, dataset.validation.predicted
         ends = min(actual + predicted), max(actual + predicted)
         axes.plot(ends, ends, color=THEME["faint"], linewidth=1)
-        axes.plot(actual, predicted, ".", color=THEME["ink"], alpha=0.55, markeredgewidth=0)
+        size = 5 if len(actual) > 100 else 9
+        axes.plot(actual, predicted, ".", color=THEME["ink"], alpha=0.6, markersize=size, mew=0)
         title = _short(f"{dataset.name}: {count(len(actual), 'held-out row')}")
-        axes.ticklabel_format(scilimits=(-4, 7))
+        axes.ticklabel_format(scilimits=(-3, 5))
         axes.set(title=title, xlabel=_short(f"actual {dataset.target}"), ylabel="predicted")
         axes.locator_params(nbins=5)
 
@@ -170,9 +171,7 @@ class Charts:
             )
         ]
         self._curves(axes, best, lambda t: t.implementation, lambda t: 8 * t.shape[0] * t.shape[1])
-        axes.set(
-            title="One gradient, by each implementation's quickest variant", xlabel="bytes in X"
-        )
+        axes.set(title="One gradient, by each one's quickest variant", xlabel="bytes in X")
 
     def time_against_width(self, axes: Axes, timings: list[Timing]) -> None:
         self._curves(axes, timings, lambda t: t.label, lambda t: t.shape[1])

@@ -96,7 +96,10 @@ def forecasts(results: Results) -> str:
     if not gaps:
         return f"{sentence}, and no run of plain descent reached six digits."
     accuracy = f"to within {count(max(gaps), 'step')}" if max(gaps) else "to the step"
-    return f"{sentence}, and plain descent reaches six digits as forecast, {accuracy}."
+    runs = [run for dataset in results.datasets for run in dataset.convergence.runs]
+    astray = listed(r.method for r in runs if r.optimiser == "descent" and r.six_digits_at is None)
+    exception = f", except with {astray}" if astray else ""
+    return f"{sentence}, and plain descent reaches six digits as forecast, {accuracy}{exception}."
 
 
 def recipe(tried: Recipe) -> str:
@@ -117,6 +120,8 @@ def solvers(results: Results) -> str:
         for solver, d in dataset.solver_digits.items()
     ]
     digits, solver, data = min(found)
+    if digits == max(found)[0]:
+        return f"All get {digits:g} digits right here."
     if digits >= GOOD_DIGITS:
         return f"All get at least {digits:g} digits right here; the weakest is {solver}, on {data}."
     poor = listed(solver for d, solver, _ in found if d < GOOD_DIGITS)
@@ -150,7 +155,7 @@ def which_to_use(cost: Cost) -> str:
         label, wins = Counter(label for labels in leaders for label in labels).most_common(1)[0]
         ties = sum(label in labels and len(labels) > 1 for labels in leaders)
         sizes = "every size" if wins == len(leaders) else f"{wins} of {len(leaders)} sizes"
-        return f"{label}, at {sizes}" + f" (tied at {ties})" * bool(ties)
+        return f"{label}, at {sizes}" + f" (with a tie at {count(ties, 'size')})" * bool(ties)
 
     sentences = [f"The quickest way is {winner([s.fastest for s in cost.standings])}."]
     if autodiff := [s.fastest_autodiff for s in cost.standings if s.fastest_autodiff]:

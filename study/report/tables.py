@@ -64,7 +64,9 @@ def every_point(checks: list[Check]) -> Markup:
 def forecasts(datasets: list[Dataset]) -> Markup:
     def row(dataset: Dataset) -> list[str]:
         forecast, runs = dataset.convergence.forecast, dataset.convergence.runs
-        taken = listed(number(run.six_digits_at) for run in runs)
+        taken = listed(
+            "never" if run.six_digits_at is None else number(run.six_digits_at) for run in runs
+        )
         observed = taken if runs[0].optimiser == "descent" else "–"
         values = (
             forecast.condition,
@@ -257,7 +259,7 @@ def race(run: Race) -> Markup:
     rows = [
         [
             f.label,
-            "direct" if f.kind == "direct" else "descent",
+            "a direct solve on the CPU" if f.kind == "direct" else "descent",
             f.reason or duration(f.seconds),
             number(f.digits),
         ]

@@ -19,4 +19,4 @@ def gradient(w: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.ndarray:
 def gradient_by_coordinate(w: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """∂L/∂wⱼ = Σᵢ rᵢ·Xᵢⱼ / n, by the chain rule, for one weight after another."""
     r = X @ w - y.reshape(len(X))
-    return np.array([np.sum(r * column) / len(X) for column in X.T])
+    return np.array([r @ column / len(X) for column in X.T])

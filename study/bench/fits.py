@@ -37,5 +37,5 @@ def fit(shape: tuple[int, int], rounds: int) -> FitTiming:
     for _ in range(rounds):
         for estimator, found in times.items():
             stopwatch.settle()
-            found += stopwatch.samples(partial(estimator().fit, X, y), 0.2)
+            found += stopwatch.samples(partial(estimator().fit, X, y), 0.1)
     return FitTiming(shape, *map(stopwatch.summary, times.values()))

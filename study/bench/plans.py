@@ -40,8 +40,8 @@ _FULL = Plan(
     widths=tuple((1000, d) for d in (3, 10, 30, 100, 300, 1000)),
     races=((1000, 10), (1_000_000, 32)),
     fits=((1000, 10), (100_000, 100), (1_000_000, 10), (1_000_000, 30), (5000, 500)),
-    rounds=5,
-    seconds=0.1,
+    rounds=9,
+    seconds=0.03,
     slow_starters=True,
     most_quadratic_work=3e10,
 )

@@ -12,6 +12,7 @@ import numpy as np
 from study.results import Seconds
 
 BATCH_SECONDS = 0.001  # quicker calls are timed many at a time
+SLOW_SECONDS = 0.1  # beside a slower call, waking up is nothing
 
 
 def once(call: Callable[[], object]) -> float:
@@ -23,6 +24,8 @@ def once(call: Callable[[], object]) -> float:
 def samples(call: Callable[[], object], seconds: float) -> list[float]:
     """Seconds for each call, after one that wakes the threads and fills the caches."""
     warm_up = once(call)
+    if warm_up > SLOW_SECONDS:
+        return [warm_up]
     size = 1 if warm_up > 10 * BATCH_SECONDS else max(1, int(BATCH_SECONDS / once(call)))
 
     def batch() -> None:

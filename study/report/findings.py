@@ -153,13 +153,13 @@ def which_to_use(cost: Cost) -> str:
 
     def winner(leaders: list[list[str]]) -> str:
         label, wins = Counter(label for labels in leaders for label in labels).most_common(1)[0]
-        ties = sum(label in labels and len(labels) > 1 for labels in leaders)
+        tied = any(label in labels and len(labels) > 1 for labels in leaders)
         sizes = "every size" if wins == len(leaders) else f"{wins} of {len(leaders)} sizes"
-        return f"{label}, at {sizes}" + f" (with a tie at {count(ties, 'size')})" * bool(ties)
+        return f"{label}, which is {'first or tied for first' if tied else 'first'} at {sizes}"
 
     sentences = [f"The quickest way is {winner([s.fastest for s in cost.standings])}."]
     if autodiff := [s.fastest_autodiff for s in cost.standings if s.fastest_autodiff]:
-        sentences.append(f"With no derivative on paper it is {winner(autodiff)}.")
+        sentences.append(f"Among autodiff variants it is {winner(autodiff)}.")
     if gains := [s.tuned_beats_autodiff for s in cost.standings if s.tuned_beats_autodiff]:
         sentences.append(
             f"The tuned hand gradient is {span(gains, '{:.1f}')} times as fast as the best "

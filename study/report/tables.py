@@ -259,7 +259,7 @@ def race(run: Race) -> Markup:
     rows = [
         [
             f.label,
-            "a direct solve on the CPU" if f.kind == "direct" else "descent",
+            "direct" if f.kind == "direct" else "descent",
             f.reason or duration(f.seconds),
             number(f.digits),
         ]

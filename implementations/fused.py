@@ -25,7 +25,7 @@ KIND = "tuned"
 
 THREADS = numba.config.NUMBA_NUM_THREADS
 PARALLEL_BYTES = 250_000  # below this, waking the other cores costs more than they save
-BLOCK_BYTES = 4_000_000  # kept in cache between the two steps, if X is stored column by column
+CACHE_BYTES = 4_000_000  # what one core can count on finding in cache again
 VERY_WIDE, FEW_ROWS = 8192, 32
 LONG_RUN_BYTES = 1024
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -98,7 +98,10 @@ def _add_share(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop:
     if row_step == X.itemsize and column_step % X.itemsize == 0:
         _by_columns(g, w, X, y, start, stop)
     elif column_step == X.itemsize and row_step % X.itemsize == 0:
-        _by_rows(g, np.ascontiguousarray(w), X, y, start, stop)
+        if len(w) * X.itemsize <= 2 * LINE_BYTES:
+            _by_short_rows(g, np.ascontiguousarray(w), X, y, start, stop)
+        else:
+            _by_rows(g, np.ascontiguousarray(w), X, y, start, stop)
     else:  # no two neighbours are side by side in memory: the idea at its plainest
         for i in range(start, stop):
             r = -y[i]
@@ -106,6 +109,28 @@ def _add_share(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop:
                 r += X[i, j] * w[j]
             for j in range(len(w)):
                 g[j] += r * X[i, j]
+
+
+@compiled
+def _by_short_rows(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop: int) -> None:
+    """A row of one or two lines stays in registers, and so do w and the sums."""
+    d, step, lanes = len(w), X.strides[0] // X.itemsize, LINE_BYTES // X.itemsize
+    w0, w1 = load_first(w, 0, d), load_first(w, lanes, d - lanes)
+    g0 = g1 = zeros = splat(X, 0)
+    targets = y[start:stop]
+    for i in range(len(targets)):
+        at = (start + i) * step
+        prefetch(X, at + 64 * lanes)
+        if d <= lanes:
+            x0 = load_first(X, at, d)
+            r = splat(X, total(multiply_add(x0, w0, zeros)) - targets[i])
+            g0 = multiply_add(x0, r, g0)
+        else:
+            x0, x1 = load(X, at), load_first(X, at + lanes, d - lanes)
+            r = splat(X, total(multiply_add(x0, w0, multiply_add(x1, w1, zeros))) - targets[i])
+            g0, g1 = multiply_add(x0, r, g0), multiply_add(x1, r, g1)
+    store(g, 0, g0)
+    store(g, lanes, g1)
 
 
 @compiled
@@ -128,7 +153,7 @@ def _by_columns(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop
     """The same two steps with the roles exchanged, on a block of rows that stays in cache."""
     d, step = len(w), X.strides[1] // X.itemsize
     fours, zero = d - d % 4, X.dtype.type(0)
-    block = min(max(BLOCK_BYTES // (d + 1), 2048), 8192) // X.itemsize
+    block = min(max(CACHE_BYTES // (d + 1), 2048), 8192) // X.itemsize
     r = _aligned(X, 1, block)[0]
     for low in range(start, stop, block):
         targets = y[low : min(low + block, stop)]
@@ -155,7 +180,7 @@ def _four(first: int, apart: int) -> tuple:
 @inlined
 def _look_ahead(X: ndarray, at: tuple, offset: int, length: int) -> None:
     """Fetch the next runs, half in each step, so that memory never idles on long ones."""
-    if length * X.itemsize >= LONG_RUN_BYTES:
+    if length * X.itemsize >= LONG_RUN_BYTES and X.size * X.itemsize > CACHE_BYTES:
         for k in range(4):
             prefetch(X, at[k] + offset)
 

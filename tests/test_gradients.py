@@ -121,7 +121,7 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 @pytest.mark.parametrize(
-    "shape", [(1, 1), (3, 8), (9, 17), (131, 4), (8, 8000), (2, 40_001), (4099, 13)]
+    "shape", [(1, 1), (3, 8), (9, 16), (9, 17), (131, 4), (8, 8000), (2, 40_001), (4099, 13)]
 )
 def test_fused_is_exact_on_whole_numbers_in_any_memory_order(layout, shape):
     rng = np.random.default_rng(0)

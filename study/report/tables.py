@@ -245,13 +245,12 @@ def break_even(cost: Cost) -> Markup:
         (row.label, row.shape): "tie" if row.tie else number(row.calls) if row.calls else "never"
         for row in cost.break_even
     }
-    pairs = dict.fromkeys((row.label, row.against) for row in cost.break_even)
-    shapes = [standing.shape for standing in cost.standings]
+    labels = list(dict.fromkeys(row.label for row in cost.break_even))
     rows = [
-        [label, against, *(cells.get((label, size), "–") for size in shapes)]
-        for label, against in pairs
+        [shape(s.shape), *(cells.get((label, s.shape), "–") for label in labels)]
+        for s in cost.standings
     ]
-    return table(["", "against", *map(shape, shapes)], rows)
+    return table(["shape", *labels], rows)
 
 
 def race(run: Race) -> Markup:

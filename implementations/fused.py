@@ -49,7 +49,7 @@ def gradient(w: ndarray, X: ndarray, y: ndarray) -> ndarray:
 @compiled
 def _on_one_core(w: ndarray, X: ndarray, y: ndarray) -> ndarray:
     sums = _empty_sums(w, X, y, 1)
-    _add_share(sums[0], w, X, y, 0, len(X))
+    _add_share(sums[0], w, X, y, np.intp(0), len(X))  # a literal 0 would compile it all again
     return _mean(sums, X)
 
 

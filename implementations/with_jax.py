@@ -35,6 +35,9 @@ def array(values: np.ndarray, device: str = "cpu") -> jax.Array:
     return jax.device_put(values, jax.devices(device)[0])
 
 
+parameter = np.asarray  # jit takes in a new w several times quicker than device_put does
+
+
 def wait(result: jax.Array) -> None:
     result.block_until_ready()
 

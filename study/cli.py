@@ -1,5 +1,6 @@
 """Arguments, progress and exit status. Heavy imports wait until a command needs them."""
 
+import gc
 import math
 import os
 import shlex
@@ -127,6 +128,7 @@ def compare(
             _progress("Reading the table")
         problem = _load_table(table, context)
         select(device)
+        gc.set_threshold(100_000)  # importing the frameworks would set off hundreds of collections
         from study.compare import Settings
         from study.compare import compare as run
 
@@ -262,6 +264,7 @@ def _conclude(results: "Results", folder: Path) -> None:
 
     show(results)
     typer.echo(f"\nReport: {printable(str(folder / 'report.html'))}")
+    gc.freeze()  # or a last collection holds up the exit for a second
     raise typer.Exit(0 if results.passed else 1)
 
 

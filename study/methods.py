@@ -154,9 +154,10 @@ def from_module(module: ModuleType, device: str = "cpu", gradient: str = "gradie
     if gradient == "gradient" and hasattr(module, "loss"):
         calls = {"loss": module.loss, **calls}
     name = module.NAME + gradient.removeprefix("gradient").replace("_", " ").replace(" ", ", ", 1)
+    array, parameter = converter(module, device), getattr(module, "parameter", None)
     source = "\n\n".join(inspect.getsource(call) for call in calls.values())
     return LocalMethod(
         About(name, tuple(reversed(calls)), source=source),
-        {quantity: Function(call, converter(module, device)) for quantity, call in calls.items()},
+        {quantity: Function(call, array, parameter) for quantity, call in calls.items()},
         getattr(module, "precision", nullcontext),
     )

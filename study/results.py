@@ -217,7 +217,7 @@ class BreakEven:
     label: str
     against: str
     shape: tuple[int, int]
-    calls: float | None  # None: it is no faster for each call, so never
+    calls: int | None  # None: it is no faster for each call, so never
     tie: bool
 
 

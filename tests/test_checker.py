@@ -91,11 +91,11 @@ def accumulates(w, X, y):
     return w.grad
 
 
+@jax.enable_x64(True)
+@jax.jit
+@jax.grad
 def jax_norm(w, X, y):
-    with jax.enable_x64(True):
-        return jax.jit(jax.grad(lambda w, X, y: jnp.linalg.norm(X @ w - y) ** 2 / (2 * len(y))))(
-            w, X, y
-        )
+    return jnp.linalg.norm(X @ w - y) ** 2 / (2 * len(y))
 
 
 def remembers():

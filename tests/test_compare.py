@@ -91,7 +91,9 @@ def test_one_part_in_a_billion_fails_the_run_by_name(cli, monkeypatch, name):
     right = module.gradient
     monkeypatch.setattr(module, "gradient", lambda w, X, y: right(w, X, y) * (1 + 1e-9))
     monkeypatch.setattr(builtin, "all_problems", lambda: [builtin.worked_example()])
-    result = cli("compare", "--no-timing", "--out", "out")
+    Path("t.csv").write_text(TABLE)
+    table = ["t.csv"] * (name != "by_hand")  # the built-in study once, and a table for the others
+    result = cli("compare", *table, "--no-timing", "--out", "out")
     report = written(Path("out"))
     assert result.exit_code == 1
     assert not report.results["passed"]

@@ -23,7 +23,7 @@ class Plan:
 
 
 BRIEF_ENTRIES = 1_000_000
-BRIEF = Plan(shapes=((5, 3), (50_000, 32)), widths=((1000, 10), (1000, 200)))
+BRIEF = Plan(shapes=((5, 3), (30_000, 32)), widths=((1000, 10), (1000, 200)))
 
 _FULL = Plan(
     shapes=(

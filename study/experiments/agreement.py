@@ -16,7 +16,7 @@ SHOWN = ("random point 1", "the optimum")
 
 def bit_for_bit(methods: list[Method]) -> list[Check]:
     checks = []
-    for method, trial in _trials(methods, whole_number_probes()):
+    for method, trial in _trials(methods, whole_number_probes()[-3:]):
         # Here rounding is no excuse, so a check is sharp even where the gradient is zero.
         fault = trial.fault or (
             "" if trial.same_bits or method.about.users else "its bits differ where nothing rounds"

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 
 from study.report.findings import best_of_each
-from study.report.words import count, duration, number
+from study.report.words import duration, number
 from study.results import Contours, Cost, Dataset, Results, Run, Timing
 
 # The page replaces these with its own, which follow light and dark.
@@ -154,7 +154,7 @@ class Charts:
         axes.plot(ends, ends, color=THEME["faint"], linewidth=1)
         size = 5 if len(actual) > 100 else 9
         axes.plot(actual, predicted, ".", color=THEME["ink"], alpha=0.6, markersize=size, mew=0)
-        title = _short(f"{dataset.name}: {count(len(actual), 'held-out row')}")
+        title = _short(dataset.name)
         axes.ticklabel_format(scilimits=(-3, 5))
         axes.set(title=title, xlabel=_short(f"actual {dataset.target}"), ylabel="predicted")
         axes.locator_params(nbins=5)

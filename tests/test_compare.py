@@ -62,6 +62,11 @@ def test_checks_at_the_optimum_never_count(study):
     assert {check["status"] for check in at_optimum} == {"inconclusive"}
 
 
+def test_checks_along_the_descent_are_sharp_in_float64(study):
+    along = [c for c in study.results["checks"] if c["point"].startswith("step")]
+    assert {check["status"] for check in along if check["dtype"] == "float64"} == {"pass"}
+
+
 def test_the_textbook_recipes(study):
     centred, dummy = (study.results["worked_example"][key] for key in ("centred", "dummy_column"))
     for run in centred["runs"]:

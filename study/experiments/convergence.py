@@ -20,7 +20,7 @@ USUAL_STEPS = 1000
 
 
 def converge(methods: list[Method], problem: Problem) -> tuple[Convergence, dict[str, np.ndarray]]:
-    """The runs, and some points along the first, in the original units, to check gradients at."""
+    """The runs, and some points along a descent, in the original units, to check gradients at."""
     landscape = standardise(problem)
     forecast = _forecast(landscape, landscape.curvature.best_rate, np.zeros_like(landscape.optimum))
     budget = step_budget(landscape)
@@ -30,7 +30,9 @@ def converge(methods: list[Method], problem: Problem) -> tuple[Convergence, dict
             _row(method, outcome, problem, in_original_units(problem, outcome.path.points[-1]))
             for method, outcome in zip(methods, outcomes, strict=True)
         ]
-    path = outcomes[0].path
+    # Those runs start with the intercept right, where its zero slope would blunt every check.
+    start = np.ones_like(landscape.optimum)
+    path = try_settings(methods[0], landscape, start, forecast.rate / 4, max(WAYPOINTS)).path
     waypoints = {
         f"step {step}": in_original_units(problem, v)
         for step, v, distance in zip(path.steps, path.points, path.distances, strict=True)

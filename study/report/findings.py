@@ -30,10 +30,11 @@ def same_gradient(results: Results) -> str:
 def reaches_closed_form(results: Results) -> str:
     runs = [(dataset.name, run) for dataset in results.datasets for run in dataset.convergence.runs]
     if short := [(name, run) for name, run in runs if run.status != "converged"]:
+        first = "in the first case " if len(short) > 1 else ""
         verdict = "Not in float64" if all(run.as_promised for _, run in short) else "No"
         return (
             f"{verdict}: {listed(run.method for _, run in short)} fell short on "
-            f"{listed(name for name, _ in short)}; in the first case {short[0][1].reason}."
+            f"{listed(name for name, _ in short)}; {first}{short[0][1].reason}."
         )
     where = f" on all {len(results.datasets)} data sets" if len(results.datasets) > 1 else ""
     digits = span(run.digits for _, run in runs)

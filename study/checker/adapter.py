@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -111,7 +112,7 @@ def _kinds_of_array(plain: Function, function: Callable, device: str) -> list[Fu
         ]
     if "jax" in sys.modules:
         jax_arrays = [replace(plain, array=converter(implementation("with_jax"), device))]
-    code = getattr(inspect.unwrap(function), "__code__", None)
+    code = _code(function)
     uses_torch = code and TORCH_WORDS & set(code.co_names)
     if device == "cpu":
         return [*tensors, plain, *jax_arrays] if uses_torch else [plain, *tensors, *jax_arrays]
@@ -123,7 +124,7 @@ def _kinds_of_array(plain: Function, function: Callable, device: str) -> list[Fu
 def _in_our_order(function: Callable, guard: Callable | None) -> Callable:
     parameters = _required_parameters(function)
     order = ["wXy".index(role) for role in _roles([p.name for p in parameters], _name(function))]
-    code = getattr(inspect.unwrap(function), "__code__", None)
+    code = _code(function)
 
     by_name = {
         p.name: k for p, k in zip(parameters, order, strict=True) if p.kind is p.KEYWORD_ONLY
@@ -193,6 +194,10 @@ def _roles(names: list[str], function: str) -> list[str]:
         f"{function}({', '.join(names)}) should take three arguments: the weights, the table and "
         "the target. Name them w, X and y, in any order, and give any others a default."
     )
+
+
+def _code(function: Callable) -> CodeType | None:
+    return getattr(inspect.unwrap(function), "__code__", None)
 
 
 def _name(function: Callable) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class Verdict:
     def passed(self) -> bool:
         return self.failure is None and bool(self.conclusive)
 
-    @property
+    @cached_property
     def diagnosis(self) -> Diagnosis | None:
         failure = self.failure
         if failure is None:

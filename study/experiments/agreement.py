@@ -16,21 +16,15 @@ SHOWN = ("random point 1", "the optimum")
 
 def bit_for_bit(methods: list[Method]) -> list[Check]:
     checks = []
-    for method, trial in _trials(methods, whole_number_probes()[-3:]):
-        # Here rounding is no excuse, so a check is sharp even where the gradient is zero.
-        fault = trial.fault or (
-            "" if trial.same_bits or method.about.users else "its bits differ where nothing rounds"
-        )
+    largest = whole_number_probes()[-3:]  # JAX compiles anew for every shape
+    for method, trial in _trials(methods, largest):
+        status, fault = trial.status, trial.fault
+        if not fault and trial.same_bits:
+            status = "pass"  # rounding is no excuse here, so this is sharp even at a zero gradient
+        elif not fault and not method.about.users:
+            status, fault = "fail", "its bits differ where nothing rounds"
         n, d = trial.probe.X.shape
-        checks.append(
-            _row(
-                method,
-                trial,
-                f"whole numbers, {n} × {d}",
-                "fail" if fault else "pass" if trial.same_bits else trial.status,
-                fault,
-            )
-        )
+        checks.append(_row(method, trial, f"whole numbers, {n} × {d}", status, fault))
     return checks
 
 
@@ -52,10 +46,8 @@ def within_bound(
     shown: dict[str, SideBySide] = {}
     for method, trial in _trials(methods, probes):
         checks.append(_row(method, trial, problem.name, trial.status, trial.fault))
-        if (trial.quantity, trial.probe.X.dtype) == (
-            "gradient",
-            np.float64,
-        ) and trial.point in SHOWN:
+        double = trial.probe.X.dtype == np.float64
+        if double and trial.quantity == "gradient" and trial.point in SHOWN:
             row = shown.setdefault(
                 trial.point, SideBySide(trial.point, (trial.expected / trial.factor).tolist(), {})
             )

@@ -73,7 +73,7 @@ def race(entries: list[Entry], shape: Shape, new_child: Callable[[Callable], Chi
             seconds, w = run(*arguments)
         except Dropped as reason:
             return Finish(label, kind, None, None, str(reason))
-        return Finish(label, kind, seconds, np.floor(10 * problem.digits(w)).item() / 10)
+        return Finish(label, kind, seconds, problem.digits(w))
 
     data, finishes = (problem.features, problem.y), []
     for contestant, variant in entries:

@@ -1,5 +1,6 @@
 """A least-squares problem with one solution: its columns, its target and its closed form."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -97,9 +98,12 @@ class Problem:
         return (target or 1.0) / np.array(sizes + [1.0] * self.intercept)
 
     def digits(self, w: np.ndarray) -> float:
-        """Correct digits of the worst coefficient. A zero is measured against its typical size."""
+        """Correct digits of the worst coefficient, rounded down to a tenth.
+
+        A zero is measured against its typical size.
+        """
         exact, typical = np.abs(self.closed_form), self.typical_weights
         scale = np.where(exact > NEGLIGIBLE * typical, exact, typical)
         with np.errstate(all="ignore"):
             digits = -np.log10(np.max(np.abs(w - self.closed_form) / scale))
-        return float(min(digits, MOST_DIGITS)) if digits > 0 else 0.0
+        return math.floor(10 * min(digits, MOST_DIGITS)) / 10 if digits > 0 else 0.0

@@ -96,7 +96,7 @@ def _row(method: Method, outcome: Outcome, problem: Problem, w: np.ndarray) -> R
         as_promised=outcome.as_promised,
         six_digits_at=path.six_digits_at,
         w=w.tolist(),
-        digits=np.floor(10 * problem.digits(w)).item() / 10,
+        digits=problem.digits(w),
         steps=path.steps,
         distances=[float(f"{distance:.3g}") for distance in path.distances],
     )

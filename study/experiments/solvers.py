@@ -13,7 +13,7 @@ def correct_digits(problem: Problem) -> dict[str, float]:
     for name, solve in SOLVERS.items():
         try:
             with warnings.catch_warnings(action="ignore"):
-                digits[name] = round(problem.digits(solve(X, problem.y, problem.intercept)), 1)
+                digits[name] = problem.digits(solve(X, problem.y, problem.intercept))
         except np.linalg.LinAlgError:  # singular, as far as float64 can tell
             digits[name] = 0.0
     return digits

@@ -41,7 +41,7 @@ def worked_example(methods: list[Method], by_coordinate: list[Method]) -> Worked
         rows=builtin.HEIGHT_WAIST_WEIGHT.tolist(),
         centred=follow_recipe(by_coordinate, centred, START, CENTRED_RATE, STEPS, sum_of_squares),
         dummy_column=follow_recipe(methods, problem, START, DUMMY_COLUMN_RATE, STEPS),
-        digits_shared=round(problem.digits(restored), 1),
+        digits_shared=problem.digits(restored),
         centred_closed_form=restored.tolist(),
         pictures=[
             picture("Height alone, raw", alone.columns, raw, raw.curvature.rate_limit / 2),

@@ -1,5 +1,6 @@
 """The sentences that open the report and its sections, each worded from the run."""
 
+import math
 from collections import Counter
 
 from study.report.words import count, duration, listed, number, shape, span, times
@@ -78,7 +79,7 @@ def agreement(checks: list[Check]) -> str:
     return (
         f"{sentence} Of the {len(same)} float64 gradients that pass, {sum(same)} are exact to the "
         f"last bit, and no passing value uses more than "
-        f"{max(check.share_of_bound for check in sharp):.0%} of its bound."
+        f"{math.ceil(100 * max(check.share_of_bound for check in sharp))}% of its bound."
     )
 
 

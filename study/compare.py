@@ -79,7 +79,7 @@ def _adding(results: Results, failures: list[str], **sections: object) -> Result
 def _correctness(settings: Settings, users: Sequence[Method], progress: Progress) -> Results:
     progress("Checking bit for bit")
     device, table = settings.device, settings.table
-    modules = [implementation(name) for name in STUDIED + ("fused_gpu",) * (device == "cuda")]
+    modules = [implementation(name) for name in STUDIED + ("fused.gpu",) * (device == "cuda")]
     methods: list[Method] = [*(from_module(module, device) for module in modules), *users]
     second_ways = {
         m.NAME: from_module(m, device, BY_COORDINATE) for m in modules if hasattr(m, BY_COORDINATE)

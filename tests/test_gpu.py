@@ -26,12 +26,12 @@ needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="Triton is
 
 INTERPRETED = """
 import numpy as np
-from implementations import fused_gpu
+from implementations.fused import gpu
 from study.checker.probes import Probe, standard_probes, uncancelled
 from study.checker.verdict import check, probes_for
 from study.methods import from_module
 
-fused_gpu.TILE_BYTES, fused_gpu.PROGRAMS, fused_gpu.WIDE_PROGRAMS = 512, 3, 2  # many tiles
+gpu.TILE_BYTES, gpu.PROGRAMS, gpu.WIDE_PROGRAMS = 512, 3, 2  # many tiles
 columns = uncancelled("column by column", 37, 5)
 probes = [probe for probe in standard_probes() if len(probe.y) < 100] + [
     uncancelled("several tiles each", 301, 5),
@@ -39,7 +39,7 @@ probes = [probe for probe in standard_probes() if len(probe.y) < 100] + [
     Probe("", np.asfortranarray(columns.X), columns.y, columns.points),
 ]
 for dtype in ("float64", "float32"):
-    verdict = check(from_module(fused_gpu), probes_for(dtype, chosen=probes))
+    verdict = check(from_module(gpu), probes_for(dtype, chosen=probes))
     assert verdict.passed, verdict.describe()
 """
 
@@ -69,7 +69,7 @@ def test_the_kernel_compiles_for_an_h100_without_atomics(
     from triton.backends.compiler import GPUTarget
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    module, constants = implementation("fused_gpu"), {"ROWS": rows, "COLUMNS": columns}
+    module, constants = implementation("fused.gpu"), {"ROWS": rows, "COLUMNS": columns}
     signature = dict.fromkeys(["sums", "w", "X", "y"], f"*{dtype}") | dict.fromkeys(
         ["n", "d", "row_step", "column_step"], "i32"
     )
@@ -112,7 +112,7 @@ def test_code_that_only_runs_on_the_cpu_is_not_passed_for_a_gpu(monkeypatch):
 
 @needs_gpu
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("name", ["with_jax", "with_torch", "fused_gpu"])
+@pytest.mark.parametrize("name", ["with_jax", "with_torch", "fused.gpu"])
 def test_the_contract_on_a_gpu(name, dtype):
     verdict = check(from_module(implementation(name), "cuda"), probes_for(dtype, "cuda"))
     assert verdict.passed, verdict.describe()

@@ -56,7 +56,7 @@ def test_imports_point_down(path):
 
 
 def test_the_subject_knows_nothing_of_the_study():
-    for path in (ROOT / "implementations").glob("*.py"):
+    for path in (ROOT / "implementations").rglob("*.py"):
         assert not [name for name in imported(path) if name.split(".")[0] == "study"]
 
 

@@ -6,7 +6,7 @@ Shape = tuple[int, int]
 
 TUNED = {
     "cpu": ("implementations.fused", "implementations.gram_form", "study.bench.floor"),
-    "cuda": ("implementations.fused_gpu", "study.bench.floor_gpu"),
+    "cuda": ("implementations.fused.gpu", "study.bench.floor_gpu"),
 }
 
 

@@ -2,7 +2,6 @@
 
 import gc
 import math
-import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,6 +52,10 @@ Header = Annotated[
 Sheet = Annotated[
     str | None, _of_table("--sheet", "NAME", "The sheet of a workbook, if several hold tables.")
 ]
+Missing = Annotated[
+    list[str] | None,
+    _of_table("--missing", "VALUE", "A code for a missing cell, such as -999. May be repeated."),
+]
 Device = Annotated[Literal["cpu", "cuda"], typer.Option(help="Where JAX and PyTorch run.")]
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Where to write; by default under results/.")
@@ -68,7 +71,16 @@ Timeout = Annotated[
     ),
 ]
 
-TABLE_OPTIONS = ("target", "features", "no_intercept", "encoding", "decimal", "header", "sheet")
+TABLE_OPTIONS = (
+    "target",
+    "features",
+    "no_intercept",
+    "encoding",
+    "decimal",
+    "header",
+    "sheet",
+    "missing",
+)
 TIMEOUT = 15.0
 
 
@@ -106,6 +118,7 @@ def compare(
     decimal: Decimal = None,
     header: Header = None,
     sheet: Sheet = None,
+    missing: Missing = None,
 ) -> None:
     """Run the study and write its report."""
     with _without_traceback():
@@ -167,6 +180,7 @@ def check(
     decimal: Decimal = None,
     header: Header = None,
     sheet: Sheet = None,
+    missing: Missing = None,
 ) -> None:
     """Check your own gradient: rounding or bug, and if a bug, which one."""
     with _without_traceback():
@@ -213,9 +227,7 @@ def bench(context: typer.Context, device: Device = "cpu", out: Out = None) -> No
 def _load_table(path: Path | None, context: typer.Context) -> "Problem | None":
     given = {name: context.params[name] for name in TABLE_OPTIONS}
     if path is None:
-        if stray := [
-            name for name, value in given.items() if value is not None and value is not False
-        ]:
+        if stray := [name for name, value in given.items() if _given(value)]:
             raise BadInput(f"--{stray[0].replace('_', '-')} is about a table, and none was given.")
         return None
     from study.data.reader import ReadOptions
@@ -230,26 +242,26 @@ def _load_table(path: Path | None, context: typer.Context) -> "Problem | None":
     )
 
 
+def _given(value: object) -> bool:
+    return value is not None and value is not False and value != ()
+
+
 def _command(context: typer.Context) -> str:
     """What to type for the same results. Where they go is no part of them."""
     words = ["gradstudy", context.info_name]
     for parameter in context.command.params:
         value = context.params[parameter.name or ""]
-        if value is not None and value != parameter.default and parameter.name != "out":
-            words += [flag for flag in parameter.opts[:1] if flag.startswith("-")] + [value] * (
-                value is not True
-            )
+        if _given(value) and value != parameter.default and parameter.name != "out":
+            flag = [name for name in parameter.opts[:1] if name.startswith("-")]
+            for each in value if parameter.multiple else [value]:
+                words += flag if each is True else [*flag, each]
     return shlex.join(printable(str(word)) for word in words)
 
 
 def _writable(folder: Path) -> Path:
-    nearest = next(
-        place for place in (folder.absolute(), *folder.absolute().parents) if place.exists()
-    )
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise BadInput(
-            f"Can't write to {folder}: {nearest} is not a writable folder. Give another --out."
-        )
+    from study.report.folder import earlier_output
+
+    earlier_output(folder)  # refuses now what the writing would refuse at the end
     return folder
 
 

@@ -131,6 +131,7 @@ def _study(
         r2=r2,
         set_aside=problem.set_aside,
         notes=problem.notes,
+        left_out=problem.left_out,
         validation=prediction.validate(problem),
         gradients=gradients,
         convergence=converged,

@@ -133,6 +133,7 @@ class Dataset:
     r2: float | None
     set_aside: dict[str, str]
     notes: list[str]
+    left_out: dict[int, str]  # line of the file: reason
     validation: Validation | None
     gradients: list[SideBySide]
     convergence: Convergence

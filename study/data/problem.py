@@ -33,6 +33,7 @@ class Problem:
     kept: list[int]  # where the features stand among the columns that were offered
     set_aside: dict[str, str]  # name: reason
     notes: list[str] = field(default_factory=list)
+    left_out: dict[int, str] = field(default_factory=dict)  # line of the file: reason
 
     @classmethod
     def of(

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -32,6 +32,7 @@ class ReadOptions:
     decimal: str | None = None
     header: int | None = None
     sheet: str | None = None
+    missing: Sequence[str] = ()
 
 
 @dataclass

@@ -10,9 +10,9 @@ from markupsafe import Markup
 from mdit_py_plugins.anchors.index import slugify
 
 from study.report import charts, findings, markdown, tables, words
+from study.report.folder import FIGURES
 from study.results import Results
 
-FIGURES = "report_figures"
 CONTENTS = "<!-- contents -->"
 
 _templates = Environment(

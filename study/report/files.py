@@ -1,12 +1,14 @@
 """Put a run's files in place: all of them, or none."""
 
+import shutil
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
-from study.report.document import FIGURES, compose
+from study.report.document import compose
+from study.report.folder import FIGURES, earlier_output, sealed
 from study.report.page import html
 from study.results import Results
 
@@ -19,17 +21,30 @@ def write(results: Results, folder: Path) -> None:
         "results.json": results.to_json(),
     }
     figures = {f"{FIGURES}/{name}": svg for name, svg in document.figures.items()}
-    folder.mkdir(parents=True, exist_ok=True)
-    with _uninterrupted(), TemporaryDirectory(dir=folder, prefix=".new-") as scratch:
-        new = Path(scratch)
-        (new / FIGURES).mkdir()
-        for name, text in (texts | figures).items():
-            (new / name).write_text(text, encoding="utf-8")
-        # From here on there are only renames, which a full disk can't stop halfway.
-        if (folder / FIGURES).exists():
-            (folder / FIGURES).rename(new / "old")
-        for name in (FIGURES, *texts):
-            (new / name).replace(folder / name)
+    replace_output(folder, texts | figures)
+
+
+def replace_output(folder: Path, texts: dict[str, str]) -> None:
+    """Each text is written aside, and then renamed into place. A failure undoes the renames."""
+    earlier = earlier_output(folder)
+    (folder / FIGURES).mkdir(parents=True, exist_ok=True)
+    with _uninterrupted():
+        scratch, done = Path(mkdtemp(dir=folder, prefix=".new-")), []
+        moves = [(path, scratch / f"old-{path.name}") for path in earlier]
+        try:
+            for name, text in texts.items():
+                new = scratch / Path(name).name
+                new.write_text(sealed(new.name, text), encoding="utf-8")
+                moves.append((new, folder / name))
+            for source, destination in moves:
+                source.rename(destination)
+                done.append((source, destination))
+        except Exception:
+            for source, destination in reversed(done):
+                destination.rename(source)
+            shutil.rmtree(scratch)  # not in a `finally`: if undoing fails, the old files are here
+            raise
+        shutil.rmtree(scratch)
 
 
 @contextmanager

@@ -21,12 +21,23 @@ def loss_and_gradient(w, X, y):
 
 def closed_form(X, y):
     X, y = fractions(X), fractions(y)
-    rows = np.column_stack([X.T @ X, X.T @ y])
+    return solve(X.T @ X, X.T @ y)[:, 0].astype(float)
+
+
+def standard_errors(X, y):
+    X, y = fractions(X), fractions(y)
+    inverse = solve(X.T @ X, fractions(np.eye(X.shape[1])))
+    r = X @ (inverse @ (X.T @ y)) - y
+    return np.sqrt((inverse.diagonal() * (r @ r) / (len(y) - X.shape[1])).astype(float))
+
+
+def solve(A, b):
+    rows = np.column_stack([A, b])
     for k in range(len(rows)):
         rows[k] /= rows[k, k]
         for i in set(range(len(rows))) - {k}:
             rows[i] -= rows[i, k] * rows[k]
-    return rows[:, -1].astype(float)
+    return rows[:, len(rows) :]
 
 
 @st.composite

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from study import LinearRegression
+from study.data.problem import Problem
 from study.data.reader import ReadOptions
 from study.data.table import load
 from study.errors import BadInput
@@ -24,15 +25,21 @@ NIST = {
 }
 
 
-def nist(folder, name, solver):
+def read_nist(folder, name):
+    """X, y, whether there is an intercept, and the certified weights and standard errors."""
     lines = (folder / "nist" / f"{name}.dat").read_text().splitlines()
     certified = np.array(
-        [float(line.split()[1]) for line in lines[:60] if re.match(r"\s*B\d+ ", line)]
+        [line.split()[1:] for line in lines[:60] if re.match(r"\s*B\d+ ", line)], float
     )
     data, intercept = np.loadtxt(lines[60:]), name != "NoInt1"
     y, X = data[:, 0], data[:, 1:]
     if X.shape[1] == 1 and intercept:  # Filip's digits turn on how its powers are rounded
         X = np.vander(X[:, 0], len(certified), increasing=True)[:, 1:]
+    return X, y, intercept, *certified.T
+
+
+def nist(folder, name, solver):
+    X, y, intercept, certified, _ = read_nist(folder, name)
     model = LinearRegression(solver, intercept).fit(X, y)
     w = np.r_[[model.intercept_] * intercept, model.coef_]
     design = np.column_stack([np.ones(len(y))] * intercept + [X])
@@ -44,6 +51,16 @@ def test_exact_solver_on_nist(outside_data, name):
     digits, w, data = nist(outside_data, name, "exact")
     assert w.tolist() == oracle.closed_form(*data).tolist()
     assert round(digits, 1) >= NIST[name]
+
+
+@pytest.mark.parametrize("name", NIST)
+def test_standard_errors_on_nist(outside_data, name):
+    X, y, intercept, weights, certified = read_nist(outside_data, name)
+    found = np.roll(Problem.of(X, y, intercept=intercept).standard_errors, int(intercept))
+    if certified.any():  # rounding Filip's powers to float64 moves them in the eighth digit
+        assert found == pytest.approx(certified, rel=1e-7 if name == "Filip" else 1e-13, abs=0)
+    else:
+        assert np.all(found < 1e-13 * np.abs(weights))
 
 
 @pytest.mark.parametrize("solver", ["by_hand", "jax", "torch"])

@@ -85,6 +85,27 @@ def test_a_coefficient_halfway_between_two_floats_rounds_to_even():
     assert Problem.of(X, y, intercept=False).closed_form.tolist() == [1.0]
 
 
+@given(oracle.problems(rows=(8, 33), columns=(1, 2, 5), decades=40), st.booleans())
+def test_standard_errors_equal_plain_fractions(problem, intercept):
+    _, X, y = problem
+    found = Problem.of(X, y, intercept=intercept)
+    expected = oracle.standard_errors(found.design(), y)
+    assert found.standard_errors == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+def test_standard_errors_of_many_columns():
+    A = np.random.default_rng(0).normal(1, 2, size=(200, 61))
+    problem = Problem.of(A[:, 1:], A[:, 0])
+    X = problem.design()
+    variances = np.linalg.inv(X.T @ X).diagonal() * np.linalg.lstsq(X, A[:, 0])[1] / (200 - 61)
+    assert problem.standard_errors == pytest.approx(np.sqrt(variances), rel=1e-11)
+
+
+def test_standard_errors_of_a_mean_and_of_a_fit_with_no_rows_to_spare():
+    assert Problem.of(np.ones((3, 1)), oracle.BASE_Y).standard_errors == pytest.approx([2 / 3**0.5])
+    assert np.isnan(Problem.of(np.eye(2), np.arange(2.0)).standard_errors).tolist() == [True, True]
+
+
 def test_the_worked_example():
     expected = [0.7126542856536034, 1.117565318382599, -143.53669764596378]
     assert builtin.worked_example().closed_form.tolist() == expected

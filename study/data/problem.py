@@ -11,6 +11,7 @@ from study.errors import BadInput
 from study.reference.closed_form import closed_form
 from study.reference.moments import Moments
 from study.reference.rank import redundant_columns
+from study.reference.uncertainty import standard_errors
 
 MOST_FEATURES = 1000
 MOST_DIGITS = 15.0  # that float64 always holds, and where NIST stops counting
@@ -85,6 +86,11 @@ class Problem:
     @cached_property
     def closed_form(self) -> np.ndarray:
         return closed_form(self.moments) if self.columns else np.zeros(0)
+
+    @cached_property
+    def standard_errors(self) -> np.ndarray:
+        """One for each of `columns`; NaN, if there are no more rows than columns."""
+        return standard_errors(self.moments, self.closed_form)
 
     def design(self) -> np.ndarray:
         """A new X: the features, and then a column of ones if there is an intercept."""

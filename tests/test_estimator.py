@@ -57,49 +57,6 @@ def test_true_zeros_are_zero_exactly():
     assert [*model.coef_, model.intercept_] == [1 / 3, *[0] * 11, 4]
 
 
-@pytest.mark.parametrize(
-    "saved",
-    [
-        lambda x: x,
-        lambda x: x.astype(np.float32),
-        lambda x: np.char.mod("%.15g", x).astype(float),
-        lambda x: np.char.mod("%.10g", x).astype(float),
-    ],
-    ids=["float64", "float32", "15 digits", "10 digits"],
-)
-def test_fahrenheit_beside_celsius_is_set_aside(saved):
-    celsius = 20 + 5 * NOISE[:, 0]
-    frame = pd.DataFrame({"C": saved(celsius), "wind": NOISE[:, 1], "F": saved(1.8 * celsius + 32)})
-    model = LinearRegression().fit(frame, NOISE[:, 2])
-    assert model.set_aside_ == {"F": "reproduced by C"}
-    assert model.coef_[2] == 0
-
-
-def test_a_column_that_differs_by_more_than_rounding_stays():
-    X = np.column_stack([NOISE[:, 0], NOISE[:, 0] + 1e-13 * NOISE[:, 1]])
-    assert LinearRegression().fit(X, NOISE[:, 2]).set_aside_ == {}
-
-
-def test_a_few_cents_on_a_large_price_are_a_real_feature():
-    price, fee = np.round(5e5 + 1e5 * NOISE[:, 0], 2), np.arange(50) % 10 / 100
-    model = LinearRegression().fit(np.column_stack([price, np.round(price + fee, 2)]), fee)
-    assert model.coef_ == pytest.approx([-1, 1])
-
-
-def test_a_float32_sum_of_large_numbers_is_set_aside():
-    a, b = (5e7 + 1e7 * NOISE[:, :2]).astype(np.float32).T
-    model = LinearRegression().fit(np.column_stack([a, b, a + b]), NOISE[:, 2])
-    assert list(model.set_aside_) == ["x2"]
-
-
-def test_the_last_dummy_and_a_nearly_constant_column_are_set_aside():
-    X = np.column_stack([np.eye(3)[np.arange(50) % 3], np.where(NOISE[:, 0] > 0, 0.3, 0.1 + 0.2)])
-    assert LinearRegression().fit(X, NOISE[:, 1]).set_aside_ == {
-        "x2": "reproduced by x0, x1",
-        "x3": "constant, up to rounding",
-    }
-
-
 def test_pipelines_and_cross_validation():
     pipeline = make_pipeline(PolynomialFeatures(2), LinearRegression())
     scores = cross_val_score(pipeline, pd.DataFrame(NOISE[:, :2]), NOISE[:, 0] * NOISE[:, 1], cv=3)

@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 from study.data import builtin
 from study.data.problem import Problem
 from study.errors import BadInput
+from study.reference import gram as gram_module
 from study.reference.bound import magnitudes
 from study.reference.exact import SumOfSquares
 from study.reference.gram import gram
@@ -38,6 +39,17 @@ def test_gram_does_not_overflow_int64_on_millions_of_largest_values():
     largest, n = 2**21 - 1, 2_500_001
     found = gram(np.broadcast_to(float(largest), (n, 1)))
     assert found.integers[0, 0] * Fraction(4) ** int(found.exponents[0]) == n * largest**2
+
+
+def test_gram_takes_no_flag_from_blas_for_a_fact_about_the_data(monkeypatch):
+    products = gram_module._block_products
+
+    def with_a_stray_flag(*arguments):
+        np.multiply(1e-300, 1e-300)
+        return products(*arguments)
+
+    monkeypatch.setattr(gram_module, "_block_products", with_a_stray_flag)
+    assert_exact_gram(oracle.BASE_X)
 
 
 def test_a_tiny_value_costs_only_its_own_column():

@@ -52,7 +52,7 @@ class Problem:
         refuse_too_many(d)
         names = [f"x{j}" for j in range(d)] if feature_names is None else list(feature_names)
         moments = Moments.of(features, y, intercept)
-        redundant = redundant_columns(features, moments)
+        redundant = redundant_columns(features, y, moments)
         kept = [j for j in range(d) if j not in redundant]
 
         def reason(j: int, sources: list[int]) -> str:

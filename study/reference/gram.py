@@ -154,7 +154,8 @@ def _multiply(parts: tuple[np.ndarray, ...], cut: _Cut, task: range) -> tuple[np
                     remainder *= 2.0**STEP_BITS
                 remainder -= np.rint(remainder, out=slices[filled : filled + len(remainder)])
                 filled += len(remainder)
-            misfit = (rest != 0).any(axis=0)
+        misfit = (rest != 0).any(axis=0)
+        with np.errstate(all="ignore"):  # whole numbers can't underflow, whatever flags BLAS raises
             blocks = _block_products(slices[:, : rows + -rows % block], misfit, block)
         # By Cauchy–Schwarz, no partial sum anywhere is larger than the largest on the diagonal.
         if not blocks.diagonal(axis1=1, axis2=2).max() < 2.0**53:

@@ -101,9 +101,9 @@ class Moments:
         smallest = np.linalg.eigvalsh(self.correlations).min(initial=1.0)
         return max(0.0, float(smallest) - 100 * self.d**2 * 2.0**-53)
 
-    def exact_correlations(self) -> flint.arb_mat:
+    def exact_correlations(self, with_target: bool = False) -> flint.arb_mat:
         """`correlations` at FLINT's working precision."""
-        products = self.centred.integers[:-1, :-1]
+        products = self.centred.integers if with_target else self.centred.integers[:-1, :-1]
         scales = np.array([flint.arb(square or 1).rsqrt() for square in products.diagonal()])
         return flint.arb_mat((products * np.outer(scales, scales)).tolist())
 

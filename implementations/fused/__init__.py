@@ -4,20 +4,17 @@ Autodiff reads X twice, forward for r and back for Xᵀr. On paper the gradient 
 rᵢ needs only row i, so each row can serve both purposes while it is still in cache.
 """
 
-import numba
 import numpy as np
 from numpy import ndarray
 
-from implementations import by_hand
-from implementations.fused.simd import LINE_BYTES
-from implementations.fused.vectors import aligned, by_columns, by_rows, by_short_rows, compiled
+from implementations.fused.simd import LINE_BYTES, compiled, itemsize
+from implementations.fused.team import THREADS, next_share, run, shared
+from implementations.fused.vectors import by_columns, by_rows, by_short_rows
 
 NAME = "Fused"
 KIND = "tuned"
 
-THREADS = numba.config.NUMBA_NUM_THREADS
-PARALLEL_BYTES = 250_000  # below this, waking the other cores costs more than they save
-VERY_WIDE, FEW_ROWS = 8192, 32
+PARALLEL_BYTES = 1_000_000  # below this, calling on the other cores costs more than they save
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
@@ -36,46 +33,54 @@ def gradient(w: ndarray, X: ndarray, y: ndarray) -> ndarray:
     if not (w.dtype is X.dtype is y.dtype and X.dtype in FLOATS and y.ndim == 1):
         dtype = np.result_type(w, X, y, np.float32)
         w, X, y = (np.asarray(a, dtype) for a in (w, X, y.reshape(len(X))))
+    g, w = np.empty(len(w), X.dtype), np.ascontiguousarray(w)
     if X.nbytes < PARALLEL_BYTES:
-        return _on_one_core(w, X, y)
-    if len(w) >= VERY_WIDE and (len(X) < FEW_ROWS or X.strides[0] < X.strides[1]):
-        # No block of rows stays in cache, or w and the sums outweigh it: fusing saves no reading.
-        return by_hand.gradient(w, X, y)
-    return _on_all_cores(w, X, y, THREADS)
+        _on_one_core(g, w, X, y)
+    else:
+        sums = _empty_sums(w, X, y, THREADS)
+        run(_add_shares, sums, w, X, y)
+        _mean(g, sums, len(X))
+    return g
 
 
 @compiled
-def _on_one_core(w: ndarray, X: ndarray, y: ndarray) -> ndarray:
-    sums = _empty_sums(w, X, y, 1)
-    _add_share(sums[0], w, X, y, np.intp(0), len(X))  # a literal 0 would compile it all again
-    return _mean(sums, X)
+def _on_one_core(g: ndarray, w: ndarray, X: ndarray, y: ndarray) -> None:
+    sums = _empty_sums(w, X, y, np.intp(1))  # a literal number would compile it all again
+    _add_share(sums[0], w, X, y, np.intp(0), len(X))
+    _mean(g, sums, len(X))
 
 
-@numba.njit(cache=True, parallel=True)
-def _on_all_cores(w: ndarray, X: ndarray, y: ndarray, threads: int) -> ndarray:
-    """Fixed shares, added in a fixed order: the same bits on every call."""
-    sums = _empty_sums(w, X, y, threads)
-    for k in numba.prange(threads):
-        _add_share(sums[k], w, X, y, len(X) * k // threads, len(X) * (k + 1) // threads)
-    return _mean(sums, X)
+@shared
+def _add_shares(
+    job: ndarray, latest: ndarray, seat: int, sums: ndarray, w: ndarray, X: ndarray, y: ndarray
+) -> None:
+    k, shares = next_share(job, latest, seat, np.intp(-1)), len(sums)
+    while k >= 0:
+        _add_share(sums[k], w, X, y, len(X) * k // shares, len(X) * (k + 1) // shares)
+        k = next_share(job, latest, seat, k)
 
 
 @compiled
 def _empty_sums(w: ndarray, X: ndarray, y: ndarray, shares: int) -> ndarray:
+    """A row for each share. They start on a cache line, and far enough apart for a core each."""
     if X.shape != (len(y), len(w)):
         raise ValueError("X must have a row for each entry of y and a column for each entry of w.")
-    return aligned(X, shares, len(w))
+    lanes = LINE_BYTES // itemsize(X)
+    width = (len(w) // lanes + 4) * lanes
+    spare = np.empty(shares * width + lanes, X.dtype)
+    skip = -np.intp(spare.ctypes.data) % LINE_BYTES // itemsize(X)
+    return spare[skip : skip + shares * width].reshape(shares, width)
 
 
 @compiled
-def _mean(sums: ndarray, X: ndarray) -> ndarray:
-    g, scale = sums[0][: X.shape[1]], X.dtype.type(1 / len(X))
-    for k in range(1, len(sums)):
+def _mean(g: ndarray, sums: ndarray, n: int) -> None:
+    """Fixed shares, added in a fixed order: the same bits on every call."""
+    g[:] = 0
+    for k in range(len(sums)):
         for j in range(len(g)):
             g[j] += sums[k, j]
     for j in range(len(g)):
-        g[j] *= scale
-    return g
+        g[j] *= g.dtype.type(1 / n)
 
 
 @compiled
@@ -83,12 +88,13 @@ def _add_share(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop:
     """g = Σ rᵢ·xᵢ over the rows from `start` to `stop`."""
     g[:] = 0
     row_step, column_step = X.strides
-    if row_step == X.itemsize and column_step % X.itemsize == 0:
+    if start == stop or len(w) == 0:
+        return
+    if row_step == itemsize(X) and column_step % itemsize(X) == 0:
         by_columns(g, w, X, y, start, stop)
-    elif column_step == X.itemsize and row_step % X.itemsize == 0:
-        if len(w) * X.itemsize <= 2 * LINE_BYTES:
-            by_short_rows(g, np.ascontiguousarray(w), X, y, start, stop)
-        else:
-            by_rows(g, np.ascontiguousarray(w), X, y, start, stop)
-    else:  # no two neighbours are side by side in memory
-        plain_loop(g, w, X, y, start, stop)
+    elif column_step != itemsize(X) or row_step % itemsize(X) != 0:
+        plain_loop(g, w, X, y, start, stop)  # no two neighbours are side by side in memory
+    elif len(w) * itemsize(X) <= 2 * LINE_BYTES:
+        by_short_rows(g, w, X, y, start, stop)
+    else:
+        by_rows(g, w, X, y, start, stop)

@@ -1,19 +1,26 @@
-"""One cache line of floats as a Numba value, for the fused kernel.
+"""One cache line of floats as a Numba value, and the few other instructions that Numba lacks.
 
 Numba's own vectoriser gives up on rows of a few dozen entries, which is where most tables are.
 LLVM lowers these lines to whatever the processor has: one AVX-512 register, two AVX2, four NEON.
 Offsets count entries from an array's first, in memory order, and nothing checks them.
+
+Numba's cache watches only the file of the function that is called, so after an edit in this folder
+delete its `__pycache__`, and that of the floor.
 """
 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+from numba.np.arrayobj import populate_array
 
 LINE_BYTES = 64
-INT = ir.IntType(32)
+INT, INTP = ir.IntType(32), ir.IntType(64)
+
+compiled = njit(cache=True, error_model="numpy")
+inlined = njit(cache=True, error_model="numpy", forceinline=True, _nrt=False)
 
 
 class Line(types.Type):
@@ -29,8 +36,12 @@ class _LineModel(models.PrimitiveModel):
         super().__init__(manager, line, ir.VectorType(entry, line.lanes))
 
 
+def _entry(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+
+
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    entry = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+    entry = _entry(context, builder, array_type, array, offset)
     return builder.bitcast(entry, context.get_value_type(Line(array_type.dtype)).as_pointer())
 
 
@@ -41,6 +52,12 @@ def _shuffle(builder: Any, line: Any, lanes: list[int]) -> Any:
 def _repeat(builder: Any, value: Any, lanes: int) -> Any:
     first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, INT(0))
     return _shuffle(builder, first, [0] * lanes)
+
+
+@intrinsic
+def itemsize(_typing: Any, array: Any) -> Any:
+    """As a constant, which `array.itemsize` is not. LLVM needs that to unroll a loop over lines."""
+    return types.intp(array), lambda *_: INTP(array.dtype.bitwidth // 8)
 
 
 @intrinsic
@@ -79,15 +96,31 @@ def store(_typing: Any, array: Any, offset: Any, line: Any) -> Any:
     return types.void(array, types.intp, line), emit
 
 
+@intrinsic(prefer_literal=True)
+def on_stack(_typing: Any, like: Any, size: Any) -> Any:
+    """`size` bytes, a constant, until the function returns. LLVM may keep them in registers."""
+    kind, width = types.Array(like.dtype, 1, "C"), like.dtype.bitwidth // 8
+    length = size.literal_value // width
+
+    def emit(context: Any, builder: Any, _signature: Any, _args: Any) -> Any:
+        array = context.make_array(kind)(context, builder)
+        room = cgutils.alloca_once(builder, context.get_data_type(like.dtype), length)
+        room.align = LINE_BYTES
+        populate_array(array, room, [INTP(length)], [INTP(width)], width, meminfo=None)
+        return array._getvalue()
+
+    return kind(like, size), emit
+
+
 @intrinsic
 def prefetch(_typing: Any, array: Any, offset: Any) -> Any:
-    """Start bringing a line into the second-level cache. Any offset is harmless."""
+    """Start bringing a line into the nearest cache. Any offset is harmless."""
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
         address = builder.bitcast(_address(context, builder, array, *args), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type, INT, INT, INT])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [address, INT(0), INT(2), INT(1)])  # to read, locality 2, data
+        builder.call(hint, [address, INT(0), INT(3), INT(1)])  # to read, locality 3, data
 
     return types.void(array, types.intp), emit
 
@@ -125,3 +158,24 @@ def total(_typing: Any, line: Any) -> Any:
         return builder.extract_element(value, INT(0))
 
     return line.dtype(line), emit
+
+
+@intrinsic
+def count_up(_typing: Any, counters: Any, index: Any) -> Any:
+    """Add one, in a step that no other thread can come between, and return the count before."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        counter = _entry(context, builder, counters, *args)
+        return builder.atomic_rmw("add", counter, INTP(1), "acq_rel")
+
+    return types.int64(counters, types.intp), emit
+
+
+@intrinsic
+def peek(_typing: Any, counters: Any, index: Any) -> Any:
+    """Read a counter afresh, and see all that was written before it went up."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_entry(context, builder, counters, *args), "acquire", align=8)
+
+    return types.int64(counters, types.intp), emit

@@ -1,42 +1,46 @@
-"""The fused loop in vector instructions, once for each way that X can lie in memory."""
+"""The fused loop in vector instructions, once for each way that X can lie in memory.
 
-import numba
-import numpy as np
+Each adds Σ rᵢ·xᵢ over the rows from `start` to `stop` to g, which has room to the end of a line.
+"""
+
 from numpy import ndarray
 
 from implementations.fused.simd import (
     LINE_BYTES,
+    Line,
+    compiled,
+    inlined,
+    itemsize,
     load,
     load_first,
     multiply_add,
+    on_stack,
     prefetch,
     splat,
     store,
     total,
 )
 
-CACHE_BYTES = 4_000_000  # what one core can count on finding in cache again
-LONG_RUN_BYTES = 1024
-
-compiled = numba.njit(cache=True, error_model="numpy")
-inlined = numba.njit(cache=True, error_model="numpy", forceinline=True, _nrt=False)
+NEAR_CACHE_BYTES, CACHE_BYTES = 250_000, 8_000_000  # what one core can count on finding again
+BLOCK_BYTES = 16_384  # of one column
 
 
 @compiled
 def by_short_rows(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop: int) -> None:
     """A row of one or two lines stays in registers, and so do w and the sums."""
-    d, step, lanes = len(w), X.strides[0] // X.itemsize, LINE_BYTES // X.itemsize
+    d, step, lanes = len(w), X.strides[0] // itemsize(X), LINE_BYTES // itemsize(X)
     w0, w1 = load_first(w, 0, d), load_first(w, lanes, d - lanes)
     g0 = g1 = zeros = splat(X, 0)
     targets = y[start:stop]
     for i in range(len(targets)):
         at = (start + i) * step
-        prefetch(X, at + 64 * lanes)
+        prefetch(X, at + 128 * lanes)
         if d <= lanes:
             x0 = load_first(X, at, d)
             r = splat(X, total(multiply_add(x0, w0, zeros)) - targets[i])
             g0 = multiply_add(x0, r, g0)
         else:
+            prefetch(X, at + 129 * lanes)
             x0, x1 = load(X, at), load_first(X, at + lanes, d - lanes)
             r = splat(X, total(multiply_add(x0, w0, multiply_add(x1, w1, zeros))) - targets[i])
             g0, g1 = multiply_add(x0, r, g0), multiply_add(x1, r, g1)
@@ -46,104 +50,148 @@ def by_short_rows(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, st
 
 @compiled
 def by_rows(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop: int) -> None:
-    """Four rows at a time, one from each quarter, so that memory is read in four steady streams."""
-    d, step = len(w), X.strides[0] // X.itemsize
-    quarter, zero = (stop - start) // 4, X.dtype.type(0)
-    y0, y1, y2, y3 = [y[start + k * quarter :] for k in range(4)]
-    for i in range(quarter):
-        at = _four((start + i) * step, quarter * step)
-        a, b, c, e = _dots(X, at, w, d, step)
-        _add_multiples(g, X, at, (a - y0[i], b - y1[i], c - y2[i], e - y3[i]), d, step + d // 2)
-    for i in range(start + 4 * quarter, stop):
-        at = _four(i * step, 0)
-        _add_multiples(g, X, at, (_dots(X, at, w, d, 0)[0] - y[i], zero, zero, zero), d, 0)
+    """Four rows at a time, one from each quarter, so that memory is read in four steady streams.
+
+    It never idles: while new rows arrive for their rᵢ, the four before them are added to g.
+    """
+    d, step, lanes = len(w), X.strides[0] // itemsize(X), LINE_BYTES // itemsize(X)
+    quarter, last = (stop - start + 3) // 4, (d - 1) // lanes * lanes
+    zero = splat(X, 0)
+    old, r = _starts(start, 0, stop, step), (zero, zero, zero, zero)
+    for i in range(start, start + quarter + 1):
+        new, dots = _starts(i, quarter, stop, step), (zero, zero, zero, zero)
+        for j in range(0, last, lanes):
+            for k in range(4):
+                prefetch(X, new[k] + j + 32 * lanes)
+            _add_multiples(g, X, old, j, lanes, r)
+            dots = _add_products(dots, X, new, j, lanes, w)
+        _add_multiples(g, X, old, last, d - last, r)
+        a, b, c, e = _add_products(dots, X, new, last, d - last, w)
+        old = new
+        r = (
+            _residual(a, y, i, stop),
+            _residual(b, y, i + quarter, stop),
+            _residual(c, y, i + 2 * quarter, stop),
+            _residual(e, y, i + 3 * quarter, stop),
+        )
 
 
 @compiled
 def by_columns(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop: int) -> None:
-    """The same two steps with the roles exchanged, on a block of rows that stays in cache."""
-    d, step = len(w), X.strides[1] // X.itemsize
-    fours, zero = d - d % 4, X.dtype.type(0)
-    block = min(max(CACHE_BYTES // (d + 1), 2048), 8192) // X.itemsize
-    r = aligned(X, 1, block)[0]
+    """A tile of rows at a time: r from all its columns, then g from them while they are cached."""
+    if len(w) * 24 * LINE_BYTES <= NEAR_CACHE_BYTES:
+        start = _by_tiles(g, w, X, y, start, stop, 24, 12)
+    if len(w) * 16 * LINE_BYTES <= CACHE_BYTES:
+        start = _by_tiles(g, w, X, y, start, stop, 16, 4)
+    _by_blocks(g, w, X, y, start, stop)
+
+
+@inlined
+def _by_tiles(
+    g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop: int, lines: int, ahead: int
+) -> int:
+    """So few `lines` of each column that r stays in registers. Returns the first row left over.
+
+    Each step fetches `ahead` lines of the next tile, so that memory is busy during both.
+    """
+    step, lanes = X.strides[1] // itemsize(X), LINE_BYTES // itemsize(X)
+    rows, next_tile = lines * lanes, (lines + 1) * lanes - 1
+    r, targets = on_stack(X, BLOCK_BYTES), on_stack(X, BLOCK_BYTES)
+    while start + rows <= stop:
+        _negate(targets, y[start : start + rows])
+        for t in range(lines):
+            prefetch(y, start + next_tile + t * lanes)
+            store(r, t * lanes, load(targets, t * lanes))
+        for j in range(len(w)):
+            at, weight = start + j * step, splat(X, w[j])
+            for t in range(lines):
+                if t < ahead:
+                    prefetch(X, at + next_tile + t * lanes)
+                i = t * lanes
+                store(r, i, multiply_add(load(X, at + i), weight, load(r, i)))
+        for j in range(len(w) - 1, -1, -1):  # backwards: the last read is the nearest in cache
+            at, a, b = start + j * step, splat(X, 0), splat(X, 0)
+            for t in range(lines):
+                if t < ahead:
+                    prefetch(X, at + next_tile + (ahead + t) * lanes)
+                a, b = b, multiply_add(load(X, at + t * lanes), load(r, t * lanes), a)
+            g[j] += total(multiply_add(a, splat(X, 1), b))
+        start += rows
+    return start
+
+
+@compiled
+def _by_blocks(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop: int) -> None:
+    """Any number of rows, four columns at a time: the quickest way if X must be read twice."""
+    d, step, lanes = len(w), X.strides[1] // itemsize(X), LINE_BYTES // itemsize(X)
+    r, block, zero = on_stack(X, BLOCK_BYTES), BLOCK_BYTES // itemsize(X), splat(X, 0)
     for low in range(start, stop, block):
-        targets = y[low : min(low + block, stop)]
-        rows = len(targets)
-        for i in range(rows):
-            r[i] = -targets[i]
-        for j in range(0, fours, 4):
-            weights = (w[j], w[j + 1], w[j + 2], w[j + 3])
-            _add_multiples(r, X, _four(low + j * step, step), weights, rows, 4 * step)
-        for j in range(fours, d):
-            _add_multiples(r, X, _four(low + j * step, 0), (w[j], zero, zero, zero), rows, 0)
-        for j in range(d - 1, fours - 1, -1):  # backwards: the last read is the nearest in cache
-            g[j] += _dots(X, _four(low + j * step, 0), r, rows, 0)[0]
-        for j in range(fours - 4, -1, -4):
-            for k, dot in enumerate(_dots(X, _four(low + j * step, step), r, rows, -4 * step)):
-                g[j + k] += dot
+        rows = min(block, stop - low)
+        part, last = X[low:], (rows - 1) // lanes * lanes
+        store(r, last, zero)
+        _negate(r, y[low : low + rows])
+        for j in range(0, d, 4):
+            at = _starts(j, 1, d, step)
+            weights = (_entry(w, j), _entry(w, j + 1), _entry(w, j + 2), _entry(w, j + 3))
+            for i in range(0, last, lanes):
+                for k in range(4):
+                    prefetch(part, at[k] + 4 * step + i)
+                _add_multiples(r, part, at, i, lanes, weights)
+            _add_multiples(r, part, at, last, rows - last, weights)
+        for j in range((d - 1) // 4 * 4, -1, -4):
+            at, dots = _starts(j, 1, d, step), (zero, zero, zero, zero)
+            for i in range(0, last, lanes):
+                for k in range(4):
+                    prefetch(part, at[k] - 4 * step + i)
+                dots = _add_products(dots, part, at, i, lanes, r)
+            dots = _add_products(dots, part, at, last, rows - last, r)
+            for k in range(4):
+                g[j + k] += total(dots[k])
 
 
 @inlined
-def _four(first: int, apart: int) -> tuple:
-    return first, first + apart, first + 2 * apart, first + 3 * apart
-
-
-@inlined
-def _look_ahead(X: ndarray, at: tuple, offset: int, length: int) -> None:
-    """Fetch the next runs, half in each step, so that memory never idles on long ones."""
-    if length * X.itemsize >= LONG_RUN_BYTES and X.size * X.itemsize > CACHE_BYTES:
-        for k in range(4):
-            prefetch(X, at[k] + offset)
-
-
-@inlined
-def _dots(X: ndarray, at: tuple, v: ndarray, length: int, ahead: int) -> tuple:
-    """The dot product of v with each of the four runs of X that start at the offsets `at`."""
-    lanes = LINE_BYTES // X.itemsize
-    a = b = c = e = splat(X, 0)
-    j = 0
-    while j + lanes < length:
-        _look_ahead(X, at, ahead + j // 2, length)
-        line = load(v, j)
-        a = multiply_add(load(X, at[0] + j), line, a)
-        b = multiply_add(load(X, at[1] + j), line, b)
-        c = multiply_add(load(X, at[2] + j), line, c)
-        e = multiply_add(load(X, at[3] + j), line, e)
-        j += lanes
-    line = load_first(v, j, length - j)
+def _starts(first: int, apart: int, stop: int, step: int) -> tuple:
+    """Where four rows (or columns) start. The last stands in for any that are past the end."""
     return (
-        total(multiply_add(load_first(X, at[0] + j, length - j), line, a)),
-        total(multiply_add(load_first(X, at[1] + j, length - j), line, b)),
-        total(multiply_add(load_first(X, at[2] + j, length - j), line, c)),
-        total(multiply_add(load_first(X, at[3] + j, length - j), line, e)),
+        min(first, stop - 1) * step,
+        min(first + apart, stop - 1) * step,
+        min(first + 2 * apart, stop - 1) * step,
+        min(first + 3 * apart, stop - 1) * step,
     )
 
 
 @inlined
-def _add_multiples(
-    v: ndarray, X: ndarray, at: tuple, factors: tuple, length: int, ahead: int
-) -> None:
-    """v += each of the four runs times its factor. v must have room to the end of its last line."""
-    lanes = LINE_BYTES // X.itemsize
-    j = 0
-    while j + lanes < length:
-        _look_ahead(X, at, ahead + j // 2, length)
-        line = load(v, j)
-        for k in range(4):
-            line = multiply_add(load(X, at[k] + j), splat(X, factors[k]), line)
-        store(v, j, line)
-        j += lanes
+def _residual(products: Line, y: ndarray, i: int, stop: int) -> Line:
+    return splat(y, total(products) - y[i]) if i < stop else splat(y, 0)
+
+
+@inlined
+def _entry(w: ndarray, j: int) -> Line:
+    return splat(w, w[j]) if j < len(w) else splat(w, 0)
+
+
+@inlined
+def _negate(r: ndarray, y: ndarray) -> None:
+    for i in range(len(y)):
+        r[i] = -y[i]
+
+
+@inlined
+def _add_multiples(v: ndarray, X: ndarray, at: tuple, j: int, count: int, factors: tuple) -> None:
+    """v += each of four runs of X times its factor, for `count` entries from the jth."""
     line = load(v, j)
     for k in range(4):
-        line = multiply_add(load_first(X, at[k] + j, length - j), splat(X, factors[k]), line)
+        line = multiply_add(load_first(X, at[k] + j, count), factors[k], line)
     store(v, j, line)
 
 
-@compiled
-def aligned(like: ndarray, rows: int, length: int) -> ndarray:
-    """Room for rows that start on a cache line, and far enough apart for a core each."""
-    lanes = LINE_BYTES // like.itemsize
-    width = (length // lanes + 4) * lanes
-    spare = np.empty(rows * width + lanes, like.dtype)
-    skip = -np.intp(spare.ctypes.data) % LINE_BYTES // like.itemsize
-    return spare[skip : skip + rows * width].reshape(rows, width)
+@inlined
+def _add_products(sums: tuple, X: ndarray, at: tuple, j: int, count: int, v: ndarray) -> tuple:
+    """The four sums, plus each of four runs of X times v, for `count` entries from the jth."""
+    line = load_first(v, j, count)
+    return (
+        multiply_add(load_first(X, at[0] + j, count), line, sums[0]),
+        multiply_add(load_first(X, at[1] + j, count), line, sums[1]),
+        multiply_add(load_first(X, at[2] + j, count), line, sums[2]),
+        multiply_add(load_first(X, at[3] + j, count), line, sums[3]),
+    )

@@ -1,29 +1,66 @@
-"""One read of X and nothing else, dressed as an implementation: no gradient can be quicker."""
+"""One read of X and y and nothing else, dressed as an implementation: the time to beat."""
 
-import numba
 import numpy as np
+from numpy import ndarray
 
-from implementations.fused import PARALLEL_BYTES, THREADS
+from implementations.fused import PARALLEL_BYTES
+from implementations.fused.simd import (
+    LINE_BYTES,
+    compiled,
+    itemsize,
+    load,
+    load_first,
+    multiply_add,
+    prefetch,
+    splat,
+    total,
+)
+from implementations.fused.team import THREADS, next_share, run, shared
 
 NAME = "One read of X"
 KIND = "floor"
 
 
-def gradient(w: np.ndarray, X: np.ndarray, y: np.ndarray) -> float:
-    return _sum(X) if X.nbytes < PARALLEL_BYTES else _sum_on_all_cores(X, THREADS)
+def gradient(w: ndarray, X: ndarray, y: ndarray) -> float:
+    """The sum of all entries, in the order in which they lie in memory."""
+    entries, targets = X.ravel("K"), y.ravel("K")  # no copy, by rows or by columns
+    if X.nbytes < PARALLEL_BYTES:
+        return _sum_share(entries, targets, 0, 1)
+    sums = np.empty(THREADS)
+    run(_sum_shares, sums, entries, targets)
+    return sum(sums.tolist())
 
 
-@numba.njit(cache=True, fastmath=True)
-def _sum(values: np.ndarray) -> float:
-    entries, total = values.ravel(), 0.0
-    for i in range(len(entries)):
-        total += entries[i]
-    return total
+@shared
+def _sum_shares(
+    job: ndarray, latest: ndarray, seat: int, sums: ndarray, X: ndarray, y: ndarray
+) -> None:
+    k = next_share(job, latest, seat, np.intp(-1))
+    while k >= 0:
+        sums[k] = _sum_share(X, y, k, len(sums))
+        k = next_share(job, latest, seat, k)
 
 
-@numba.njit(cache=True, parallel=True)
-def _sum_on_all_cores(X: np.ndarray, threads: int) -> float:
-    total = 0.0
-    for k in numba.prange(threads):
-        total += _sum(X[len(X) * k // threads : len(X) * (k + 1) // threads])
-    return total
+@compiled
+def _sum_share(X: ndarray, y: ndarray, k: int, shares: int) -> float:
+    of_X = _sum(X[len(X) * k // shares : len(X) * (k + 1) // shares])
+    return of_X + _sum(y[len(y) * k // shares : len(y) * (k + 1) // shares])
+
+
+@compiled
+def _sum(values: ndarray) -> float:
+    """Whole cache lines, in four streams that are fetched ahead: one stream leaves memory idle."""
+    lanes, ones = LINE_BYTES // itemsize(values), splat(values, 1)
+    head = min(-np.intp(values.ctypes.data) % LINE_BYTES // itemsize(values), len(values))
+    quarter = (len(values) - head) // (4 * lanes) * lanes
+    a = b = c = e = splat(values, 0)
+    for at in range(head, head + quarter, lanes):
+        for k in range(4):
+            prefetch(values, at + k * quarter + 32 * lanes)
+        a = multiply_add(load(values, at), ones, a)
+        b = multiply_add(load(values, at + quarter), ones, b)
+        c = multiply_add(load(values, at + 2 * quarter), ones, c)
+        e = multiply_add(load(values, at + 3 * quarter), ones, e)
+    for at in range(head + 4 * quarter, len(values), lanes):
+        a = multiply_add(load_first(values, at, len(values) - at), ones, a)
+    return total(a) + total(b) + total(c) + total(e) + total(load_first(values, 0, head))

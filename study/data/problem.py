@@ -11,6 +11,7 @@ from study.errors import BadInput
 from study.reference.closed_form import closed_form
 from study.reference.moments import Moments
 from study.reference.rank import redundant_columns
+from study.reference.refinement import refined_closed_form
 from study.reference.uncertainty import standard_errors
 
 MOST_FEATURES = 1000
@@ -30,7 +31,9 @@ class Problem:
     target_name: str
     features: np.ndarray
     y: np.ndarray
-    moments: Moments
+    intercept: bool
+    closed_form: np.ndarray  # one weight for each of `columns`
+    known_moments: Moments | None  # if the closed form needed them
     kept: list[int]  # where the features stand among the columns that were offered
     set_aside: dict[str, str]  # name: reason
     notes: list[str] = field(default_factory=list)
@@ -48,44 +51,41 @@ class Problem:
         target_name: str = "y",
     ) -> "Problem":
         """Sets aside the columns that add nothing, so that w* is unique."""
-        n, d = features.shape
+        d = features.shape[1]
         refuse_too_many(d)
         names = [f"x{j}" for j in range(d)] if feature_names is None else list(feature_names)
-        moments = Moments.of(features, y, intercept)
-        redundant = redundant_columns(features, y, moments)
-        kept = [j for j in range(d) if j not in redundant]
-
-        def reason(j: int, sources: list[int]) -> str:
-            if not sources and moments.spreads[j] == 0:
-                return "constant" if intercept else "all zeros"
-            if sum(k < j for k in kept) + intercept >= n:
-                return f"more columns than rows: the earlier ones already fit all {n}"
-            if not sources:
-                return "constant, up to rounding"
-            return "reproduced by " + ", ".join(names[k] for k in sources)
-
+        moments, kept, set_aside = None, list(range(d)), dict[str, str]()
+        w = refined_closed_form(features, y, intercept)
+        if w is None:
+            offered = Moments.of(features, y, intercept)
+            redundant = redundant_columns(features, y, offered)
+            kept = [j for j in kept if j not in redundant]
+            set_aside = {
+                names[j]: _reason(j, [names[k] for k in sources], kept, offered)
+                for j, sources in redundant.items()
+            }
+            moments = offered.keeping(kept)
+            w = closed_form(moments) if kept or intercept else np.zeros(0)
         return cls(
             name=name,
             feature_names=[names[j] for j in kept],
             target_name=target_name,
-            features=features[:, kept] if redundant else features,
+            features=features[:, kept] if set_aside else features,
             y=y,
-            moments=moments.keeping(kept),
+            intercept=intercept,
+            closed_form=w,
+            known_moments=moments,
             kept=kept,
-            set_aside={names[j]: reason(j, sources) for j, sources in redundant.items()},
+            set_aside=set_aside,
         )
 
-    @property
-    def intercept(self) -> bool:
-        return self.moments.intercept
+    @cached_property
+    def moments(self) -> Moments:
+        return self.known_moments or Moments.of(self.features, self.y, self.intercept)
 
     @property
     def columns(self) -> list[str]:
         return self.feature_names + ["intercept"] * self.intercept
-
-    @cached_property
-    def closed_form(self) -> np.ndarray:
-        return closed_form(self.moments) if self.columns else np.zeros(0)
 
     @cached_property
     def standard_errors(self) -> np.ndarray:
@@ -114,3 +114,13 @@ class Problem:
         with np.errstate(all="ignore"):
             digits = -np.log10(np.max(np.abs(w - self.closed_form) / scale))
         return math.floor(10 * min(digits, MOST_DIGITS)) / 10 if digits > 0 else 0.0
+
+
+def _reason(j: int, sources: list[str], kept: list[int], moments: Moments) -> str:
+    if not sources and moments.spreads[j] == 0:
+        return "constant" if moments.intercept else "all zeros"
+    if sum(k < j for k in kept) + moments.intercept >= moments.n:
+        return f"more columns than rows: the earlier ones already fit all {moments.n}"
+    if not sources:
+        return "constant, up to rounding"
+    return "reproduced by " + ", ".join(sources)

@@ -41,7 +41,7 @@ def needed(products: np.ndarray, sizes: np.ndarray, freedom: int, rounding: floa
 
 
 def _sweep(matrix: np.ndarray, j: int) -> None:
-    """Take column j into the regression or, a second time, out of it (Goodnight's sweep)."""
+    """Take column j into the regression or, a second time, out of it (the sweep operator)."""
     pivot, row = matrix[j, j], matrix[j].copy()
     matrix -= np.outer(row, row / pivot)
     matrix[j] = matrix[:, j] = row / abs(pivot)

@@ -1,22 +1,22 @@
 """The derivative worked out on paper, in NumPy."""
 
 import numpy as np
-
-NAME = "By hand"
-KIND = "hand"
+from numpy import ndarray
 
 
-def loss(w: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.floating:
-    return np.mean((X @ w - y.reshape(len(X))) ** 2) / 2
+def loss(w: ndarray, X: ndarray, y: ndarray) -> np.floating:
+    """L = mean(r²)/2 for w (d,), X (n, d) and y (n,). The ½ cancels the 2 of the derivative."""
+    r = X @ w - y.reshape(len(X))
+    return np.mean(r**2) / 2
 
 
-def gradient(w: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """∇L = Xᵀr / n, where r = Xw − y."""
+def gradient(w: ndarray, X: ndarray, y: ndarray) -> ndarray:
+    """∇L = Xᵀr / n, of shape (d,)."""
     r = X @ w - y.reshape(len(X))
     return X.T @ r / len(X)
 
 
-def gradient_by_coordinate(w: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+def gradient_by_coordinate(w: ndarray, X: ndarray, y: ndarray) -> ndarray:
     """∂L/∂wⱼ = Σᵢ rᵢ·Xᵢⱼ / n, by the chain rule, for one weight after another."""
     r = X @ w - y.reshape(len(X))
     return np.array([r @ column / len(X) for column in X.T])

@@ -1,14 +1,18 @@
 """Arguments, progress and exit status. Heavy imports wait until a command needs them."""
 
 import gc
+import io
 import math
 import shlex
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+from typer import Argument, Option
 
 from study.errors import BadInput
 from study.text import printable
@@ -26,88 +30,64 @@ app = typer.Typer(
 )
 
 
-def _of_table(name: str, metavar: str | None, text: str) -> typer.models.OptionInfo:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Reading the table")
+def _of_table(metavar: str | None, text: str, *flag: str) -> typer.models.OptionInfo:
+    return typer.Option(*flag, metavar=metavar, help=text, rich_help_panel="Reading the table")
 
 
-Target = Annotated[
-    str | None,
-    _of_table("--target", "NAME", "What to predict; by default the last numeric column."),
-]
-Features = Annotated[
-    str | None,
-    _of_table("--features", "NAME,NAME", "What from; by default the other numeric columns."),
-]
-NoIntercept = Annotated[bool, _of_table("--no-intercept", None, "Fit through the origin.")]
-Encoding = Annotated[
-    str | None, _of_table("--encoding", "NAME", "If not UTF-8: cp1252, cp932, utf-16, …")
-]
-Decimal = Annotated[
-    Literal["point", "comma"] | None,
-    _of_table("--decimal", None, "The decimal mark, if ambiguous."),
-]
-Header = Annotated[
-    int | None, _of_table("--header", "LINE", "The line with the names, if ambiguous; 0 for none.")
-]
-Sheet = Annotated[
-    str | None, _of_table("--sheet", "NAME", "The sheet of a workbook, if several hold tables.")
-]
+Target = Annotated[str | None, _of_table("NAME", "What to predict; else the last numeric column.")]
+Features = Annotated[str | None, _of_table("NAME,NAME", "What from; else the other numeric ones.")]
+NoIntercept = Annotated[bool, _of_table(None, "Fit through the origin.", "--no-intercept")]
+Encoding = Annotated[str | None, _of_table("NAME", "If not UTF-8: cp1252, cp932, utf-16, …")]
+Decimal = Annotated[Literal["point", "comma"] | None, _of_table(None, "The mark, if ambiguous.")]
+Header = Annotated[int | None, _of_table("LINE", "The line with the names; 0 for none.")]
+Sheet = Annotated[str | None, _of_table("NAME", "The sheet of a workbook, if several hold tables.")]
 Missing = Annotated[
     list[str] | None,
-    _of_table("--missing", "VALUE", "A code for a missing cell, such as -999. May be repeated."),
+    _of_table("VALUE", "A code for a missing cell, such as -999. May be repeated."),
 ]
-Device = Annotated[Literal["cpu", "cuda"], typer.Option(help="Where JAX and PyTorch run.")]
-Out = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Where to write; by default under results/.")
-]
+Device = Annotated[Literal["cpu", "cuda"], Option(help="Where JAX and PyTorch run.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write; else under results/.")]
 Loss = Annotated[
     Literal["half-mean", "mean", "sum"] | None,
-    typer.Option(help="The loss of a file that defines none; by default half-mean."),
+    Option(help="The loss of a file that defines none; by default half-mean."),
 ]
 Timeout = Annotated[
-    float,
-    typer.Option(
-        min=0.1, max=1e6, metavar="SECONDS", help="How long one call of your code may take."
-    ),
+    float, Option(min=0.1, max=1e6, metavar="SECONDS", help="How long a call of yours may take.")
 ]
+Table = Annotated[
+    Path | None, Argument(metavar="[TABLE]", help="A CSV file, text table or workbook to study.")
+]
+With = Annotated[str | None, Option("--with", metavar="FILE.py", help="Add your own gradient.")]
+Rate = Annotated[float | None, Option(help="Also try descent on the raw columns at this rate.")]
+Steps = Annotated[int | None, Option(min=1, max=1_000_000, help="Also try it for this many steps.")]
+NoTiming = Annotated[bool, Option("--no-timing", help="Leave out the brief benchmark.")]
+File = Annotated[str, Argument(metavar="FILE.py[:function]", help="Defines gradient(w, X, y).")]
+Data = Annotated[Path | None, Option(metavar="TABLE", help="Check on this, not on the probes.")]
+Dtype = Annotated[Literal["float64", "float32"], Option(help="The precision to check.")]
 
-TABLE_OPTIONS = (
-    "target",
-    "features",
-    "no_intercept",
-    "encoding",
-    "decimal",
-    "header",
-    "sheet",
-    "missing",
-)
+READ_OPTIONS = ("encoding", "decimal", "header", "sheet", "missing")
 TIMEOUT = 15.0
+
+
+@app.callback()
+def _start(context: typer.Context) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every encoding has γ and −
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # A library may swallow KeyboardInterrupt, as JAX does while it starts: let Ctrl-C end us.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        context.call_on_close(lambda: signal.signal(signal.SIGINT, signal.default_int_handler))
 
 
 @app.command()
 def compare(
     context: typer.Context,
-    table: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[TABLE]",
-            help="A CSV file, text table or workbook, in place of the built-in data.",
-        ),
-    ] = None,
-    with_file: Annotated[
-        str | None,
-        typer.Option("--with", metavar="FILE.py", help="Add your own gradient to the study."),
-    ] = None,
+    table: Table = None,
+    with_file: With = None,
     loss: Loss = None,
-    rate: Annotated[
-        float | None, typer.Option(help="Also try descent on the raw columns at this rate.")
-    ] = None,
-    steps: Annotated[
-        int | None, typer.Option(min=1, max=1_000_000, help="Also try it for this many steps.")
-    ] = None,
-    no_timing: Annotated[
-        bool, typer.Option("--no-timing", help="Leave out the brief benchmark.")
-    ] = False,
+    rate: Rate = None,
+    steps: Steps = None,
+    no_timing: NoTiming = False,
     device: Device = "cpu",
     timeout: Timeout = TIMEOUT,
     out: Out = None,
@@ -122,54 +102,35 @@ def compare(
 ) -> None:
     """Run the study and write its report."""
     with _without_traceback():
-        from study.checker.userfile import UserFile
-        from study.device import select
+        from study.host.device import select
+        from study.userfile.file import UserFile
 
         if rate is not None and not 0 < rate < math.inf:
             raise BadInput(f"--rate must be a number above 0, not {rate:g}.")
         users_file = UserFile.parse(with_file, loss, timeout, device) if with_file else None
-        own = (
-            table or (users_file and users_file.path) or ((rate or steps or no_timing) and "custom")
-        )
-        usual = (
-            Path("results", "local", Path(own).stem)
-            if own
-            else Path("results", "cuda" * (device == "cuda"))
-        )
+        usual = Path("results/cuda" if device == "cuda" else "results")
+        if own := table or (users_file and users_file.path):
+            usual = Path("results/local", own.stem)
+        elif rate or steps or no_timing:
+            usual = Path("results/local/custom")
         folder = _writable(out or usual)
         if table:
             _progress("Reading the table")
         problem = _load_table(table, context)
         select(device)
         gc.set_threshold(100_000)  # importing the frameworks would set off hundreds of collections
-        from study.compare import Settings
-        from study.compare import compare as run
+        from study import compare as study
 
-        results = run(
-            Settings(_command(context), problem, users_file, rate, steps, device, not no_timing),
-            _progress,
-        )
-        _progress("Drawing the report")
-        _write(results, folder)
-    _conclude(results, folder)
+        settings = (_command(context), problem, users_file, rate, steps, device, not no_timing)
+        _report(study.compare(study.Settings(*settings), _progress), folder)
 
 
 @app.command()
 def check(
     context: typer.Context,
-    file: Annotated[
-        str,
-        typer.Argument(
-            metavar="FILE.py[:function]", help="Defines gradient(w, X, y), and perhaps loss."
-        ),
-    ],
-    data: Annotated[
-        Path | None,
-        typer.Option(metavar="TABLE", help="Check on this table, in place of the probes."),
-    ] = None,
-    dtype: Annotated[
-        Literal["float64", "float32"], typer.Option(help="The precision to check.")
-    ] = "float64",
+    file: File,
+    data: Data = None,
+    dtype: Dtype = "float64",
     loss: Loss = None,
     device: Device = "cpu",
     timeout: Timeout = TIMEOUT,
@@ -184,25 +145,23 @@ def check(
 ) -> None:
     """Check your own gradient: rounding or bug, and if a bug, which one."""
     with _without_traceback():
-        from study.checker import probes, verdict
-        from study.checker.userfile import UserFile, running
-        from study.device import select
+        from study.checker import verdict
+        from study.host.device import select
+        from study.models.least_squares import probes
+        from study.userfile.file import UserFile, running
 
         users_file = UserFile.parse(file, loss, timeout, device)
         select(device)
         chosen = None
         if problem := _load_table(data, context):
-            chosen = probes.table_probes(
-                problem.name, problem.design(), problem.y, problem.typical_weights, dtype
-            )
-            for line in [
-                *problem.notes,
-                *(f"set aside {name}: {why}" for name, why in problem.set_aside.items()),
-            ]:
+            X, typical = problem.design(), problem.typical_weights
+            chosen = probes.table_probes(problem.name, X, problem.y, typical, dtype)
+            set_aside = [f"set aside {name}: {why}" for name, why in problem.set_aside.items()]
+            for line in problem.notes + set_aside:
                 typer.echo(f"{problem.name}: {line}")
-        inputs = verdict.probes_for(dtype, device, chosen)
-        with running(users_file, probes.first_contact(inputs)) as method:
-            outcome = verdict.check(method, inputs, timeout)
+        inputs = probes.probes_for(dtype, device, chosen)
+        with running(users_file, probes.first_contact(inputs)) as (method, held_to):
+            outcome = verdict.check(method, held_to, inputs, timeout)
     headline, *rest = outcome.describe().split("\n")
     typer.secho(headline, bold=True, fg="green" if outcome.passed else "red")
     typer.echo("\n".join(rest))
@@ -213,33 +172,27 @@ def check(
 def bench(context: typer.Context, device: Device = "cpu", out: Out = None) -> None:
     """Time every variant at every size. Takes several minutes, on an idle machine."""
     with _without_traceback():
-        from study.device import select
+        from study.host.device import select
 
         folder = _writable(out or Path("results", "bench" if device == "cpu" else "bench-cuda"))
         select(device)
         from study.compare import bench as run
 
-        results = run(_command(context), device, _progress)
-        _write(results, folder)
-    _conclude(results, folder)
+        _report(run(_command(context), device, _progress), folder)
 
 
 def _load_table(path: Path | None, context: typer.Context) -> "Problem | None":
-    given = {name: context.params[name] for name in TABLE_OPTIONS}
+    given = context.params
     if path is None:
-        if stray := [name for name, value in given.items() if _given(value)]:
-            raise BadInput(f"--{stray[0].replace('_', '-')} is about a table, and none was given.")
+        for name in ("target", "features", "no_intercept", *READ_OPTIONS):
+            if _given(given[name]):
+                raise BadInput(f"--{name.replace('_', '-')} is about a table, and none was given.")
         return None
     from study.data.reader import ReadOptions
     from study.data.table import load
 
-    return load(
-        path,
-        given.pop("target"),
-        given.pop("features"),
-        not given.pop("no_intercept"),
-        ReadOptions(**given),
-    )
+    options = ReadOptions(**{name: given[name] for name in READ_OPTIONS})
+    return load(path, given["target"], given["features"], not given["no_intercept"], options)
 
 
 def _given(value: object) -> bool:
@@ -265,15 +218,12 @@ def _writable(folder: Path) -> Path:
     return folder
 
 
-def _write(results: "Results", folder: Path) -> None:
+def _report(results: "Results", folder: Path) -> None:
+    _progress("Drawing the report")
     from study.report.files import write
-
-    write(results, folder)
-
-
-def _conclude(results: "Results", folder: Path) -> None:
     from study.report.terminal import show
 
+    write(results, folder)
     show(results)
     typer.echo(f"\nReport: {printable(str(folder / 'report.html'))}")
     gc.freeze()  # or a last collection holds up the exit for a second
@@ -290,10 +240,7 @@ def _without_traceback() -> Iterator[None]:
     try:
         yield
     except (BadInput, OSError, MemoryError) as error:
-        message = (
-            "Out of memory. Take a sample of the rows."
-            if isinstance(error, MemoryError)
-            else str(error)
-        )
+        too_large = isinstance(error, MemoryError)
+        message = "Out of memory. Take a sample of the rows." if too_large else str(error)
         typer.secho(f"Error: {printable(message)}", err=True, fg="red")
         raise typer.Exit(2) from None

@@ -1,28 +1,26 @@
 """Data × implementations → Results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
-from importlib import import_module
 
-from study import SEED, machine
-from study.bench import plans
-from study.checker.probes import TF32_SHAPE, Probe, first_contact
-from study.checker.userfile import UserFile, running
-from study.checker.verdict import check, probes_for
-from study.child import Child
+from study import SEED
+from study.bench import driver, plans
 from study.data import builtin
-from study.data.problem import Problem
-from study.experiments import agreement, convergence, cost, float32, prediction, solvers, textbook
-from study.methods import STUDIED, Method, from_module, implementation
-from study.results import VERSION, Check, Dataset, Implementation, Results
+from study.data.problem import MOST_DIGITS, Problem
+from study.experiments import agreement, convergence, float32, prediction, solvers, textbook
+from study.host import machine
+from study.host.child import Child
+from study.models.least_squares import ways
+from study.models.least_squares.loss import Subject
+from study.models.least_squares.probes import TF32_SHAPE, first_contact, probes_for
+from study.reference.bound import SHARP
+from study.results import Check, Dataset, Faults, Kind, Results, Rules
+from study.userfile.file import UserFile, running
 
 Progress = Callable[[str], None]
 
 ONE_CORE = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"}
-FAULTS = "study.experiments.faults"
-BY_COORDINATE = "gradient_by_coordinate"
 
 
 @dataclass(frozen=True)
@@ -37,89 +35,87 @@ class Settings:
 
 
 def compare(settings: Settings, progress: Progress = lambda stage: None) -> Results:
-    table, device = settings.table, settings.device
+    table, device, file = settings.table, settings.device, settings.users_file
+    results = _blank(settings.command, device)
     with ExitStack() as stack:
-        users = []
-        if settings.users_file:
-            probe = first_contact(probes_for("float64"))
-            users.append(stack.enter_context(running(settings.users_file, probe)))
-        # Timing goes first, while this process has loaded no framework and the machine is idle.
-        plan = plans.brief_at((len(table.y), len(table.columns))) if table else plans.BRIEF
-        costs = (
-            cost.measure(plan, device, settings.users_file, progress) if settings.timing else None
-        )
+        probe = first_contact(probes_for("float64"))
+        users = [stack.enter_context(running(file, probe))] if file else []
+        if settings.timing:  # first, while the machine is idle and no framework is loaded here
+            plan = plans.brief_at((len(table.y), len(table.columns))) if table else plans.BRIEF
+            results.cost, failures = driver.measure(plan, device, file, progress)
+            results.failures += failures
         if table is None:  # the planted faults depend on no implementation: they take another core
-            planter = stack.enter_context(Child(partial(import_module, FAULTS), ONE_CORE))
-            planter.request("try_the_checkers")
-        results = _correctness(settings, users, progress)
+            planted = stack.enter_context(Child(object, ONE_CORE)).start(_plant_faults)
+        _add_correctness(results, settings, users, progress)
         if table is None:
-            faults, failures = planter.answer()
-            results = _adding(results, failures, faults=faults)
+            results.faults, failures = planted()
+            results.failures += failures
     if device == "cuda":
         progress("Trying float32 at each framework's defaults")
-        defaults, failures = float32.at_defaults(map(implementation, STUDIED), device, TF32_SHAPE)
-        results = _adding(results, failures, float32_defaults=defaults)
-    return _adding(results, cost.failures(costs), cost=costs) if costs else results
+        autodiff = [each for each in ways.STUDIED if each.kind is Kind.AUTODIFF]
+        results.float32_defaults, failures = float32.at_defaults(autodiff, device, TF32_SHAPE)
+        results.failures += failures
+    return results
 
 
 def bench(command: str, device: str, progress: Progress) -> Results:
-    costs = cost.measure(plans.FULL[device], device, None, progress)
-    return _adding(_blank(command, device), cost.failures(costs), cost=costs)
+    results = _blank(command, device)
+    results.cost, results.failures = driver.measure(plans.FULL[device], device, None, progress)
+    return results
+
+
+def _plant_faults() -> tuple[Faults, list[str]]:
+    from study.experiments.faults import try_the_checkers  # and with it, both frameworks
+
+    return try_the_checkers()
 
 
 def _blank(command: str, device: str) -> Results:
-    return Results(VERSION, True, [], command, SEED, device, machine.describe(device))
+    rules = Rules(SHARP, MOST_DIGITS, 1 / prediction.HELD_OUT)
+    return Results(command, SEED, device, machine.describe(device), rules=rules)
 
 
-def _adding(results: Results, failures: list[str], **sections: object) -> Results:
-    failures = results.failures + failures
-    return replace(results, passed=not failures, failures=failures, **sections)  # type: ignore[arg-type]
-
-
-def _correctness(settings: Settings, users: Sequence[Method], progress: Progress) -> Results:
+def _add_correctness(
+    results: Results, settings: Settings, users: list[Subject], progress: Progress
+) -> None:
     progress("Checking bit for bit")
     device, table = settings.device, settings.table
-    modules = [implementation(name) for name in STUDIED + ("fused.gpu",) * (device == "cuda")]
-    methods: list[Method] = [*(from_module(module, device) for module in modules), *users]
-    second_ways = {
-        m.NAME: from_module(m, device, BY_COORDINATE) for m in modules if hasattr(m, BY_COORDINATE)
-    }
-    checked = [each for m in methods for each in (m, second_ways.get(m.about.name)) if each]
+    ours = [*ways.STUDIED, ways.FUSED_ON_GPU] if device == "cuda" else ways.STUDIED
+    subjects, checked, by_coordinate = [], [], []
+    for implementation in ours:
+        subject = partial = Subject(implementation.load(device))
+        checked.append(subject)
+        if second := ways.BY_COORDINATE.get(implementation):
+            checked.append(Subject(second.load(device)))
+            partial = Subject(replace(second, name=implementation.name).load(device))
+        subjects.append(subject)
+        by_coordinate.append(partial)
+    subjects, checked, by_coordinate = subjects + users, checked + users, by_coordinate + users
 
-    bit_checks, checks, datasets = agreement.bit_for_bit(checked), [], []
+    results.bit_checks = agreement.bit_for_bit(checked)
     for problem in [table] if table else builtin.all_problems():
         progress(f"Studying {problem.name}")
-        dataset, its_checks = _study(problem, methods, checked, settings)
-        datasets.append(dataset)
-        checks += its_checks
-    implementations, diagnoses = _diagnose(
-        checked, bit_checks + checks, probes_for("float64", device)
-    )
-    by_coordinate = [
-        replace(second_ways[m.about.name], about=m.about) if m.about.name in second_ways else m
-        for m in methods
-    ]
-    return _adding(
-        _blank(settings.command, device),
-        agreement.failures(bit_checks + checks) + convergence.failures(datasets) + diagnoses,
-        implementations=implementations,
-        datasets=datasets,
-        bit_checks=bit_checks,
-        checks=checks,
-        worked_example=None if table else textbook.worked_example(methods, by_coordinate),
-    )
+        dataset, checks = _study(problem, subjects, checked, settings)
+        results.datasets.append(dataset)
+        results.checks += checks
+    probes = probes_for("float64", device)
+    for subject in checked:
+        row, failures = agreement.verdict_on(subject, results.bit_checks + results.checks, probes)
+        results.implementations.append(row)
+        results.failures += failures
+    results.failures += convergence.failures(results.datasets)
+    if table is None:
+        results.worked_example = textbook.worked_example(subjects, by_coordinate)
 
 
 def _study(
-    problem: Problem, methods: list[Method], checked: list[Method], settings: Settings
+    problem: Problem, subjects: list[Subject], checked: list[Subject], settings: Settings
 ) -> tuple[Dataset, list[Check]]:
-    converged, waypoints = convergence.converge(methods, problem)
+    converged, waypoints = convergence.converge(subjects, problem)
     checks, gradients = agreement.within_bound(checked, problem, waypoints)
-    own_settings = None
-    if settings.rate or settings.steps:
-        own_settings = convergence.follow_recipe(
-            methods, problem, 0.0, settings.rate, settings.steps
-        )
+    own_settings, rate, steps = None, settings.rate, settings.steps
+    if rate or steps:
+        own_settings = convergence.follow_recipe(subjects, problem, 0.0, rate, steps)
     mse, r2 = prediction.fit_on_all_rows(problem)
     dataset = Dataset(
         name=problem.name,
@@ -139,23 +135,3 @@ def _study(
         solver_digits=solvers.correct_digits(problem),
     )
     return dataset, checks
-
-
-def _diagnose(
-    methods: list[Method], checks: list[Check], probes: list[Probe]
-) -> tuple[list[Implementation], list[str]]:
-    """Puts a user's code, and any of ours that failed, through all of the checker's probes."""
-    failed, rows, diagnoses = {row.method for row in checks if row.status == "fail"}, [], []
-    for method in methods:
-        about, account = method.about, ""
-        if about.users or about.name in failed:
-            verdict = check(method, probes)
-            if (failure := verdict.failure) and (diagnosis := verdict.diagnosis):
-                account = verdict.describe()
-                n, d = failure.probe.X.shape
-                diagnoses.append(
-                    f"Diagnosis of {about.name}: {diagnosis.name}. {diagnosis.advice} The smallest "
-                    f"of the checker's own probes that it fails is {n:,} × {d}."
-                )
-        rows.append(Implementation(about.name, about.source, list(about.notes), account))
-    return rows, diagnoses

@@ -6,10 +6,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from study import methods
 from study.data.problem import Problem
 from study.descent.landscape import in_original_units, standardise
-from study.descent.run import reach_optimum
+from study.descent.quadratic import reach_optimum
+from study.frameworks.implementation import Implementation
+from study.models.least_squares.ways import STUDIED
+from study.results import Ending
 
 
 class NotConverged(RuntimeError):
@@ -41,7 +43,7 @@ class LinearRegression(RegressorMixin, BaseEstimator):
         self.fit_intercept = fit_intercept
 
     def fit(self, X: Any, y: Any) -> Self:
-        modules = {name.removeprefix("with_"): name for name in methods.STUDIED}
+        modules = {each.module.split(".")[-1].removeprefix("with_"): each for each in STUDIED}
         if self.solver not in ("exact", *modules):
             raise ValueError(
                 f"solver must be one of exact, {', '.join(modules)}, not {self.solver!r}."
@@ -83,9 +85,9 @@ def _ready(X: Any, y: Any) -> bool:
     return plain and X.ndim == 2 and X.size > 0 and y.shape == X.shape[:1]
 
 
-def _by_gradients(problem: Problem, module: str) -> np.ndarray:
-    method = methods.from_module(methods.implementation(module))
+def _by_gradients(problem: Problem, implementation: Implementation) -> np.ndarray:
+    method = implementation.load()
     outcome = reach_optimum(method, standardise(problem), budget=0)
-    if outcome.status != "converged":
+    if outcome.ending is not Ending.CONVERGED:
         raise NotConverged(f'{method.about.name} fell short: {outcome.reason}. Use solver="exact".')
-    return in_original_units(problem, outcome.path.points[-1])
+    return in_original_units(problem, outcome.trajectory.points[-1])

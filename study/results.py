@@ -3,11 +3,61 @@
 import json
 import math
 from dataclasses import asdict, dataclass, field
+from enum import StrEnum
 from typing import Any
 
 VERSION = 1
 
 Vector = list[float]
+
+
+class Quantity(StrEnum):
+    LOSS = "loss"
+    GRADIENT = "gradient"
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Optimiser(StrEnum):
+    DESCENT = "descent"
+    CONJUGATE_GRADIENTS = "conjugate gradients"
+
+
+class Ending(StrEnum):
+    CONVERGED = "converged"
+    TOO_SLOW = "too slow"
+    DIVERGED = "diverged"
+
+
+class Kind(StrEnum):
+    AUTODIFF = "autodiff"
+    FORWARD = "forward"
+    HAND = "hand"
+    TUNED = "tuned"
+    PREPARED = "prepared"
+    USER = "user"
+    FLOOR = "floor"
+    DIRECT = "direct"
+
+
+class Timed(StrEnum):
+    TIMED = "timed"
+    SKIPPED = "skipped"
+    CRASHED = "crashed"
+    WRONG = "wrong"
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The constants of the method that the report quotes."""
+
+    sharp: float  # a check counts only if its bound is under this share of the value
+    most_digits: float
+    held_out: float  # the share of the rows
 
 
 @dataclass(frozen=True)
@@ -26,6 +76,9 @@ class Implementation:
     source: str
     notes: list[str]
     diagnosis: str  # the checker's account of it, if anything failed
+    loss: str  # the formula that it is held to
+    status: Status  # the verdict on all of its checks
+    unproved_on: list[str]  # the data on which none of them was sharp
 
 
 @dataclass(frozen=True)
@@ -33,9 +86,9 @@ class Check:
     method: str
     data: str
     point: str
-    quantity: str
+    quantity: Quantity
     dtype: str
-    status: str  # pass, fail or inconclusive
+    status: Status
     fault: str
     same_bits: bool
     share_of_bound: float
@@ -47,6 +100,7 @@ class SideBySide:
     point: str
     exact: Vector
     received: dict[str, Vector]
+    exact_of_own_loss: dict[str, Vector]  # for those whose loss is not mean(r²)/2
 
 
 @dataclass(frozen=True)
@@ -60,8 +114,10 @@ class Forecast:
 @dataclass(frozen=True)
 class Run:
     method: str
-    optimiser: str
-    status: str  # converged, too slow or diverged
+    loss: str
+    forecast: Forecast  # for that loss
+    optimiser: Optimiser
+    status: Ending
     reason: str
     as_promised: bool
     six_digits_at: int | None
@@ -174,7 +230,7 @@ class Float32Default:
     method: str
     shape: tuple[int, int]
     error_at_defaults: float
-    error_here: float
+    error_here: float | None  # None where the study leaves the defaults alone
     diagnosis: str
     cure: str
 
@@ -182,17 +238,17 @@ class Float32Default:
 @dataclass(frozen=True)
 class Seconds:
     median: float
-    low: float  # the tenth percentile
-    high: float  # the ninetieth
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
 class Timing:
     label: str
     implementation: str
-    kind: str  # autodiff, forward, hand, tuned, prepared, user or floor
+    kind: Kind
     shape: tuple[int, int]
-    status: str = "timed"  # or skipped, crashed or wrong
+    status: Timed = Timed.TIMED
     reason: str = ""
     conversion: float | None = None
     first_call: float | None = None
@@ -208,6 +264,7 @@ class Standing:
     shape: tuple[int, int]
     fastest: list[str]  # more than one is a tie
     fastest_autodiff: list[str]
+    best_of_each: list[str]  # each implementation's quickest variant, the quickest first
     tuned_beats_autodiff: float | None
     tuned_beats_plain: float | None
     tuned_in_reads: float | None
@@ -225,7 +282,7 @@ class BreakEven:
 @dataclass(frozen=True)
 class Finish:
     label: str
-    kind: str
+    kind: Kind
     seconds: float | None
     digits: float | None
     reason: str = ""
@@ -235,6 +292,7 @@ class Finish:
 class Race:
     shape: tuple[int, int]
     condition: float
+    digits: int
     steps: int
     finishes: list[Finish]
     hand_beats_autodiff: float | None
@@ -249,6 +307,7 @@ class FitTiming:
 
 @dataclass(frozen=True)
 class Cost:
+    spread: tuple[int, int]  # the percentiles that `low` and `high` are
     import_seconds: dict[str, float]
     timings: list[Timing]
     standings: list[Standing]
@@ -259,18 +318,17 @@ class Cost:
     fits: list[FitTiming]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Results:
     """Of `compare`, or with `cost` alone, of `bench`."""
 
-    version: int
-    passed: bool
-    failures: list[str]
     command: str
     seed: int
     device: str
     machine: Machine
+    failures: list[str] = field(default_factory=list)
     cost: Cost | None = None
+    rules: Rules | None = None
     implementations: list[Implementation] = field(default_factory=list)
     datasets: list[Dataset] = field(default_factory=list)
     bit_checks: list[Check] = field(default_factory=list)
@@ -279,10 +337,13 @@ class Results:
     faults: Faults | None = None
     float32_defaults: list[Float32Default] = field(default_factory=list)
 
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
     def to_json(self) -> str:
-        return (
-            json.dumps(_strict(asdict(self)), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
-        )
+        record = {"version": VERSION, "passed": self.passed} | asdict(self)
+        return json.dumps(_strict(record), indent=1, ensure_ascii=False) + "\n"
 
 
 def _strict(value: Any) -> Any:

@@ -5,15 +5,14 @@ from functools import partial
 
 import pytest
 
-from study import methods
-from study.bench import plans, schedule
+from study.bench import driver, fits, plans, schedule, standings
 from study.bench.contestant import Contestant
-from study.bench.fits import DIRECT
-from study.bench.worker import Variant
-from study.child import Child
-from study.experiments import cost
+from study.bench.worker import Entry
+from study.frameworks.implementation import Implementation
+from study.host.child import Child
+from study.models.least_squares import ways
 from study.report.document import compose
-from study.results import Machine, Results, Seconds, Timing
+from study.results import Kind, Machine, Results, Seconds, Timing
 
 TINY = plans.Plan(
     shapes=((40, 3),), widths=(), races=((40, 3),), fits=((40, 3),), rounds=1, seconds=0.001
@@ -22,7 +21,7 @@ TINY = plans.Plan(
 
 def timing(label, kind, median, spread=0.0, first_call=0.0):
     call = Seconds(median, median - spread, median + spread)
-    return Timing(label, label.split()[0], kind, (5, 3), first_call=first_call, call=call)
+    return Timing(label, label.split()[0], Kind(kind), (5, 3), first_call=first_call, call=call)
 
 
 def test_the_brief_benchmark_times_everything(study):
@@ -42,14 +41,14 @@ def test_the_brief_benchmark_times_everything(study):
 
 
 def test_a_race_and_a_fit_reach_the_report(monkeypatch):
-    monkeypatch.setattr(methods, "STUDIED", ("by_hand", "with_jax"))
-    monkeypatch.setattr(schedule, "DIRECT", {"exact": DIRECT["exact"]})
-    found = cost.measure(TINY, "cpu", None, lambda stage: None)
+    monkeypatch.setattr(ways, "STUDIED", ways.STUDIED[:2])
+    monkeypatch.setattr(fits, "DIRECT", {"exact": fits.DIRECT["exact"]})
+    found, _ = driver.measure(TINY, "cpu", None, lambda stage: None)
     (race,) = found.races
     assert min(finish.digits for finish in race.finishes) >= 10
     assert any("whole loop compiled" in finish.label for finish in race.finishes)
     machine = Machine("", 2, 1, "", None, {})
-    text = compose(Results(1, True, [], "gradstudy bench", 0, "cpu", machine, found)).markdown
+    text = compose(Results("gradstudy bench", 0, "cpu", machine, cost=found)).markdown
     assert "To the closed form at 40" in text
     assert "scikit-learn" in text
 
@@ -63,13 +62,15 @@ def test_a_race_and_a_fit_reach_the_report(monkeypatch):
     ],
 )
 def test_trouble_is_a_row_and_the_next_shape_still_runs(tmp_path, body, status, reason):
-    source = f"NAME = 'Odd'\ndef gradient(w, X, y):\n    if len(y) == 5:\n        {body}\n"
+    source = f"def gradient(w, X, y):\n    if len(y) == 5:\n        {body}\n"
     source += "    return X.T @ (X @ w - y) / len(y)\n"
     (tmp_path / "odd.py").write_text(source)
     contestant = Contestant(
-        "odd", "cpu", partial(Child, environment={"PYTHONPATH": f"{tmp_path}{os.pathsep}."})
+        Implementation("Odd", "odd", loss=None),
+        "cpu",
+        partial(Child, environment={"PYTHONPATH": f"{tmp_path}{os.pathsep}."}),
     )
-    entries = [(contestant, variant) for variant in contestant.variants]
+    entries = [(contestant, variant) for variant in contestant.entries]
     (bad,), (good,) = (schedule.time_shape(entries, shape, TINY) for shape in [(5, 3), (6, 3)])
     assert (bad.status, bad.call, good.status) == (status, None, "timed")
     assert reason in bad.reason
@@ -77,7 +78,7 @@ def test_trouble_is_a_row_and_the_next_shape_still_runs(tmp_path, body, status, 
 
 def test_without_a_compiler_the_row_says_so(monkeypatch):
     monkeypatch.setenv("PATH", "")
-    variant = Variant("compile", "PyTorch compile", "PyTorch", "autodiff", ("needs a compiler",))
+    variant = Entry("PyTorch compile", "PyTorch", Kind.AUTODIFF, needs_compiler=True)
     (row,) = schedule.time_shape([(None, variant)], (5, 3), TINY)
     assert (row.status, "compiler" in row.reason) == ("skipped", True)
 
@@ -88,7 +89,7 @@ def test_differences_inside_the_noise_are_ties():
         timing("b", "autodiff", 13, 2),
         timing("c", "autodiff", 20, 2),
     ]
-    found = cost.standing(
+    found = standings.standing(
         [*rows, timing("f", "tuned", 4), timing("r", "floor", 2), timing("g", "prepared", 1)]
     )
     assert (found.fastest, found.fastest_autodiff) == (["f"], ["a", "b"])
@@ -101,7 +102,7 @@ def test_break_even():
         timing("T compiled", "autodiff", 1, first_call=103),
         timing("T slow", "autodiff", 9),
     ]
-    assert [(row.label, row.calls) for row in cost.break_even(rows)] == [
+    assert [(row.label, row.calls) for row in standings.break_even(rows)] == [
         ("T compiled", 51),
         ("T slow", None),
     ]

@@ -10,21 +10,21 @@ from hypothesis import strategies as st
 
 from study import assert_gradient
 from study.checker.judge import judge
-from study.checker.probes import Probe, few_live_rows, uncancelled
+from study.checker.probe import Probe
 from study.checker.verdict import check
 from study.errors import BadInput
 from study.experiments import catalogue, peers
 from study.experiments.catalogue import right
-from study.methods import About, Function, LocalMethod
+from study.frameworks.method import LocalMethod
+from study.models.least_squares.loss import HALF_MEAN
+from study.models.least_squares.probes import few_live_rows, uncancelled
 from tests.oracle import BASE_X, BASE_Y, problems
 
 
-def method(function):
-    return LocalMethod(About(""), {"gradient": Function(function)})
-
-
 def trial(function, w, X, y):
-    return next(judge(method(function), Probe("", X, y, {"": np.array(w, float)})))
+    return next(
+        judge(LocalMethod.of(function), HALF_MEAN, Probe("", (X, y), {"": np.array(w, float)}))
+    )
 
 
 def complaint(function, **options):
@@ -61,10 +61,12 @@ def test_no_order_of_summation_is_rejected(problem, dtype, seed, rewriting):
         return g[np.argsort(columns)].astype(dtype)
 
     w, X, y = problem
-    probes = Probe("", X, y, {"": w}).rounded_to(dtype)
-    in_range = all(trial.in_range for trial in check(method(right), probes).trials)
+    probes = Probe("", (X, y), {"": w}).rounded_to(dtype)
+    in_range = all(
+        trial.in_range for trial in check(LocalMethod.of(right), HALF_MEAN, probes).trials
+    )
     assume(in_range or rewriting != "exact summation")  # math.fsum raises where others overflow
-    assert check(method(shuffled), probes).failure is None
+    assert check(LocalMethod.of(shuffled), HALF_MEAN, probes).failure is None
 
 
 @pytest.mark.parametrize("j", [0, 1, 40, -1])
@@ -214,7 +216,11 @@ def test_a_wrong_gradient_that_the_peers_accept():
 
 
 def test_a_blunt_check_is_inconclusive_and_no_pass():
-    verdict = check(method(right), [Probe("", BASE_X, BASE_Y, {"optimum": np.array([1.0, 2])})])
+    verdict = check(
+        LocalMethod.of(right),
+        HALF_MEAN,
+        [Probe("", (BASE_X, BASE_Y), {"optimum": np.array([1.0, 2])})],
+    )
     assert [each.status for each in verdict.trials] == ["inconclusive"]
     assert not verdict.passed
 
@@ -222,5 +228,8 @@ def test_a_blunt_check_is_inconclusive_and_no_pass():
 def test_rows_of_zeros_keep_float32_sharp_at_large_n():
     dense = uncancelled("", 400_000, 2)
     probes = dense.rounded_to("float32") + few_live_rows(dense).rounded_to("float32")
-    off = method(lambda w, X, y: right(w, X, y) * np.float32(1.0001))
-    assert [each.status for each in check(off, probes).trials] == ["inconclusive", "fail"]
+    off = LocalMethod.of(lambda w, X, y: right(w, X, y) * np.float32(1.0001))
+    assert [each.status for each in check(off, HALF_MEAN, probes).trials] == [
+        "inconclusive",
+        "fail",
+    ]

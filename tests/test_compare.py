@@ -2,15 +2,16 @@
 
 import os
 import signal
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from study import methods
 from study.data import builtin
-from study.direct import SOLVERS
+from study.models.least_squares.direct import SOLVERS
+from study.models.least_squares.ways import STUDIED
 from study.report import files
-from tests.conftest import flat, written
+from tests.conftest import ROOT, flat, written
 
 TABLE = (
     "x,note,zero,y\n"
@@ -42,7 +43,7 @@ def test_the_study_passes(study):
     ("name", "digits"), [("worked example", 12), ("diabetes", 12), ("polynomial", 8)]
 )
 def test_digits_reached(study, name, digits):
-    assert len(runs(study, name)) == len(methods.STUDIED)
+    assert len(runs(study, name)) == len(STUDIED)
     assert min(run["digits"] for run in runs(study, name)) >= digits
 
 
@@ -90,22 +91,22 @@ def test_the_catalogue_is_fair_to_the_peers(study):
     assert all(faults["planted"][0]["caught_by"].values())
 
 
-@pytest.mark.parametrize("name", methods.STUDIED)
-def test_one_part_in_a_billion_fails_the_run_by_name(cli, monkeypatch, name):
-    module = methods.implementation(name)
+@pytest.mark.parametrize("each", STUDIED, ids=lambda each: each.name)
+def test_one_part_in_a_billion_fails_the_run_by_name(cli, monkeypatch, each):
+    module = import_module(each.module)
     right = module.gradient
     monkeypatch.setattr(module, "gradient", lambda w, X, y: right(w, X, y) * (1 + 1e-9))
     monkeypatch.setattr(builtin, "all_problems", lambda: [builtin.worked_example()])
     Path("t.csv").write_text(TABLE)
-    table = ["t.csv"] * (name != "by_hand")  # the built-in study once, and a table for the others
+    table = [] if each is STUDIED[0] else ["t.csv"]  # the built-in study only once
     result = cli("compare", *table, "--no-timing", "--out", "out")
     report = written(Path("out"))
     assert result.exit_code == 1
     assert not report.results["passed"]
-    assert {c["method"] for c in report.results["checks"] if c["status"] == "fail"} == {module.NAME}
-    assert all(module.NAME in failure for failure in report.results["failures"])
+    assert {c["method"] for c in report.results["checks"] if c["status"] == "fail"} == {each.name}
+    assert all(each.name in failure for failure in report.results["failures"])
     for text in (flat(result.output), report.markdown, report.html):
-        assert f"No: {module.NAME} fails" in text
+        assert f"No: {each.name} fails" in text
         assert "× (1 + 1e-09)" in text
 
 
@@ -159,6 +160,28 @@ def test_with_a_users_file(cli, body, status, said):
     assert (found, said in output) == (status, True)
     assert report.results["datasets"][0]["convergence"]["runs"][-1]["method"] == "mine.py"
     assert ">mine.py</text>" in report.html
+
+
+def test_a_users_gradient_is_run_and_shown_as_written(cli):
+    mine, houses = ROOT / "docs/my_gradient.py", ROOT / "docs/houses.csv"
+    options = "--features", "area,rooms", "--rate", "0.00015", "--no-timing", "--out", "out"
+    result = cli("compare", houses, "--with", mine, *options)
+    report = written(Path("out"))
+    (dataset,) = report.results["datasets"]
+    ours, *_, theirs = dataset["own_settings"]["runs"]
+    assert (result.exit_code, ours["status"], theirs["status"]) == (0, "too slow", "diverged")
+    limit = ours["forecast"]["rate_limit"] / 2
+    assert f"With my_gradient.py it diverged: the rate must be under {limit:.3g}" in flat(
+        result.output
+    )
+    assert "every implementation it" not in report.markdown
+    assert "runs as written, on the loss mean(r²):" in report.markdown
+    shown = dataset["gradients"][0]
+    assert shown["received"]["my_gradient.py"] == pytest.approx([2 * g for g in shown["exact"]])
+    assert shown["exact_of_own_loss"] == {"my_gradient.py": [2 * g for g in shown["exact"]]}
+    ours, *_, theirs = dataset["convergence"]["runs"]
+    assert theirs["forecast"]["rate"] == ours["forecast"]["rate"] / 2
+    assert theirs["status"] == "converged"
 
 
 def contents(folder):

@@ -1,27 +1,29 @@
 import numpy as np
 import pytest
 
+from implementations.by_hand import gradient
 from study.data import builtin
 from study.data.problem import Problem
 from study.descent.landscape import Landscape, in_original_units, standardise
-from study.descent.run import reach_optimum, try_settings
-from study.methods import About, Function, LocalMethod, from_module, implementation
+from study.descent.optimisers import gradient_descent
+from study.descent.quadratic import reach_optimum, try_settings
+from study.descent.trajectory import follow
+from study.frameworks.method import LocalMethod
+from study.models.least_squares.ways import BY_HAND
+from study.results import Optimiser
 from tests.oracle import BASE_Y
 
-HAND = from_module(implementation("by_hand"))
+HAND = BY_HAND.load()
 
 
 def altered(change):
-    gradient = HAND.functions["gradient"].call
-    return LocalMethod(
-        About(""), {"gradient": Function(lambda w, X, y: change(gradient(w, X, y), w))}
-    )
+    return LocalMethod.of(lambda w, X, y: change(gradient(w, X, y), w))
 
 
 def test_overflow_is_called_divergence_with_the_limit():
     problem = Problem.of(np.array([[100.0], [200], [300]]), BASE_Y)
     outcome = try_settings(HAND, Landscape.raw(problem), np.zeros(2), 0.01, 1000)
-    assert outcome.status == "diverged"
+    assert outcome.ending == "diverged"
     assert "under 4.29e-05" in outcome.reason
     assert problem.closed_form.tolist() == [0.02, 1]
 
@@ -32,15 +34,17 @@ def test_overflow_is_called_divergence_with_the_limit():
 def test_the_forecast_limit_is_the_real_one(share, status):
     landscape = standardise(builtin.worked_example())
     rate = share * landscape.curvature.rate_limit
-    assert try_settings(HAND, landscape, np.zeros(3), rate, 2000).status == status
+    assert try_settings(HAND, landscape, np.zeros(3), rate, 2000).ending == status
 
 
 @pytest.mark.parametrize("budget", [0, 1000])
 def test_weights_come_back_in_the_original_units(budget):
     problem = Problem.of(np.array([[1.0], [2], [3]]), BASE_Y)
     outcome = reach_optimum(HAND, standardise(problem), budget)
-    assert outcome.path.optimiser == ("descent" if budget else "conjugate gradients")
-    assert in_original_units(problem, outcome.path.points[-1]) == pytest.approx([2, 1], rel=1e-14)
+    assert outcome.trajectory.optimiser == ("descent" if budget else "conjugate gradients")
+    assert in_original_units(problem, outcome.trajectory.points[-1]) == pytest.approx(
+        [2, 1], rel=1e-14
+    )
 
 
 @pytest.mark.parametrize("budget", [0, 1000])
@@ -50,14 +54,14 @@ def test_weights_come_back_in_the_original_units(budget):
 )
 def test_a_wrong_gradient_is_never_called_converged(change, budget):
     outcome = reach_optimum(altered(change), standardise(builtin.worked_example()), budget)
-    assert outcome.status != "converged"
+    assert outcome.ending != "converged"
     assert not outcome.as_promised
 
 
 def test_a_target_that_the_features_barely_touch_still_converges():
     X, y = np.array([[1.0, 2], [2, 1], [0, 1], [0, 0], [3, 1]]), np.array([3, 4, 2, 9e4, 7])
     assert (
-        reach_optimum(HAND, standardise(Problem.of(X, y, intercept=False)), 1000).status
+        reach_optimum(HAND, standardise(Problem.of(X, y, intercept=False)), 1000).ending
         == "converged"
     )
 
@@ -66,3 +70,11 @@ def test_kappa_is_right_beyond_the_reach_of_float64():
     X = np.array([[1.0, 1], [1, 1 + 2.0**-40]])
     curvature = Landscape.raw(Problem.of(X, np.ones(2), intercept=False)).curvature
     assert curvature.condition == pytest.approx(2.0**84, rel=1e-9)  # trace² / det
+
+
+def test_descent_passes_on_arguments_that_it_knows_nothing_of():
+    method = LocalMethod.of(lambda w, centre, stiffness: stiffness * (w - centre))
+    centre, start = np.array([1.0, 2]), np.zeros(2)
+    iterates = gradient_descent(method.bind((centre, 4.0)), start, 0.125, 30)
+    run = follow(Optimiser.DESCENT, start, iterates, lambda w: np.abs(w - centre).max())
+    assert (run.six_digits_at, run.ending()) == (21, "converged")

@@ -10,9 +10,10 @@ import pytest
 
 from implementations import fused
 from study.bench import floor
-from study.checker.probes import uncancelled
 from study.checker.verdict import check
-from study.methods import from_module
+from study.models.least_squares.loss import HALF_MEAN
+from study.models.least_squares.probes import uncancelled
+from study.models.least_squares.ways import FUSED
 
 each_dtype = pytest.mark.parametrize("dtype", ["float64", "float32"])
 
@@ -54,8 +55,8 @@ def test_it_is_exact_in_float32(order):
 @each_dtype
 def test_all_cores_pass_with_the_same_bits_each_time(dtype):
     (probe,) = uncancelled("", 7001, 37).rounded_to(dtype)
-    assert probe.X.nbytes > fused.PARALLEL_BYTES
-    assert check(from_module(fused), [probe] * 5).passed
+    assert probe.args[0].nbytes > fused.PARALLEL_BYTES
+    assert check(FUSED.load(), HALF_MEAN, [probe] * 5).passed
 
 
 HOST = """

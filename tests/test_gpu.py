@@ -3,19 +3,25 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from study import device
-from study.checker.adapter import adapt
-from study.checker.verdict import check, probes_for
+from study import frameworks
+from study.checker.verdict import check
 from study.errors import BadInput
 from study.experiments import float32
 from study.experiments.catalogue import right
-from study.methods import from_module, implementation
+from study.frameworks.implementation import Implementation
+from study.host import device
+from study.models.least_squares import ways
+from study.models.least_squares.loss import HALF_MEAN
+from study.models.least_squares.probes import probes_for
+from study.userfile.adapter import adapt
 from tests.conftest import written
 from tests.test_checker import in_tf32
 
@@ -27,19 +33,21 @@ needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="Triton is
 INTERPRETED = """
 import numpy as np
 from implementations.fused import gpu
-from study.checker.probes import Probe, standard_probes, uncancelled
-from study.checker.verdict import check, probes_for
-from study.methods import from_module
+from study.checker.probe import Probe
+from study.checker.verdict import check
+from study.models.least_squares.loss import HALF_MEAN
+from study.models.least_squares.probes import probes_for, standard_probes, uncancelled
+from study.models.least_squares.ways import FUSED_ON_GPU
 
 gpu.TILE_BYTES, gpu.PROGRAMS, gpu.WIDE_PROGRAMS = 512, 3, 2  # many tiles
 columns = uncancelled("column by column", 37, 5)
-probes = [probe for probe in standard_probes() if len(probe.y) < 100] + [
+probes = [probe for probe in standard_probes() if probe.shape[0] < 100] + [
     uncancelled("several tiles each", 301, 5),
     uncancelled("rows in pieces", 5, 300),
-    Probe("", np.asfortranarray(columns.X), columns.y, columns.points),
+    Probe("", (np.asfortranarray(columns.args[0]), columns.args[1]), columns.points),
 ]
 for dtype in ("float64", "float32"):
-    verdict = check(from_module(gpu), probes_for(dtype, chosen=probes))
+    verdict = check(FUSED_ON_GPU.load(), HALF_MEAN, probes_for(dtype, chosen=probes))
     assert verdict.passed, verdict.describe()
 """
 
@@ -69,7 +77,7 @@ def test_the_kernel_compiles_for_an_h100_without_atomics(
     from triton.backends.compiler import GPUTarget
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    module, constants = implementation("fused.gpu"), {"ROWS": rows, "COLUMNS": columns}
+    module, constants = import_module(ways.FUSED_ON_GPU.module), {"ROWS": rows, "COLUMNS": columns}
     signature = dict.fromkeys(["sums", "w", "X", "y"], f"*{dtype}") | dict.fromkeys(
         ["n", "d", "row_step", "column_step"], "i32"
     )
@@ -81,13 +89,27 @@ def test_the_kernel_compiles_for_an_h100_without_atomics(
     assert "atom." not in compiled.asm["ptx"]
 
 
+CAREFUL = []
+
+
+def pretending(w, X, y):
+    return (right if CAREFUL else in_tf32)(w, X, y)
+
+
+@contextmanager
+def care():
+    CAREFUL.append(True)
+    yield
+    CAREFUL.clear()
+
+
 def test_the_float32_experiment_tells_tf32_from_rounding():
-    pretender = SimpleNamespace(
-        NAME="Pretender", gradient=right, gradient_at_defaults=in_tf32, FULL_PRECISION=""
+    framework = replace(frameworks.numpy(), precision=care, full_precision="take_care()")
+    pretender = Implementation("", __name__, lambda: framework, gradient="pretending", loss=None)
+    (coarse, fine, left_alone), failures = float32.at_defaults(
+        [pretender, ways.JAX, ways.TORCH], "cpu", (4096, 32)
     )
-    (coarse, fine), failures = float32.at_defaults(
-        [pretender, implementation("with_jax")], "cpu", (4096, 32)
-    )
+    assert left_alone.error_here is None  # there is no second call to compare with
     assert "TF32" in coarse.diagnosis
     assert coarse.error_at_defaults > 100 * coarse.error_here
     assert (fine.diagnosis, failures) == ("", [])
@@ -112,9 +134,9 @@ def test_code_that_only_runs_on_the_cpu_is_not_passed_for_a_gpu(monkeypatch):
 
 @needs_gpu
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("name", ["with_jax", "with_torch", "fused.gpu"])
-def test_the_contract_on_a_gpu(name, dtype):
-    verdict = check(from_module(implementation(name), "cuda"), probes_for(dtype, "cuda"))
+@pytest.mark.parametrize("each", [ways.JAX, ways.TORCH, ways.FUSED_ON_GPU])
+def test_the_contract_on_a_gpu(each, dtype):
+    verdict = check(each.load("cuda"), HALF_MEAN, probes_for(dtype, "cuda"))
     assert verdict.passed, verdict.describe()
 
 

@@ -2,22 +2,28 @@
 
 import subprocess
 import sys
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from study import frameworks
+from study.bench.worker import Worker
 from study.checker.judge import judge
-from study.checker.probes import Probe, uncancelled, whole_number_probes
-from study.checker.verdict import check, probes_for
-from study.methods import STUDIED, from_module, implementation, to_numpy
+from study.checker.probe import Probe
+from study.checker.verdict import check
+from study.frameworks.method import to_numpy
+from study.models.least_squares import ways
+from study.models.least_squares.loss import HALF_MEAN, MEAN, SUM
+from study.models.least_squares.probes import probes_for, whole_number_probes
+from study.results import Quantity
 from tests.oracle import BASE_X, BASE_Y, problems
 
-MODULES = (*STUDIED, "fused", "gram_form")
-METHODS = {name: from_module(implementation(name)) for name in MODULES}
-METHODS["by_coordinate"] = from_module(implementation("by_hand"), gradient="gradient_by_coordinate")
+ALL = (*ways.STUDIED, ways.FUSED, ways.GRAM_FORM, *ways.BY_COORDINATE.values())
+METHODS = {each.name: each.load() for each in ALL}
 DTYPES = ["float64", "float32"]
 
 each_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
@@ -27,7 +33,7 @@ each_dtype = pytest.mark.parametrize("dtype", DTYPES)
 @each_method
 @each_dtype
 def test_passes_every_probe(method, dtype):
-    verdict = check(method, probes_for(dtype))
+    verdict = check(method, HALF_MEAN, probes_for(dtype))
     assert verdict.passed, verdict.describe()
 
 
@@ -35,7 +41,7 @@ def test_passes_every_probe(method, dtype):
 @each_dtype
 def test_exact_to_the_bit_where_nothing_rounds(method, dtype):
     for probe in probes_for(dtype, chosen=whole_number_probes()):
-        assert all(trial.same_bits for trial in judge(method, probe))
+        assert all(trial.same_bits for trial in judge(method, HALF_MEAN, probe))
 
 
 @each_method
@@ -45,11 +51,11 @@ def test_exact_to_the_bit_where_nothing_rounds(method, dtype):
 )
 def test_within_the_bound_at_any_shape_and_scale(method, problem, dtype):
     w, X, y = problem
-    (probe,) = Probe("", X, y, {"": w}).rounded_to(dtype)
-    assert [trial.fault for trial in judge(method, probe) if trial.fault] == []
+    (probe,) = Probe("", (X, y), {"": w}).rounded_to(dtype)
+    assert [trial.fault for trial in judge(method, HALF_MEAN, probe) if trial.fault] == []
 
 
-@pytest.mark.parametrize("name", MODULES)
+@each_method
 @pytest.mark.parametrize(
     ("w", "X", "y", "expected"),
     [
@@ -60,33 +66,49 @@ def test_within_the_bound_at_any_shape_and_scale(method, problem, dtype):
         pytest.param([0, 0], BASE_X[::-1], BASE_Y[::-1], [-5, -34 / 3], id="negative strides"),
     ],
 )
-def test_right_when_called_directly_with_numpy_arrays(name, w, X, y, expected):
-    received = to_numpy(implementation(name).gradient(*(np.asarray(a, float) for a in (w, X, y))))
+def test_right_on_awkward_arrays(method, w, X, y, expected):
+    w, *args = (np.asarray(a, float) for a in (w, X, y))
+    received = method.bind(args)(w)
     assert received.dtype == np.float64
     assert received == pytest.approx(expected, rel=1e-15, abs=1e-14)
 
 
-@pytest.mark.parametrize("name", STUDIED)
-def test_a_column_of_targets_does_not_broadcast_in_the_loss(name):
-    assert float(implementation(name).loss(np.array([1.0, 2]), BASE_X, BASE_Y[:, None])) == 0
+@pytest.mark.parametrize("each", ways.STUDIED, ids=lambda each: each.name)
+def test_called_directly_on_its_own_arrays_with_a_column_of_targets(each):
+    framework = each.framework()
+    with framework.precision():
+        arrays = [framework.array(a, "cpu") for a in (np.array([1.0, 2]), BASE_X, BASE_Y[:, None])]
+        assert float(each.function("loss")(*arrays)) == 0
+        assert to_numpy(each.function("gradient")(*arrays)).tolist() == [0, 0]
 
 
-VARIANTS = [
-    (name, key)
-    for name in STUDIED
-    for key in getattr(implementation(name), "VARIANTS", {})
-    if "needs a compiler" not in implementation(name).TRAITS.get(key, ())
-]
+@pytest.mark.parametrize("each", ways.STUDIED, ids=lambda each: each.name)
+def test_every_timed_variant_passes(each, monkeypatch):
+    # torch.compile traces and differentiates as ever. Only its C++, which takes 20 s, is left out,
+    # and the benchmark checks that before it times it.
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
+    worker = Worker()
+    with worker.settings:
+        rows = [worker.start(entry, (7, 3)) for entry in worker.load(each, "cpu")[1]]
+    assert len(rows) >= len(each.framework().variants)
+    assert {row.status for row in rows} == {"timed"}
 
 
-@pytest.mark.parametrize(("name", "key"), VARIANTS)
-def test_every_variant_passes(name, key):
-    method, calls = METHODS[name], implementation(name).VARIANTS[key]()
-    functions = {
-        q: replace(f, call=call)
-        for (q, f), call in zip(method.functions.items(), calls, strict=True)
-    }
-    assert check(replace(method, functions=functions), [uncancelled("", 7, 3)]).passed
+@pytest.mark.parametrize("framework", [frameworks.jax, frameworks.torch])
+def test_variants_are_made_from_any_loss(framework):
+    framework = framework()
+    with framework.precision():
+        w, shift = (framework.array(np.array([1.0, 2]) + k, "cpu") for k in (0, 1))
+        for variant in (each for each in framework.variants if not each.needs_compiler):
+            loss, gradient = variant.make(lambda w, shift, power: ((w + shift) ** power).sum())
+            assert float(loss(w, shift, 3)) == 152
+            assert framework.to_numpy(gradient(w, shift, 3)).tolist() == [27, 75]
+
+
+def test_the_three_conventions_are_three_losses():
+    probe = Probe("", (BASE_X, BASE_Y), {"": np.zeros(2)})
+    truths = [loss.truths(probe)[0][Quantity.LOSS] for loss in (HALF_MEAN, MEAN, SUM)]
+    assert [6 * truth.exact for truth in truths] == [83, 166, 498]
 
 
 def test_importing_and_calling_change_no_global_setting():
@@ -97,9 +119,9 @@ def settings():
     return dict(jax.config.values), of_torch
 before = settings()
 import study.compare
-from implementations import with_jax, with_torch
-for module in (with_jax, with_torch):
-    module.gradient(numpy.ones(1), numpy.ones((1, 1)), numpy.ones(1))
+from study.models.least_squares.ways import STUDIED
+for each in STUDIED:
+    each.load().bind((numpy.ones((1, 1)), numpy.ones(1)))(numpy.ones(1))
 after = settings()
 assert all(after[0][key] == value for key, value in before[0].items()) and after[1:] == before[1:]
 assert jax.numpy.ones(1).dtype == "float32"

@@ -8,42 +8,35 @@ import pytest
 
 from tests.conftest import ROOT, run_process, written
 
-# A part may import only from the parts that it lists.
-GROUND = {"errors", "text", "child", "results", "direct"}
-BELOW = {
-    **{part: set() for part in GROUND},
-    "methods": set(),
-    "device": {"errors"},
-    "machine": {"device", "results"},
-    "reference": {"errors"},
-    "data": {"errors", "text", "reference"},
-    "descent": {"reference", "data", "methods"},
-    "checker": {"errors", "text", "child", "reference", "methods", "device"},
-    "estimator": {"data", "descent", "methods"},
-    "bench": GROUND | {"data", "descent", "methods", "checker", "estimator"},
-    "experiments": GROUND
-    | {"reference", "data", "descent", "methods", "checker", "bench", "machine"},
-    "compare": GROUND | {"data", "methods", "checker", "bench", "experiments", "machine"},
-    "report": {"results"},
-    "cli": GROUND | {"data", "device", "checker", "compare", "report"},
-    "__main__": {"cli"},
-    "__init__": {"checker", "estimator"},
-}
+# A part may import only from the rows above its own.
+LAYERS = [
+    {"errors", "text", "results"},
+    {"host", "frameworks", "reference"},
+    {"data", "checker"},
+    {"descent", "models"},
+    {"estimator", "userfile"},
+    {"bench", "experiments", "__init__"},
+    {"compare", "report"},
+    {"cli"},
+    {"__main__"},
+]
 
-FOURTH = re.findall(r"```python\n(.*?)```", (ROOT / "docs/layout.md").read_text(), re.S)[0]
+FOURTH, RECORD = re.findall(r"```python\n(.*?)```", (ROOT / "docs/layout.md").read_text(), re.S)[:2]
 
 
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def imported(source):
+    """By a statement, or by a string that names a module."""
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield from re.findall(r"^(?:from )?(study\.\w+)", node.value)
 
 
-def test_the_layers_hold_no_cycle():
-    order = list(BELOW)
-    assert all(order.index(low) < order.index(part) for part in order for low in BELOW[part])
+def test_an_import_by_string_is_seen():
+    assert list(imported("import_module('study.report.page')")) == ["study.report"]
 
 
 @pytest.mark.parametrize(
@@ -51,21 +44,23 @@ def test_the_layers_hold_no_cycle():
 )
 def test_imports_point_down(path):
     part = path.relative_to(ROOT / "study").parts[0].removesuffix(".py")
-    used = {name.split(".")[1] for name in imported(path) if name.startswith("study.")}
-    assert used - {part, "SEED"} <= BELOW[part]
+    used = {name.split(".")[1] for name in imported(path.read_text()) if name.startswith("study.")}
+    row = [part in layer for layer in LAYERS].index(True)
+    allowed = {"results"} if part == "report" else set().union(*LAYERS[:row])
+    assert used - {part, "SEED"} <= allowed
 
 
 def test_the_subject_knows_nothing_of_the_study():
     for path in (ROOT / "implementations").rglob("*.py"):
-        assert not [name for name in imported(path) if name.split(".")[0] == "study"]
+        assert not [name for name in imported(path.read_text()) if name.split(".")[0] == "study"]
 
 
 def test_a_fourth_framework_is_one_file_and_one_line(tmp_path):
     for package in ("study", "implementations"):
         shutil.copytree(ROOT / package, tmp_path / package)
     (tmp_path / "implementations" / "with_complex.py").write_text(FOURTH)
-    listing = tmp_path / "study" / "methods.py"
-    listing.write_text(listing.read_text().replace("STUDIED = (", 'STUDIED = ("with_complex", '))
+    listing = tmp_path / "study/models/least_squares/ways.py"
+    listing.write_text(listing.read_text().replace("STUDIED = (", f"STUDIED = ({RECORD}, "))
     (tmp_path / "t.csv").write_text("x,y\n1,3\n2,5\n3,8\n")
     process = run_process("compare", "t.csv", "--out", "out", cwd=tmp_path)
     assert process.returncode == 0, process.stdout + process.stderr

@@ -129,9 +129,9 @@ def test_the_bound_is_the_textbook_formula_and_ignores_rows_of_zeros():
     for zeros in (0, 1000):
         (found,) = magnitudes(w[None], np.pad(X, [(0, zeros), (0, 0)]), np.pad(y, (0, zeros)))
         expected = (3 + 2 + 8) * 2.0**-53 * size / (3 + zeros)
-        assert found["gradient"].bound("float64") == pytest.approx(expected, rel=1e-12, abs=0)
+        assert found.gradient.bound("float64") == pytest.approx(expected, rel=1e-12, abs=0)
 
 
 def test_the_bound_allows_for_subnormals_flushed_to_zero():
     (found,) = magnitudes(np.zeros((1, 1)), np.array([[1e-20]]), np.array([1e-20]))
-    assert found["gradient"].bound("float32") > 1e-40
+    assert found.gradient.bound("float32") > 1e-40

@@ -11,9 +11,6 @@ from implementations.fused.simd import LINE_BYTES, compiled, itemsize
 from implementations.fused.team import THREADS, next_share, run, shared
 from implementations.fused.vectors import by_columns, by_rows, by_short_rows
 
-NAME = "Fused"
-KIND = "tuned"
-
 PARALLEL_BYTES = 1_000_000  # below this, calling on the other cores costs more than they save
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 

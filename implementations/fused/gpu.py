@@ -8,13 +8,6 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from implementations.with_torch import array, wait
-
-__all__ = ["array", "gradient", "wait"]
-
-NAME = "Fused, Triton"
-KIND = "tuned"
-
 TILE_BYTES = 32_768  # a tile and its sums fit in the registers of eight warps
 WARPS = 8
 PROGRAMS = 1056  # eight for each multiprocessor of an H100

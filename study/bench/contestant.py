@@ -1,19 +1,16 @@
 """The parent's side: one implementation's process, which may die without stopping the benchmark."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Concatenate
 
-from study.bench.worker import Variant, Worker
-from study.checker.userfile import UserFile
-from study.child import Child, ChildDied
+from study.bench.worker import Entry, Worker
+from study.frameworks.implementation import Implementation
+from study.host.child import Answer, Child, ChildDied, P
+from study.results import Kind
+from study.userfile.file import UserFile
 
-THREAD_SETTINGS = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "PJRT_NPROC",
-)
+THREADED = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 
 
 class Dropped(Exception):
@@ -22,49 +19,51 @@ class Dropped(Exception):
 
 def environment(threads: int, scratch: str) -> dict[str, str]:
     """The same threads for all, and an empty cache, so that torch.compile really compiles."""
-    return dict.fromkeys(THREAD_SETTINGS, str(threads)) | {"TORCHINDUCTOR_CACHE_DIR": scratch}
+    names = [f"{library}_NUM_THREADS" for library in THREADED] + ["PJRT_NPROC"]
+    return dict.fromkeys(names, str(threads)) | {"TORCHINDUCTOR_CACHE_DIR": scratch}
 
 
-def ask(child: Child, request: str, *arguments: Any) -> Any:
+@contextmanager
+def dropping() -> Iterator[None]:
     try:
-        return child.ask(request, *arguments)
+        yield
     except ChildDied as death:
         raise Dropped(str(death)) from death
     except MemoryError as error:
         raise Dropped("out of memory") from error
     except Exception as error:
-        raise Dropped(
-            f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
-        ) from error
+        message = str(error).strip().partition("\n")[0]
+        raise Dropped(f"{type(error).__name__}: {message[:200]}") from error
 
 
 class Contestant:
     def __init__(
-        self, source: str | UserFile, device: str, new_child: Callable[[Callable], Child]
+        self, source: Implementation | UserFile, device: str, new_child: Callable[[Callable], Child]
     ) -> None:
         self._source, self._device, self._new_child = source, device, new_child
-        self._child: Child | None = None
+        self._child: Child[Worker] | None = None
         self.import_seconds: float | None = None
+        self.trouble = ""
         try:
-            self.import_seconds, self.variants = self._start()
-            self.trouble = ""
+            with dropping():
+                self._child = new_child(Worker)
+                self.import_seconds, self.entries = self._child.call(Worker.load, source, device)
         except Dropped as reason:
-            name = source if isinstance(source, str) else source.path.name
-            self.variants, self.trouble = ([Variant("", name, name, "")], str(reason))
+            kind = Kind.USER if isinstance(source, UserFile) else source.kind
+            self.entries = [Entry(source.name, source.name, kind)]
+            self.trouble = str(reason)
 
-    def _start(self) -> tuple[float, list[Variant]]:
-        self._child = self._new_child(Worker)
-        return ask(self._child, "load", self._source, self._device)
-
-    def ask(self, request: str, *arguments: Any) -> Any:
+    def call(
+        self, method: Callable[Concatenate[Worker, P], Answer], /, *args: P.args, **_: P.kwargs
+    ) -> Answer:
         if self.trouble:
             raise Dropped(self.trouble)
-        if self._child is None:
-            self._start()
-        assert self._child is not None
-        try:
-            return ask(self._child, "guarded", request, *arguments)
-        except Dropped as reason:
-            if isinstance(reason.__cause__, ChildDied):
+        with dropping():
+            if self._child is None:
+                self._child = self._new_child(Worker)
+                self._child.call(Worker.load, self._source, self._device)
+            try:
+                return self._child.call(Worker.guarded, method, *args)
+            except ChildDied:
                 self._child = None
-            raise
+                raise

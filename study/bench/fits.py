@@ -8,7 +8,7 @@ import numpy as np
 from study import SEED
 from study.bench import stopwatch
 from study.data.problem import Problem
-from study.direct import SOLVERS
+from study.models.least_squares.direct import SOLVERS
 from study.results import FitTiming
 
 DIRECT: dict[str, Callable] = {

@@ -17,9 +17,6 @@ from implementations.fused.simd import (
 )
 from implementations.fused.team import THREADS, next_share, run, shared
 
-NAME = "One read of X"
-KIND = "floor"
-
 
 def gradient(w: ndarray, X: ndarray, y: ndarray) -> float:
     """The sum of all entries, in the order in which they lie in memory."""

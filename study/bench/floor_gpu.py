@@ -2,13 +2,6 @@
 
 from torch import Tensor
 
-from implementations.with_torch import array, wait
-
-__all__ = ["array", "gradient", "wait"]
-
-NAME = "One read of X and y"
-KIND = "floor"
-
 
 def gradient(w: Tensor, X: Tensor, y: Tensor) -> Tensor:
     return X.sum() + y.sum()

@@ -2,12 +2,18 @@
 
 from dataclasses import dataclass, replace
 
+from study import frameworks
+from study.frameworks.implementation import Implementation
+from study.models.least_squares.ways import FUSED, FUSED_ON_GPU, GRAM_FORM
+from study.results import Kind
+
 Shape = tuple[int, int]
 
-TUNED = {
-    "cpu": ("implementations.fused", "implementations.gram_form", "study.bench.floor"),
-    "cuda": ("implementations.fused.gpu", "study.bench.floor_gpu"),
-}
+FLOOR = Implementation("One read of X", "study.bench.floor", kind=Kind.FLOOR, loss=None)
+FLOOR_ON_GPU = Implementation(
+    "One read of X and y", "study.bench.floor_gpu", frameworks.torch, Kind.FLOOR, loss=None
+)
+TUNED = {"cpu": (FUSED, GRAM_FORM, FLOOR), "cuda": (FUSED_ON_GPU, FLOOR_ON_GPU)}
 
 
 @dataclass(frozen=True)
@@ -25,18 +31,10 @@ class Plan:
 BRIEF_ENTRIES = 1_000_000
 BRIEF = Plan(shapes=((5, 3), (30_000, 32)), widths=((1000, 10), (1000, 200)))
 
+_SMALL = ((5, 3), (1000, 10), (300, 300), (100_000, 10))
+_LARGE = ((5000, 5000), (1_000_000, 32), (4_000_000, 8), (1000, 40_000), (100_000, 512))
 _FULL = Plan(
-    shapes=(
-        (5, 3),
-        (1000, 10),
-        (300, 300),
-        (100_000, 10),
-        (5000, 5000),
-        (1_000_000, 32),
-        (4_000_000, 8),
-        (1000, 40_000),
-        (100_000, 512),
-    ),
+    shapes=_SMALL + _LARGE,
     widths=tuple((1000, d) for d in (3, 10, 30, 100, 300, 1000)),
     races=((1000, 10), (1_000_000, 32)),
     fits=((1000, 10), (100_000, 100), (1_000_000, 10), (1_000_000, 30), (5000, 500)),

@@ -2,112 +2,87 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
 
 import numpy as np
 
 from study import SEED
-from study.bench import stopwatch
-from study.bench.contestant import Contestant, Dropped, ask
-from study.bench.fits import DIRECT
+from study.bench import fits, stopwatch
+from study.bench.contestant import Contestant, Dropped, dropping
 from study.bench.plans import Plan, Shape
-from study.bench.worker import Variant, has_compiler
-from study.child import Child
+from study.bench.worker import Entry, Worker, has_compiler
 from study.data.problem import Problem
 from study.descent.landscape import Landscape
-from study.results import Finish, Race, Timing
+from study.host.child import Child
+from study.results import Finish, Kind, Race, Timed, Timing
 
 RACE_DIGITS = 10
 NEIGHBOUR_CORRELATION = 0.83  # gives κ near 100 at 32 columns
-SOLVERS = partial(import_module, "study.bench.fits")  # for a child to hold
 
-Entry = tuple[Contestant, Variant]
+Entrant = tuple[Contestant, Entry]
 
 
-def time_shape(entries: list[Entry], shape: Shape, plan: Plan) -> list[Timing]:
-    rows = {variant: _start(contestant, variant, shape, plan) for contestant, variant in entries}
-    times: dict[Variant, list[tuple[list[float], list[float]]]] = {variant: [] for variant in rows}
-    for contestant, variant in entries * plan.rounds:
+def time_shape(entrants: list[Entrant], shape: Shape, plan: Plan) -> list[Timing]:
+    rows = {entry: _start(contestant, entry, shape, plan) for contestant, entry in entrants}
+    times: dict[Entry, list[tuple[list[float], list[float]]]] = {entry: [] for entry in rows}
+    for contestant, entry in entrants * plan.rounds:
         try:
-            if rows[variant].status == "timed":
-                times[variant].append(contestant.ask("sample", variant, plan.seconds))
+            if rows[entry].status is Timed.TIMED:
+                times[entry].append(contestant.call(Worker.sample, entry, plan.seconds))
         except Dropped as reason:
-            rows[variant] = variant.row(shape, "crashed", str(reason))
-    for variant in (variant for variant in rows if rows[variant].status == "timed"):
-        gradient, loss = (
-            np.concatenate(each).tolist() for each in zip(*times[variant], strict=True)
-        )
-        multiple = round(float(np.median(gradient) / np.median(loss)), 2) if loss else None
-        rows[variant] = replace(
-            rows[variant], call=stopwatch.summary(gradient), multiple_of_loss=multiple
-        )
+            rows[entry] = entry.row(shape, Timed.CRASHED, str(reason))
+    for entry, row in rows.items():
+        if row.status is Timed.TIMED:
+            gradient, loss = (np.concatenate(t).tolist() for t in zip(*times[entry], strict=True))
+            multiple = round(float(np.median(gradient) / np.median(loss)), 2) if loss else None
+            rows[entry] = replace(row, call=stopwatch.summary(gradient), multiple_of_loss=multiple)
     return list(rows.values())
 
 
-def _start(contestant: Contestant, variant: Variant, shape: Shape, plan: Plan) -> Timing:
+def _start(contestant: Contestant, entry: Entry, shape: Shape, plan: Plan) -> Timing:
     n, d = shape
-    if "needs a compiler" in variant.traits and not has_compiler():
-        return variant.row(shape, "skipped", "it needs a C++ compiler, and there is none")
-    if "quadratic in d" in variant.traits and max(n, d) * d**2 > plan.most_quadratic_work:
-        return variant.row(shape, "skipped", "its work grows as n·d²")
+    if entry.needs_compiler and not has_compiler():
+        return entry.row(shape, Timed.SKIPPED, "it needs a C++ compiler, and there is none")
+    if entry.kind in (Kind.FORWARD, Kind.PREPARED) and max(n, d) * d**2 > plan.most_quadratic_work:
+        return entry.row(shape, Timed.SKIPPED, "its work grows as n·d²")
     try:
-        return contestant.ask("start", variant, shape)
+        return contestant.call(Worker.start, entry, shape)
     except Dropped as reason:
-        return variant.row(shape, "crashed", str(reason))
+        return entry.row(shape, Timed.CRASHED, str(reason))
 
 
-def race(entries: list[Entry], shape: Shape, new_child: Callable[[Callable], Child]) -> Race:
-    """The same descent for all, for the steps that ten digits need; then the direct solvers."""
-    problem = _correlated(shape)
-    landscape, optimum = Landscape.raw(problem), problem.closed_form
-    rate, distance = (
-        landscape.curvature.best_rate,
-        10.0**-RACE_DIGITS * np.abs(optimum).min() / landscape.unit,
-    )
-    steps = int(landscape.steps_needed(rate, 0 * optimum, distance))
+def race(entrants: list[Entrant], shape: Shape, new_child: Callable[[Callable], Child]) -> Race:
+    """The same descent for all, for the steps that the digits need; then the direct solvers."""
+    problem, start = _correlated(shape), np.zeros(shape[1])
+    landscape, args = Landscape.raw(problem), (problem.features, problem.y)
+    distance = 10.0**-RACE_DIGITS * np.abs(problem.closed_form).min() / landscape.unit
+    rate = landscape.curvature.best_rate
+    steps, finishes = int(landscape.steps_needed(rate, start, distance)), []
     stopwatch.settle()
 
-    def finish(label: str, kind: str, run: Callable, *arguments: object) -> Finish:
+    def finish(label: str, kind: Kind, run: Callable, *arguments: object) -> None:
         try:
             seconds, w = run(*arguments)
+            finishes.append(Finish(label, kind, seconds, problem.digits(w)))
         except Dropped as reason:
-            return Finish(label, kind, None, None, str(reason))
-        return Finish(label, kind, seconds, problem.digits(w))
+            finishes.append(Finish(label, kind, None, None, str(reason)))
 
-    data, finishes = (problem.features, problem.y), []
-    for contestant, variant in entries:
-        for whole_loop in (False, True)[: 1 + variant.repeats]:
-            label = variant.label + ", whole loop compiled" * whole_loop
-            finishes.append(
-                finish(
-                    label,
-                    variant.kind,
-                    contestant.ask,
-                    "race",
-                    variant,
-                    *data,
-                    rate,
-                    steps,
-                    whole_loop,
-                )
-            )
-    for name in DIRECT:
-        with new_child(SOLVERS) as child:
-            finishes.append(finish(name, "direct", ask, child, "solve", name, *data))
+    for contestant, entry in entrants:
+        arguments = Worker.race, entry, start, args, rate, steps
+        finish(entry.label, entry.kind, contestant.call, *arguments, False)
+        if entry.repeats:
+            label = f"{entry.label}, whole loop compiled"
+            finish(label, entry.kind, contestant.call, *arguments, True)
+    for name in fits.DIRECT:
+        with new_child(object) as child:
+            finish(name, Kind.DIRECT, dropping()(child.start(fits.solve, name, *args)))
 
-    def best(*kinds: str) -> float | None:
-        arrived = [
-            f.seconds
-            for f in finishes
-            if f.kind in kinds and f.seconds and (f.digits or 0) >= RACE_DIGITS
-        ]
-        return min(arrived, default=None)
+    def best(*kinds: Kind) -> float | None:
+        arrived = [f for f in finishes if f.kind in kinds and (f.digits or 0) >= RACE_DIGITS]
+        return min((f.seconds for f in arrived if f.seconds), default=None)
 
-    hand, autodiff = best("hand", "tuned", "prepared"), best("autodiff")
-    return Race(
-        shape, landscape.curvature.condition, steps, finishes, hand and autodiff and autodiff / hand
-    )
+    hand, autodiff = best(Kind.HAND, Kind.TUNED, Kind.PREPARED), best(Kind.AUTODIFF)
+    gain = hand and autodiff and autodiff / hand
+    return Race(shape, landscape.curvature.condition, RACE_DIGITS, steps, finishes, gain)
 
 
 def _correlated(shape: Shape) -> Problem:

@@ -11,6 +11,7 @@ import numpy as np
 
 from study.results import Seconds
 
+SPREAD = (10, 90)  # percentiles
 BATCH_SECONDS = 0.001  # quicker calls are timed many at a time
 SLOW_SECONDS = 0.1  # beside a slower call, waking up is nothing
 
@@ -40,7 +41,7 @@ def samples(call: Callable[[], object], seconds: float) -> list[float]:
 
 
 def summary(times: list[float]) -> Seconds:
-    return Seconds(*(float(f"{t:.4g}") for t in np.percentile(times, [50, 10, 90])))
+    return Seconds(*(float(f"{t:.4g}") for t in np.percentile(times, [50, *SPREAD])))
 
 
 def settle() -> None:

@@ -1,61 +1,53 @@
 """One method on one probe: pass, fail or inconclusive. The study and the checker both ask here."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from study.checker.probes import Probe, Truth
-from study.methods import CONVENTIONS, Method, Reply
+from study.checker.probe import Probe, Truth
+from study.frameworks.method import Method, Reply
 from study.reference.bound import SHARP
+from study.results import Quantity, Status
+
+if TYPE_CHECKING:
+    from study.checker.diagnosis import Hypothesis
 
 
-@dataclass(frozen=True)
+class Loss(Protocol):
+    """What the checker needs to know of a loss(w, *args)."""
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        """The names of w and of each of `args`."""
+
+    def truths(self, probe: Probe) -> list[dict[Quantity, Truth]]:
+        """At each of the probe's points."""
+
+    def hypotheses(self) -> tuple["Hypothesis", ...]:
+        """The mistakes that people make with it, in the order in which to try them."""
+
+
 class Trial:
-    """One value that a method gave, beside the exact one in the method's own convention."""
+    """One value that a method gave, beside the exact one."""
 
-    probe: Probe
-    point: str
-    quantity: str
-    reply: Reply
-    truth: Truth
-    factor: int
-
-    @property
-    def w(self) -> np.ndarray:
-        return self.probe.points[self.point]
-
-    @property
-    def n(self) -> int:
-        return len(self.probe.y)
-
-    @cached_property
-    def bound(self) -> np.ndarray:
-        return self.truth.magnitude.bound(self.probe.X.dtype) * self.factor
-
-    @property
-    def size(self) -> np.ndarray:
-        """What the value would be if none of its terms cancelled."""
-        return self.truth.magnitude.size * self.factor
-
-    @property
-    def in_range(self) -> bool:
-        """False where right code may overflow."""
-        return bool(np.isfinite(self.bound).all())
-
-    @cached_property
-    def expected(self) -> np.ndarray:
-        if not self.in_range:
-            return np.full(self.truth.exact.shape, np.nan)
-        return np.asarray(self.truth.exact * self.factor).astype(np.float64)
-
-    @cached_property
-    def received(self) -> np.ndarray:
-        """In float64; NaN if there is nothing of the right shape to compare."""
-        value, shape = self.reply.value, self.truth.exact.shape
-        fits = value is not None and value.shape == shape
-        return np.asarray(value, np.float64) if fits else np.full(shape, np.nan)
+    def __init__(
+        self, loss: Loss, probe: Probe, point: str, quantity: Quantity, reply: Reply, truth: Truth
+    ) -> None:
+        self.loss, self.probe, self.point, self.quantity = loss, probe, point, quantity
+        self.reply, self.magnitude = reply, truth.magnitude
+        self.w, self.n = probe.points[point], probe.shape[0]
+        self.bound = truth.magnitude.bound(probe.dtype)
+        self.in_range = bool(np.isfinite(self.bound).all())  # or else right code may overflow
+        self.shape = None if reply.value is None else reply.value.shape
+        self.changed = " and ".join(loss.arguments[k] for k in reply.changed)
+        # Both in float64, and NaN where there is nothing of the right shape to compare.
+        self.expected = self.received = np.full(truth.exact.shape, np.nan)
+        if self.in_range:
+            self.expected = truth.exact.astype(np.float64)
+        if self.shape == truth.exact.shape:
+            self.received = np.asarray(reply.value, np.float64)
 
     def within(self, expected: np.ndarray, bound: np.ndarray) -> np.ndarray:
         """Entry by entry. NaN is within nothing."""
@@ -65,13 +57,13 @@ class Trial:
     @cached_property
     def fault(self) -> str:
         """Why the trial fails; empty if it does not."""
-        reply, dtype = self.reply, self.probe.X.dtype
+        reply, dtype = self.reply, self.probe.dtype
         if reply.value is None or reply.again is None:
             return reply.error
         if reply.changed:
-            return f"it changed {reply.changed}"
-        if reply.value.shape != self.truth.exact.shape:
-            return f"it returned shape {reply.value.shape}, not {self.truth.exact.shape}"
+            return f"it changed {self.changed}"
+        if reply.value.shape != self.expected.shape:
+            return f"it returned shape {reply.value.shape}, not {self.expected.shape}"
         if not self.repeats:
             return "a second call gave another answer"
         if reply.has_dtype and reply.value.dtype != dtype:
@@ -83,10 +75,6 @@ class Trial:
         if not self.within(self.expected, self.bound).all():
             return f"its error is {self.share_of_bound:.3g} times what rounding can explain"
         return ""
-
-    @property
-    def shape(self) -> tuple[int, ...] | None:
-        return None if self.reply.value is None else self.reply.value.shape
 
     @property
     def repeats(self) -> bool:
@@ -105,20 +93,22 @@ class Trial:
     @property
     def resolution(self) -> float:
         """The bound as a share of the value, in the entry where that share is largest."""
-        used = self.size > 0  # a column of zeros has nothing to get wrong by a share
+        used = self.magnitude.size > 0  # a column of zeros has nothing to get wrong by a share
         if not (self.in_range and used.any()):
             return np.inf
         with np.errstate(divide="ignore", over="ignore"):
             return float(np.max(np.where(used, self.bound / np.abs(self.expected), 0)))
 
     @property
-    def status(self) -> str:
-        return "fail" if self.fault else "pass" if self.resolution <= SHARP else "inconclusive"
+    def status(self) -> Status:
+        if self.fault:
+            return Status.FAIL
+        return Status.PASS if self.resolution <= SHARP else Status.INCONCLUSIVE
 
 
-def judge(method: Method, probe: Probe) -> Iterator[Trial]:
-    factor = CONVENTIONS[method.about.convention](len(probe.y))
+def judge(method: Method, loss: Loss, probe: Probe) -> Iterator[Trial]:
+    truths = loss.truths(probe)
     for quantity in method.about.quantities:
-        replies = method.observe(quantity, list(probe.points.values()), probe.X, probe.y)
-        for point, reply, truth in zip(probe.points, replies, probe.truths, strict=True):
-            yield Trial(probe, point, quantity, reply, truth[quantity], factor)
+        replies = method.observe(quantity, list(probe.points.values()), probe.args)
+        for point, reply, truth in zip(probe.points, replies, truths, strict=True):
+            yield Trial(loss, probe, point, quantity, reply, truth[quantity])

@@ -17,13 +17,9 @@ HEIGHT_WAIST_WEIGHT = np.array(
 
 
 def worked_example(name: str = "worked example", features: int = 2) -> Problem:
-    return Problem.of(
-        HEIGHT_WAIST_WEIGHT[:, :features],
-        HEIGHT_WAIST_WEIGHT[:, 2],
-        name=name,
-        feature_names=["height", "waist"][:features],
-        target_name="weight",
-    )
+    X, y = HEIGHT_WAIST_WEIGHT[:, :features], HEIGHT_WAIST_WEIGHT[:, 2]
+    names = ["height", "waist"][:features]
+    return Problem.of(X, y, name=name, feature_names=names, target_name="weight")
 
 
 def height_alone() -> Problem:
@@ -35,10 +31,8 @@ def diabetes() -> Problem:
     from sklearn.datasets import load_diabetes  # slow to import, and a table needs none of it
 
     data = load_diabetes(scaled=False)
-    names = data.feature_names
-    return Problem.of(
-        data.data, data.target, name="diabetes", feature_names=names, target_name="progression"
-    )
+    X, y, names = data.data, data.target, data.feature_names
+    return Problem.of(X, y, name="diabetes", feature_names=names, target_name="progression")
 
 
 def polynomial() -> Problem:

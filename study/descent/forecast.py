@@ -45,6 +45,9 @@ class Curvature:
             values[0] = 1 / np.linalg.eigvalsh(inverse)[-1] if np.isfinite(inverse).all() else 0
         return cls(hessian, np.maximum(values, values[0]), vectors)
 
+    def times(self, factor: float) -> "Curvature":
+        return Curvature(self.hessian * factor, self.eigenvalues * factor, self.eigenvectors)
+
     @property
     def condition(self) -> float:
         smallest, largest = map(float, self.eigenvalues[[0, -1]])

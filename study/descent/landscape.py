@@ -1,6 +1,6 @@
 """A problem in the units where descent works, and the way back to the original ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,17 +20,18 @@ class Landscape:
     optimum: np.ndarray
     curvature: Curvature
     unit: float  # distances are shares of this
+    scale: float = 1  # the loss is this multiple of mean(r²)/2
 
     @classmethod
     def raw(cls, problem: Problem) -> "Landscape":
-        optimum = problem.closed_form
-        return cls(
-            problem.design(),
-            problem.y,
-            optimum,
-            Curvature.raw(problem.moments),
-            _length(optimum) or 1.0,
-        )
+        optimum, curvature = problem.closed_form, Curvature.raw(problem.moments)
+        return cls(problem.design(), problem.y, optimum, curvature, _length(optimum) or 1.0)
+
+    def times(self, factor: float) -> "Landscape":
+        """For a multiple of the loss, which has the same optimum and another curvature."""
+        if factor == 1:
+            return self
+        return replace(self, curvature=self.curvature.times(factor), scale=self.scale * factor)
 
     def distance(self, w: np.ndarray) -> float:
         return _length(w - self.optimum) / self.unit
@@ -46,7 +47,7 @@ class Landscape:
         where every run stops.
         """
         (at_optimum,) = magnitudes(self.optimum[None], self.X, self.y)
-        noise = _length(at_optimum["gradient"].bound(np.float64))
+        noise = self.scale * _length(at_optimum.gradient.bound(np.float64))
         with np.errstate(divide="ignore", over="ignore"):
             return float(2 * noise / self.curvature.eigenvalues[0] / self.unit) + EPSILON
 
@@ -62,9 +63,8 @@ def standardise(problem: Problem) -> Landscape:
             columns -= columns.mean(axis=0)
     optimum = np.zeros(X.shape[1])
     optimum[:d] = problem.closed_form[:d] * spreads[:d] / spreads[d]
-    return Landscape(
-        X, y, optimum, Curvature.standardised(problem.moments), max(_length(optimum), 1.0)
-    )
+    curvature = Curvature.standardised(problem.moments)
+    return Landscape(X, y, optimum, curvature, max(_length(optimum), 1.0))
 
 
 def in_original_units(problem: Problem, v: np.ndarray) -> np.ndarray:

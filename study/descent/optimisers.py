@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from study.methods import Gradient
+from study.frameworks.method import Gradient
 
 MOST_SWEEPS = 60
 AVERAGED_SWEEPS = 16

@@ -1,99 +1,97 @@
 """Are the gradients identical? Bit for bit where nothing rounds, and within the bound elsewhere."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from study.checker.judge import Trial, judge
-from study.checker.probes import LIVE_ROWS, Probe, few_live_rows, random_points, whole_number_probes
-from study.checker.verdict import DTYPES
+from study.checker.probe import DTYPES, LIVE_ROWS, Probe
+from study.checker.verdict import check, conclude
 from study.data.problem import Problem
-from study.methods import Method
-from study.results import Check, SideBySide
+from study.frameworks.method import About
+from study.models.least_squares.loss import HALF_MEAN, Subject
+from study.models.least_squares.probes import few_live_rows, random_points, whole_number_probes
+from study.results import Check, Implementation, Quantity, SideBySide, Status
 
 SHOWN = ("random point 1", "the optimum")
 
 
-def bit_for_bit(methods: list[Method]) -> list[Check]:
+def bit_for_bit(subjects: list[Subject]) -> list[Check]:
     checks = []
     largest = whole_number_probes()[-3:]  # JAX compiles anew for every shape
-    for method, trial in _trials(methods, largest):
-        status, fault = trial.status, trial.fault
-        if not fault and trial.same_bits:
-            status = "pass"  # rounding is no excuse here, so this is sharp even at a zero gradient
-        elif not fault and not method.about.users:
-            status, fault = "fail", "its bits differ where nothing rounds"
-        n, d = trial.probe.X.shape
-        checks.append(_row(method, trial, f"whole numbers, {n} × {d}", status, fault))
+    for about, trial in _trials(subjects, largest):
+        row = _row(about, trial, "whole numbers, {} × {}".format(*trial.probe.shape))
+        if not row.fault and row.same_bits:  # rounding is no excuse, so even a zero is sharp
+            row = replace(row, status=Status.PASS)
+        elif not row.fault and not about.users:
+            row = replace(row, status=Status.FAIL, fault="its bits differ where nothing rounds")
+        checks.append(row)
     return checks
 
 
 def within_bound(
-    methods: list[Method], problem: Problem, waypoints: dict[str, np.ndarray]
+    subjects: list[Subject], problem: Problem, waypoints: dict[str, np.ndarray]
 ) -> tuple[list[Check], list[SideBySide]]:
-    random = random_points(problem.typical_weights)
-    points = {
-        "the start": np.zeros(len(problem.columns)),
-        **random,
-        **waypoints,
-        "the optimum": problem.closed_form,
-    }
-    X = problem.design()
-    probes = [Probe(problem.name, X, problem.y, points, gram=problem.moments.design)]
+    random, start = random_points(problem.typical_weights), np.zeros(len(problem.columns))
+    points = {"the start": start, **random, **waypoints, "the optimum": problem.closed_form}
+    args = problem.design(), problem.y
+    probes = [Probe(problem.name, args, points, known=problem.moments.design)]
     if len(problem.y) > 8 * LIVE_ROWS:
-        probes.append(few_live_rows(Probe(problem.name, X, problem.y, random)))
-    checks = []
-    shown: dict[str, SideBySide] = {}
-    for method, trial in _trials(methods, probes):
-        checks.append(_row(method, trial, problem.name, trial.status, trial.fault))
-        double = trial.probe.X.dtype == np.float64
-        if double and trial.quantity == "gradient" and trial.point in SHOWN:
-            row = shown.setdefault(
-                trial.point, SideBySide(trial.point, (trial.expected / trial.factor).tolist(), {})
-            )
-            row.received[method.about.name] = (trial.received / trial.factor).tolist()
+        probes.append(few_live_rows(Probe(problem.name, args, random)))
+    checks, shown = [], dict[str, SideBySide]()
+    for about, trial in _trials(subjects, probes):
+        checks.append(_row(about, trial, problem.name))
+        double = trial.probe.dtype == np.float64
+        if double and trial.quantity is Quantity.GRADIENT and trial.point in SHOWN:
+            exact = trial.expected.tolist()
+            row = shown.setdefault(trial.point, SideBySide(trial.point, exact, {}, {}))
+            row.received[about.name] = trial.received.tolist()
+            if trial.loss != HALF_MEAN:
+                row.exact_of_own_loss[about.name] = exact
     return checks, list(shown.values())
 
 
-def failures(checks: list[Check]) -> list[str]:
-    """The first fault of each method, and each data set on which it had no sharp check."""
-    found = []
-    for method in dict.fromkeys(check.method for check in checks):
-        own = [check for check in checks if check.method == method]
-        sharp = {
-            check.data for check in own if (check.status, check.quantity) == ("pass", "gradient")
-        }
-        if failed := [check for check in own if check.status == "fail"]:
-            first = failed[0]
-            found.append(
-                f"{method} fails {len(failed)} of its checks. The first is the {first.quantity} on "
-                f"{first.data}, at {first.point}: {first.fault}."
+def verdict_on(
+    subject: Subject, checks: list[Check], probes: list[Probe]
+) -> tuple[Implementation, list[str]]:
+    """And its failures. A user's code, and any of ours that failed, meets all of `probes` too."""
+    about, failures, account = subject.method.about, [], ""
+    own = [row for row in checks if row.method == about.name]
+    on = {row.data: conclude([each for each in own if each.data == row.data]) for row in own}
+    unproved = [data for data, status in on.items() if status is Status.INCONCLUSIVE]
+    status = conclude(own)
+    if status is Status.FAIL:
+        failed = [row for row in own if row.status is Status.FAIL]
+        failures.append(
+            f"{about.name} fails {len(failed)} of its checks. The first is the "
+            f"{failed[0].quantity} on {failed[0].data}, at {failed[0].point}: {failed[0].fault}."
+        )
+    elif unproved:
+        status, places = Status.INCONCLUSIVE, ", ".join(unproved)
+        failures.append(f"{about.name} is unproved on {places}: no check was sharp enough.")
+    if about.users or status is Status.FAIL:
+        verdict = check(*subject, probes)
+        if (failure := verdict.failure) and (diagnosis := verdict.diagnosis):
+            status, account, (n, d) = Status.FAIL, verdict.describe(), failure.probe.shape
+            failures.append(
+                f"Diagnosis of {about.name}: {diagnosis.name}. {diagnosis.advice} The smallest "
+                f"of the checker's own probes that it fails is {n:,} × {d}."
             )
-        elif blunt := sorted({check.data for check in own} - sharp):
-            found.append(f"{method} is unproved on {', '.join(blunt)}: no check was sharp enough.")
-    return found
+    notes, formula = list(about.notes), subject.loss.formula
+    row = Implementation(about.name, about.source, notes, account, formula, status, unproved)
+    return row, failures
 
 
-def _trials(methods: list[Method], probes: list[Probe]) -> Iterator[tuple[Method, Trial]]:
-    for probe in (
-        rounded for each in probes for dtype in DTYPES for rounded in each.rounded_to(dtype)
-    ):
-        for method in methods:
+def _trials(subjects: list[Subject], probes: list[Probe]) -> Iterator[tuple[About, Trial]]:
+    for probe in (each for p in probes for dtype in DTYPES for each in p.rounded_to(dtype)):
+        for method, loss in subjects:
             # A user's code is not obliged to work in single precision too.
-            if probe.X.dtype == np.float64 or not method.about.users:
-                yield from ((method, trial) for trial in judge(method, probe))
+            if probe.dtype == np.float64 or not method.about.users:
+                yield from ((method.about, trial) for trial in judge(method, loss, probe))
 
 
-def _row(method: Method, trial: Trial, data: str, status: str, fault: str) -> Check:
+def _row(about: About, trial: Trial, data: str) -> Check:
+    where = about.name, data, trial.point, trial.quantity, str(trial.probe.dtype)
     shares = (float(f"{share:.3g}") for share in (trial.share_of_bound, trial.resolution))
-    return Check(
-        method.about.name,
-        data,
-        trial.point,
-        trial.quantity,
-        str(trial.probe.X.dtype),
-        status,
-        fault,
-        trial.same_bits,
-        *shares,
-    )
+    return Check(*where, trial.status, trial.fault, trial.same_bits, *shares)

@@ -30,41 +30,36 @@ def faults() -> dict[str, tuple[Candidate, str]]:
         norm = np.linalg.norm(X @ w - y)
         return norm * (X.T @ ((X @ w - y) / norm)) / len(y)
 
+    def decaying(w: ndarray, X: ndarray, y: ndarray) -> ndarray:
+        return right(w, X, y) + 1e-4 * w
+
+    def broadcast(w: ndarray, X: ndarray, y: ndarray) -> ndarray:
+        return X.T @ (X @ w - y[:, None]).mean(axis=0) / len(y)
+
     return {
-        "r = y − Xw, sign not carried": (
-            lambda w, X, y: X.T @ (y - X @ w) / len(y),
-            "sign flipped",
-        ),
-        "the ½ forgotten": (lambda w, X, y: 2 * right(w, X, y), "a factor of 2"),
-        "the ½ kept": (lambda w, X, y: right(w, X, y) / 2, "a factor of 2"),
+        "r = y − Xw, sign not carried": (_times(-1), "sign flipped"),
+        "the ½ forgotten": (_times(2), "a factor of 2"),
+        "the ½ kept": (_times(0.5), "a factor of 2"),
         "the 1/n forgotten": (lambda w, X, y: X.T @ (X @ w - y), "sum for mean"),
         "divided by n twice": (lambda w, X, y: right(w, X, y) / len(y), "mean for sum"),
         "divided by n − 1": (lambda w, X, y: X.T @ (X @ w - y) / (len(y) - 1), "n − 1 for n"),
-        "the rate folded in": (lambda w, X, y: 0.01 * right(w, X, y), "a constant factor"),
-        "all entries × (1 + 1e-9)": (
-            lambda w, X, y: right(w, X, y) * (1 + 1e-9),
-            "a constant factor",
-        ),
+        "the rate folded in": (_times(0.01), "a constant factor"),
+        "all entries × (1 + 1e-9)": (_times(1 + 1e-9), "a constant factor"),
         "one entry × (1 + 1e-12)": (last_entry_times(1 + 1e-12), "one entry wrong"),
         "the intercept's entry left at 0": (last_entry_times(0), "one entry missing"),
-        "weight decay": (
-            lambda w, X, y: right(w, X, y) + 1e-4 * w,
-            "an extra term proportional to w",
-        ),
-        "y as a column": (
-            lambda w, X, y: X.T @ (X @ w - y[:, None]).mean(axis=0) / len(y),
-            "broadcasting to n × n",
-        ),
-        "cast to float32 and back": (
-            lambda w, X, y: _single(w, X, y).astype(w.dtype),
-            "float32 inside",
-        ),
+        "weight decay": (decaying, "an extra term proportional to w"),
+        "y as a column": (broadcast, "broadcasting to n × n"),
+        "cast to float32 and back": (lambda *wXy: _single(*wXy).astype(float), "float32 inside"),
         "the loss as a squared norm": (through_norm, "NaN at a zero residual"),
         "the residual written over y": (in_place, "inputs changed"),
         "a sum that is never reset": (accumulating, "state kept between calls"),
         "the last row dropped if n is odd": (_in_pairs, "the last rows left out"),
         "clipped at 1e6": (lambda w, X, y: right(w, X, y).clip(-1e6, 1e6), "no known pattern"),
     }
+
+
+def _times(factor: float) -> Candidate:
+    return lambda w, X, y: factor * right(w, X, y)
 
 
 def last_entry_times(factor: float) -> Candidate:

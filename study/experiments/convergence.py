@@ -3,66 +3,53 @@
 import numpy as np
 
 from study.data.problem import Problem
+from study.descent import quadratic
 from study.descent.landscape import Landscape, in_original_units, standardise
-from study.descent.run import (
-    SIX_DIGITS,
-    Outcome,
-    reach_optimum,
-    step_budget,
-    steps_to_last_digit,
-    try_settings,
-)
-from study.methods import Method
+from study.descent.trajectory import SIX_DIGITS
+from study.models.least_squares.loss import Subject
 from study.results import Convergence, Dataset, Forecast, Recipe, Run
 
 WAYPOINTS = (1, 3, 10)
 USUAL_STEPS = 1000
 
 
-def converge(methods: list[Method], problem: Problem) -> tuple[Convergence, dict[str, np.ndarray]]:
+def converge(
+    subjects: list[Subject], problem: Problem
+) -> tuple[Convergence, dict[str, np.ndarray]]:
     """The runs, and some points along a descent, in the original units, to check gradients at."""
-    landscape = standardise(problem)
-    forecast = _forecast(landscape, landscape.curvature.best_rate, np.zeros_like(landscape.optimum))
-    budget = step_budget(landscape)
-    outcomes = [reach_optimum(method, landscape, budget) for method in methods]
-    with np.errstate(all="ignore"):
-        runs = [
-            _row(method, outcome, problem, in_original_units(problem, outcome.path.points[-1]))
-            for method, outcome in zip(methods, outcomes, strict=True)
-        ]
+    landscape, runs = standardise(problem), []
+    budget, zeros = quadratic.step_budget(landscape), np.zeros_like(landscape.optimum)
+    for subject in subjects:
+        own = landscape.times(subject.loss.scale(len(problem.y)))
+        outcome = quadratic.reach_optimum(subject.method, own, budget)
+        with np.errstate(all="ignore"):
+            w = in_original_units(problem, outcome.trajectory.points[-1])
+        runs.append(_row(subject, _forecast(own, None, zeros), outcome, problem, w))
     # Those runs start with the intercept right, where its zero slope would blunt every check.
-    start = np.ones_like(landscape.optimum)
-    path = try_settings(methods[0], landscape, start, forecast.rate / 4, max(WAYPOINTS)).path
+    forecast, method = runs[0].forecast, subjects[0].method
+    short = quadratic.try_settings(method, landscape, zeros + 1, forecast.rate / 4, max(WAYPOINTS))
+    along = short.trajectory
     waypoints = {
         f"step {step}": in_original_units(problem, v)
-        for step, v, distance in zip(path.steps, path.points, path.distances, strict=True)
+        for step, v, distance in zip(along.steps, along.points, along.distances, strict=True)
         if step in WAYPOINTS and distance < 1e6
     }
-    return Convergence(forecast, steps_to_last_digit(landscape), budget, runs), waypoints
+    return Convergence(forecast, quadratic.steps_to_last_digit(landscape), budget, runs), waypoints
 
 
 def follow_recipe(
-    methods: list[Method],
-    problem: Problem,
-    start: float,
-    rate: float | None,
-    steps: int | None,
-    loss_scale: float = 1,
+    subjects: list[Subject], problem: Problem, start: float, rate: float | None, steps: int | None
 ) -> Recipe:
-    """On the raw columns. The rate, if not given, is the best fixed one."""
+    """On the raw columns. The rate, if not given, is the best fixed one for each one's loss."""
     landscape, w = Landscape.raw(problem), np.full(len(problem.columns), start)
-    best = landscape.curvature.best_rate
-    rate, steps = rate or best / loss_scale, steps or USUAL_STEPS
-    outcomes = [try_settings(method, landscape, w, rate, steps, loss_scale) for method in methods]
-    return Recipe(
-        steps=steps,
-        closed_form=problem.closed_form.tolist(),
-        forecast=_forecast(landscape, rate, w, loss_scale),
-        steps_at_best_rate=landscape.steps_needed(best, w, SIX_DIGITS),
-        runs=[
-            _row(m, o, problem, o.path.points[-1]) for m, o in zip(methods, outcomes, strict=True)
-        ],
-    )
+    steps, runs = steps or USUAL_STEPS, []
+    for subject in subjects:
+        own = landscape.times(subject.loss.scale(len(problem.y)))
+        forecast = _forecast(own, rate, w)
+        outcome = quadratic.try_settings(subject.method, own, w, forecast.rate, steps)
+        runs.append(_row(subject, forecast, outcome, problem, outcome.trajectory.points[-1]))
+    at_best_rate = _forecast(landscape, None, w).steps_to_six_digits
+    return Recipe(steps, problem.closed_form.tolist(), runs[0].forecast, at_best_rate, runs)
 
 
 def failures(datasets: list[Dataset]) -> list[str]:
@@ -70,33 +57,32 @@ def failures(datasets: list[Dataset]) -> list[str]:
     for dataset in datasets:
         for run in dataset.convergence.runs:
             if not run.as_promised:
-                short.setdefault(
-                    run.method,
-                    f"{run.method} misses the closed form on {dataset.name}: {run.reason}.",
-                )
+                where = f"{run.method} misses the closed form on {dataset.name}"
+                short.setdefault(run.method, f"{where}: {run.reason}.")
     return list(short.values())
 
 
-def _forecast(
-    landscape: Landscape, rate: float, start: np.ndarray, loss_scale: float = 1
-) -> Forecast:
-    needed = landscape.steps_needed(rate * loss_scale, start, SIX_DIGITS)
-    return Forecast(
-        landscape.curvature.condition, landscape.curvature.rate_limit / loss_scale, rate, needed
-    )
+def _forecast(landscape: Landscape, rate: float | None, start: np.ndarray) -> Forecast:
+    curvature = landscape.curvature
+    rate = rate or curvature.best_rate
+    needed = landscape.steps_needed(rate, start, SIX_DIGITS)
+    return Forecast(curvature.condition, curvature.rate_limit, rate, needed)
 
 
-def _row(method: Method, outcome: Outcome, problem: Problem, w: np.ndarray) -> Run:
-    path = outcome.path
+def _row(
+    subject: Subject, forecast: Forecast, end: quadratic.Outcome, problem: Problem, w: np.ndarray
+) -> Run:
     return Run(
-        method=method.about.name,
-        optimiser=path.optimiser,
-        status=outcome.status,
-        reason=outcome.reason,
-        as_promised=outcome.as_promised,
-        six_digits_at=path.six_digits_at,
+        method=subject.method.about.name,
+        loss=subject.loss.formula,
+        forecast=forecast,
+        optimiser=end.trajectory.optimiser,
+        status=end.ending,
+        reason=end.reason,
+        as_promised=end.as_promised,
+        six_digits_at=end.trajectory.six_digits_at,
         w=w.tolist(),
         digits=problem.digits(w),
-        steps=path.steps,
-        distances=[float(f"{distance:.3g}") for distance in path.distances],
+        steps=end.trajectory.steps,
+        distances=[float(f"{distance:.3g}") for distance in end.trajectory.distances],
     )

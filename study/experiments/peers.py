@@ -21,9 +21,8 @@ def gradcheck_accepts(gradient: Candidate, w: np.ndarray, X: np.ndarray, y: np.n
             (w,) = context.saved_tensors
             return upstream * torch.from_numpy(gradient(w.detach().numpy(), X, y))
 
-    return torch.autograd.gradcheck(
-        Loss.apply, torch.tensor(w, requires_grad=True), raise_exception=False
-    )
+    point = torch.tensor(w, requires_grad=True)
+    return torch.autograd.gradcheck(Loss.apply, point, raise_exception=False)
 
 
 def check_grads_accepts(gradient: Candidate, w: np.ndarray, X: np.ndarray, y: np.ndarray) -> bool:

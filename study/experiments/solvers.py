@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from study.data.problem import Problem
-from study.direct import SOLVERS
+from study.models.least_squares.direct import SOLVERS
 
 
 def correct_digits(problem: Problem) -> dict[str, float]:

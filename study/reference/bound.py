@@ -1,4 +1,4 @@
-"""How far rounding alone can take a computed loss or gradient. Every tolerance comes from here.
+"""How far rounding alone can take a computed loss or gradient. Each check is held to this.
 
 For any order of summation, with or without fused multiply-adds, and for the Gram form too,
 
@@ -8,8 +8,8 @@ where u is the unit roundoff and k counts the roundings that one term can pass t
 Accuracy and Stability of Numerical Algorithms, chapter 3). Rows of zeros add no rounding.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,10 @@ class Magnitude:
     underflow: np.ndarray  # what flushing subnormals to zero can cost, in smallest normal numbers
     peak: float  # no intermediate value is larger
 
+    def times(self, factor: int) -> "Magnitude":
+        with np.errstate(over="ignore"):
+            return replace(self, size=self.size * factor, underflow=self.underflow * factor)
+
     def bound(self, dtype: Any) -> np.ndarray:
         """Infinite where right code may overflow, since nothing can be promised there."""
         info = np.finfo(dtype)
@@ -48,8 +52,13 @@ class Magnitude:
         return self.bound(np.float32) + ((1 + TF32_ROUNDOFF) ** 4 - 1) * self.size
 
 
+class Magnitudes(NamedTuple):
+    gradient: Magnitude
+    loss: Magnitude
+
+
 @np.errstate(over="ignore", invalid="ignore")
-def magnitudes(points: np.ndarray, X: np.ndarray, y: np.ndarray) -> list[dict[str, Magnitude]]:
+def magnitudes(points: np.ndarray, X: np.ndarray, y: np.ndarray) -> list[Magnitudes]:
     """For each row w of `points`, the magnitudes of the loss and of the gradient."""
     (n, d), W = X.shape, np.abs(points, dtype=np.float64).T
     products, squares = np.zeros(W.shape), np.zeros(len(points))
@@ -63,15 +72,15 @@ def magnitudes(points: np.ndarray, X: np.ndarray, y: np.ndarray) -> list[dict[st
         column_sums += np.ones(len(A)) @ A
         live += int(np.count_nonzero(A @ np.ones(d) + b))
 
-    def at(w: np.ndarray, product: np.ndarray, square: float) -> dict[str, Magnitude]:
+    def at(w: np.ndarray, product: np.ndarray, square: float) -> Magnitudes:
         k = live + d + SPARE_ROUNDINGS
         # A flushed value is then multiplied by a weight, an entry of X or a residual, at most.
         reach = 1 + w.sum() + column_sums.max() + np.sqrt(square)
         lost = 2.0 * (n + d + SPARE_ROUNDINGS) * (1 + column_sums / n)
         peak = max(product.max(), square, column_sums.max() ** 2, w.max())
-        return {
-            "gradient": Magnitude(product / n, k, lost * reach, peak),
-            "loss": Magnitude(np.array(square / (2 * n)), k + d, lost.max() * reach**2, peak),
-        }
+        return Magnitudes(
+            Magnitude(product / n, k, lost * reach, peak),
+            Magnitude(np.array(square / (2 * n)), k + d, lost.max() * reach**2, peak),
+        )
 
     return [at(*each) for each in zip(W.T, products.T, squares, strict=True)]

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable, Iterable
+from dataclasses import astuple
 from typing import Any
 
 import matplotlib
@@ -13,7 +14,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 
 from study.report.findings import best_of_each
 from study.report.words import duration, number
-from study.results import Contours, Cost, Dataset, Results, Run, Timing
+from study.results import Contours, Cost, Dataset, Kind, Optimiser, Results, Run, Timing
 
 # The page replaces these with its own, which follow light and dark.
 THEME = {"paper": "#fffffe", "ink": "#1f2329", "faint": "#8a9099", "rule": "#e4e6ea"}
@@ -21,6 +22,7 @@ THEME = {"paper": "#fffffe", "ink": "#1f2329", "faint": "#8a9099", "rule": "#e4e
 COLOURS = ("#1f83c4", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c6d31")
 MARKERS = "os^DvPX"
 WIDE, SMALL = (4.8, 3.1), (3.5, 2.8)
+NO_METADATA = dict.fromkeys(["Date", "Creator", "Format", "Type"])
 FLOOR = 1e-17  # where a distance of zero is drawn
 
 STYLE: Any = {
@@ -38,9 +40,8 @@ STYLE: Any = {
     "grid.color": THEME["rule"],
     **dict.fromkeys(["figure.facecolor", "axes.facecolor"], THEME["paper"]),
     **dict.fromkeys(["axes.edgecolor", "xtick.color", "ytick.color"], THEME["faint"]),
-    **dict.fromkeys(
-        ["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], THEME["ink"]
-    ),
+    **dict.fromkeys(["text.color", "axes.labelcolor"], THEME["ink"]),
+    **dict.fromkeys(["xtick.labelcolor", "ytick.labelcolor"], THEME["ink"]),
 }
 
 
@@ -49,11 +50,10 @@ class Charts:
 
     def __init__(self, results: Results) -> None:
         self.files: dict[str, str] = {}
-        self.order = [
-            run.method for dataset in results.datasets[:1] for run in dataset.convergence.runs
-        ]
-        timed = [t for t in (results.cost.timings if results.cost else []) if t.kind != "floor"]
-        self.order = list(dict.fromkeys(self.order + [timing.implementation for timing in timed]))
+        names = [run.method for d in results.datasets[:1] for run in d.convergence.runs]
+        if results.cost:
+            names += [t.implementation for t in results.cost.timings if t.kind is not Kind.FLOOR]
+        self.order = list(dict.fromkeys(names))
 
     def draw(self, name: str, size: tuple[float, float], plot: Callable[[Axes], None]) -> str:
         # The viewer's fonts draw the text, so a glyph that Matplotlib lacks does no harm.
@@ -63,9 +63,7 @@ class Charts:
             width, height = size
             figure.subplots_adjust(0.78 / width, 0.52 / height, 1 - 0.2 / width, 1 - 0.3 / height)
             plot(figure.subplots())
-            figure.savefig(
-                text, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
-            )
+            figure.savefig(text, format="svg", metadata=NO_METADATA)
         self.files[f"{name}.svg"] = text.getvalue()
         return f"{name}.svg"
 
@@ -80,43 +78,25 @@ class Charts:
         lines = []
         for k, run in enumerate(runs):
             beneath = len(runs) - 1 - k
-            look = self._look(run.method) | {
-                "markeredgecolor": THEME["paper"],
-                "markeredgewidth": 0.6,
-            }
+            look = self._look(run.method) | {"mec": THEME["paper"], "mew": 0.6}
             if len(run.steps) > 3 * len(runs):
                 look |= {"markersize": 7, "markevery": (0.2 * (k + 0.5) / len(runs), 0.2)}
             else:
                 look |= {"markersize": 5.5 + 3.5 * beneath}
-            lines += axes.plot(
-                run.steps, _decades(run.distances), linewidth=1 + 1.6 * beneath, **look
-            )
+            lines += axes.plot(run.steps, _decades(run.distances), lw=1 + 1.6 * beneath, **look)
         axes.update_datalim([(0, 0.3), (1, -6)])  # against six digits, a run that crawls looks flat
-        labels = [run.method for run in runs]
-        if (
-            forecast is not None
-            and runs[0].optimiser == "descent"
-            and forecast <= runs[0].steps[-1]
-        ):
-            lines += axes.plot(
-                forecast, -6, "+", color=THEME["ink"], markersize=13, markeredgewidth=1.4
-            )
+        labels, optimiser, last = [run.method for run in runs], runs[0].optimiser, runs[0].steps[-1]
+        if forecast is not None and optimiser is Optimiser.DESCENT and forecast <= last:
+            lines += axes.plot(forecast, -6, "+", color=THEME["ink"], markersize=13, mew=1.4)
             labels.append("forecast")
-        axes.set(
-            title=_short(title),
-            xlabel=f"step of {runs[0].optimiser}",
-            ylabel="distance to the closed form",
-        )
+        axes.set(title=_short(title), xlabel=f"step of {optimiser}")
+        axes.set(ylabel="distance to the closed form")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         _in_decades(axes.yaxis)
         axes.legend(lines, map(_short, labels))
 
     def contours(self, axes: Axes, picture: Contours) -> None:
-        path, optimum, hessian = (
-            np.array(picture.path),
-            np.array(picture.optimum),
-            np.array(picture.hessian),
-        )
+        path, optimum, hessian = map(np.array, (picture.path, picture.optimum, picture.hessian))
         path = path[np.all(np.abs(path) < 1e6, axis=1)]  # a wrong gradient may leave the map
         corners = np.vstack([path, optimum])
         reach = 0.72 * np.ptp(corners, axis=0)
@@ -125,10 +105,8 @@ class Charts:
         centre = (corners.min(axis=0) + corners.max(axis=0)) / 2
         limits = np.array([centre - reach, centre + reach])
         values, vectors = np.linalg.eigh(hessian)
-        outermost = max(
-            np.sqrt((c - optimum) @ hessian @ (c - optimum))
-            for c in [*limits, limits.diagonal(), limits[::-1].diagonal()]
-        )
+        far = np.array([*limits, limits.diagonal(), limits[::-1].diagonal()]) - optimum
+        outermost = max(np.sqrt(corner @ hessian @ corner) for corner in far)
         angles = np.linspace(0, 2 * np.pi, 121)
         circle = np.array([np.cos(angles), np.sin(angles)])
         for height in np.linspace(0, outermost, 11)[1:]:
@@ -138,11 +116,8 @@ class Charts:
         axes.plot(*optimum, "*", color=THEME["ink"], markersize=10)
         for text, point in (("start", path[0]), ("w*", optimum)):
             axes.annotate(text, tuple(point), (7, 5), textcoords="offset points")
-        axes.set(
-            title=f"{picture.title}: κ = {number(picture.condition)}",
-            xlim=limits[:, 0],
-            ylim=limits[:, 1],
-        )
+        axes.set(title=f"{picture.title}: κ = {number(picture.condition)}")
+        axes.set(xlim=limits[:, 0], ylim=limits[:, 1])
         axes.set(xlabel=f"w for {picture.axes[0]}", ylabel=f"w for {picture.axes[1]}")
         axes.locator_params(nbins=5)
         axes.grid(False)
@@ -160,56 +135,30 @@ class Charts:
         axes.locator_params(nbins=5)
 
     def time_against_size(self, axes: Axes, cost: Cost) -> None:
-        shapes = sorted(
-            {timing.shape for timing in cost.timings}, key=lambda size: size[0] * size[1]
-        )
-        best = [
-            t
-            for size in shapes
-            for t in best_of_each(
-                [t for t in cost.timings if t.shape == size and t.kind != "prepared"]
-            )
-        ]
+        best = best_of_each(cost)
         self._curves(axes, best, lambda t: t.implementation, lambda t: 8 * t.shape[0] * t.shape[1])
         axes.set(title="One gradient, by each one's quickest variant", xlabel="bytes in X")
 
     def time_against_width(self, axes: Axes, timings: list[Timing]) -> None:
         self._curves(axes, timings, lambda t: t.label, lambda t: t.shape[1])
-        axes.set(
-            title=f"Reverse and forward mode on {timings[0].shape[0]:,} rows", xlabel="columns, d"
-        )
+        title = f"Reverse and forward mode on {timings[0].shape[0]:,} rows"
+        axes.set(title=title, xlabel="columns, d")
 
-    def _curves(
-        self,
-        axes: Axes,
-        timings: list[Timing],
-        name: Callable[[Timing], str],
-        x: Callable[[Timing], int],
-    ) -> None:
+    def _curves(self, axes: Axes, timings: list[Timing], name: Callable, x: Callable) -> None:
         rank = {implementation: k for k, implementation in enumerate(self.order)}
         timings = sorted(timings, key=lambda timing: rank.get(timing.implementation, len(rank)))
         lines, labels = [], list(dict.fromkeys(name(timing) for timing in timings if timing.call))
         for label in labels:
-            rows = [
-                (timing, timing.call) for timing in timings if name(timing) == label and timing.call
-            ]
-            first, xs = rows[0][0], _decades(x(timing) for timing, _ in rows)
-            look = (
-                {"color": THEME["faint"]}
-                if first.kind == "floor"
-                else self._look(first.implementation)
-            )
-            dashed = "--" if all(timing.kind in ("floor", "forward") for timing, _ in rows) else "-"
-            lines += axes.plot(
-                xs, _decades(call.median for _, call in rows), linestyle=dashed, **look
-            )
-            axes.vlines(
-                xs,
-                _decades(c.low for _, c in rows),
-                _decades(c.high for _, c in rows),
-                look["color"],
-                linewidth=1,
-            )
+            rows = [timing for timing in timings if name(timing) == label and timing.call]
+            xs = _decades(map(x, rows))
+            look: Any = {"color": THEME["faint"]}
+            if rows[0].kind is not Kind.FLOOR:
+                look = self._look(rows[0].implementation)
+            dashed = all(timing.kind in (Kind.FLOOR, Kind.FORWARD) for timing in rows)
+            calls = [timing.call for timing in rows if timing.call]
+            median, low, high = map(_decades, zip(*map(astuple, calls), strict=True))
+            lines += axes.plot(xs, median, "--" if dashed else "-", **look)
+            axes.vlines(xs, low, high, look["color"], linewidth=1)
         _in_decades(axes.xaxis)
         _in_decades(axes.yaxis, duration)
         axes.legend(lines, map(_short, labels))

@@ -13,6 +13,7 @@ from study.report import charts, findings, markdown, tables, words
 from study.report.folder import FIGURES
 from study.results import Results
 
+FILTERS = ("number", "duration", "times", "shape", "vector", "listed", "span")
 CONTENTS = "<!-- contents -->"
 
 _templates = Environment(
@@ -23,20 +24,9 @@ _templates = Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_templates.globals.update(
-    findings=findings,
-    tables=tables,
-    code=markdown.code,
-    folded=markdown.folded,
-    table=markdown.table,
-)
-_templates.globals.update(WIDE=charts.WIDE, SMALL=charts.SMALL)
-_templates.filters.update(
-    {
-        name: getattr(words, name)
-        for name in ("number", "duration", "times", "shape", "vector", "listed", "span")
-    }
-)
+_templates.globals.update(findings=findings, tables=tables, WIDE=charts.WIDE, SMALL=charts.SMALL)
+_templates.globals.update(code=markdown.code, folded=markdown.folded, table=markdown.table)
+_templates.filters.update({name: vars(words)[name] for name in FILTERS})
 
 
 @dataclass(frozen=True)
@@ -58,14 +48,9 @@ def compose(results: Results) -> Document:
         file = drawn.draw(name, size, partial(getattr(drawn, kind), **data))
         return Markup(f"![{markdown.escape(description)}]({FIGURES}/{file})")
 
-    text = _templates.get_template("report.md").render(
-        vars(results), results=results, figure=figure
-    )
-    tokens = MarkdownIt().parse(text)
-    titles = [
-        after.content
-        for token, after in pairwise(tokens)
-        if (token.type, token.tag) == ("heading_open", "h2")
-    ]
+    template = _templates.get_template("report.md")
+    text = template.render(vars(results), results=results, figure=figure)
+    pairs = pairwise(MarkdownIt().parse(text))
+    titles = [b.content for a, b in pairs if (a.type, a.tag) == ("heading_open", "h2")]
     contents = "\n".join(f"1. [{title}](#{slugify(title)})" for title in titles)
     return Document(text.replace(CONTENTS, contents, 1), drawn.files)

@@ -3,34 +3,45 @@
 import math
 from collections import Counter
 
+from study import results as record
 from study.report.words import count, duration, listed, number, shape, span, times
-from study.results import Check, Cost, Faults, Recipe, Results, Timing
+from study.results import Cost, Ending, Kind, Optimiser, Quantity, Results, Status, Timing
 
 GOOD_DIGITS = 6
 
 
 def same_gradient(results: Results) -> str:
-    everything = results.bit_checks + results.checks
-    wrong = [check.method for check in everything if check.status == "fail"]
-    wrong += [each.name for each in results.implementations if each.diagnosis]
-    if wrong:
-        verb = "fails" if len(set(wrong)) == 1 else "fail"
+    if wrong := [each.name for each in results.implementations if each.status is Status.FAIL]:
+        verb = "fails" if len(wrong) == 1 else "fail"
         return f"No: {listed(wrong)} {verb} against the exact gradient and its rounding bound."
-    passed = [check for check in results.checks if check.status == "pass"]
-    sharp = {(check.method, check.data) for check in passed if check.quantity == "gradient"}
-    if blunt := [check.data for check in results.checks if (check.method, check.data) not in sharp]:
+    if blunt := [data for each in results.implementations for data in each.unproved_on]:
         return f"Not proved: nothing failed, but on {listed(blunt)} no check was sharp enough."
+    passed = [check for check in results.checks if check.status is Status.PASS]
     other_bits = listed(check.method for check in results.bit_checks if not check.same_bits)
     exception = f" (but for {other_bits})" if other_bits else ""
     return (
         f"Yes: bit for bit where nothing rounds{exception}, and on real data within the proved "
         f"rounding bound of the exact value, in all {len(passed):,} checks sharp enough to count."
+    ) + "".join(
+        f" {each.name} is held to its own loss, {each.loss}, so its values are a multiple of these."
+        for each in results.implementations
+        if each.loss != results.implementations[0].loss
+    )
+
+
+def own_losses(runs: list[record.Run]) -> str:
+    """The rate and the limit of each run whose loss is not that of the first."""
+    return "".join(
+        f" {run.method} runs as written, on the loss {run.loss}: its rate is "
+        f"{number(run.forecast.rate)}, and its limit {number(run.forecast.rate_limit)}."
+        for run in runs
+        if run.loss != runs[0].loss
     )
 
 
 def reaches_closed_form(results: Results) -> str:
     runs = [(dataset.name, run) for dataset in results.datasets for run in dataset.convergence.runs]
-    if short := [(name, run) for name, run in runs if run.status != "converged"]:
+    if short := [(name, run) for name, run in runs if run.status is not Ending.CONVERGED]:
         first = "in the first case " if len(short) > 1 else ""
         verdict = "Not in float64" if all(run.as_promised for _, run in short) else "No"
         return (
@@ -40,7 +51,7 @@ def reaches_closed_form(results: Results) -> str:
     where = f" on all {len(results.datasets)} data sets" if len(results.datasets) > 1 else ""
     digits = span(run.digits for _, run in runs)
     sentence = f"Yes: all get there{where}, with {digits} correct digits in the worst coefficient"
-    if helped := listed(name for name, run in runs if run.optimiser != "descent"):
+    if helped := listed(name for name, run in runs if run.optimiser is not Optimiser.DESCENT):
         sentence += f", though the {helped} data need conjugate gradients"
     return sentence + "."
 
@@ -48,32 +59,27 @@ def reaches_closed_form(results: Results) -> str:
 def at_what_cost(cost: Cost | None) -> str:
     if cost is None or not cost.standings:
         return "Not measured in this run."
-    largest = max(
-        (standing.shape for standing in cost.standings), key=lambda size: size[0] * size[1]
-    )
-    best = best_of_each(
-        [t for t in cost.timings if t.shape == largest and t.kind not in ("floor", "prepared")]
-    )
+    largest = max((standing.shape for standing in cost.standings), key=math.prod)
+    best = [t for t in best_of_each(cost) if t.shape == largest and t.kind is not Kind.FLOOR]
     prices = [f"{duration(t.call.median)} ({t.label})" for t in best if t.call]
     return f"At {shape(largest)}, one gradient takes {listed(prices)}."
 
 
-def best_of_each(timings: list[Timing]) -> list[Timing]:
-    """Each implementation's quickest variant, the quickest first."""
-    best: dict[str, Timing] = {}
-    for _, _, timing in sorted((t.call.median, k, t) for k, t in enumerate(timings) if t.call):
-        best.setdefault(timing.implementation, timing)
-    return list(best.values())
+def best_of_each(cost: Cost) -> list[Timing]:
+    """At each shape, the smallest first, of the ways that take X afresh on every call."""
+    rows = {(timing.shape, timing.label): timing for timing in cost.timings}
+    standings = sorted(cost.standings, key=lambda standing: math.prod(standing.shape))
+    best = [rows[each.shape, label] for each in standings for label in each.best_of_each]
+    return [timing for timing in best if timing.kind is not Kind.PREPARED]
 
 
-def agreement(checks: list[Check]) -> str:
+def agreement(checks: list[record.Check]) -> str:
     tally = Counter(check.status for check in checks)
-    sentence = (
-        f"Of {len(checks):,} checks on real data, {tally['pass']:,} pass, {tally['fail']:,} fail "
-        f"and {tally['inconclusive']:,} are inconclusive."
-    )
-    sharp = [check for check in checks if check.status == "pass"]
-    same = [c.same_bits for c in sharp if (c.quantity, c.dtype) == ("gradient", "float64")]
+    passed, failed, blunt = (f"{tally[status]:,}" for status in Status)
+    sentence = f"Of {len(checks):,} checks on real data, {passed} pass, {failed} fail and {blunt} "
+    sentence += "are inconclusive."
+    sharp = [check for check in checks if check.status is Status.PASS]
+    same = [c.same_bits for c in sharp if (c.quantity, c.dtype) == (Quantity.GRADIENT, "float64")]
     if not same:
         return sentence
     return (
@@ -84,31 +90,27 @@ def agreement(checks: list[Check]) -> str:
 
 
 def forecasts(results: Results) -> str:
-    gaps = [
-        abs(run.six_digits_at - dataset.convergence.forecast.steps_to_six_digits)
-        for dataset in results.datasets
-        for run in dataset.convergence.runs
-        if run.optimiser == "descent" and run.six_digits_at is not None
-    ]
+    runs = [run for dataset in results.datasets for run in dataset.convergence.runs]
+    runs = [run for run in runs if run.optimiser is Optimiser.DESCENT]
+    arrivals = [(run.six_digits_at, run.forecast.steps_to_six_digits) for run in runs]
+    gaps = [abs(taken - forecast) for taken, forecast in arrivals if taken is not None]
     conditions = [dataset.convergence.forecast.condition for dataset in results.datasets]
     low, high = number(min(conditions)), number(max(conditions))
-    sentence = (
-        f"After standardising, κ {f'is {low}' if low == high else f'runs from {low} to {high}'}"
-    )
+    extent = f"is {low}" if low == high else f"runs from {low} to {high}"
+    sentence = f"After standardising, κ {extent}"
     if not gaps:
         return f"{sentence}, and no run of plain descent reached six digits."
     accuracy = f"to within {count(max(gaps), 'step')}" if max(gaps) else "to the step"
-    runs = [run for dataset in results.datasets for run in dataset.convergence.runs]
-    astray = listed(r.method for r in runs if r.optimiser == "descent" and r.six_digits_at is None)
+    astray = listed(run.method for run in runs if run.six_digits_at is None)
     exception = f", except with {astray}" if astray else ""
     return f"{sentence}, and plain descent reaches six digits as forecast, {accuracy}{exception}."
 
 
-def recipe(tried: Recipe) -> str:
+def recipe(tried: record.Recipe) -> str:
     """How the runs ended, once for each different ending."""
     endings: dict[str, list[str]] = {}
     for run in tried.runs:
-        verb = "was too slow" if run.status == "too slow" else run.status
+        verb = "was too slow" if run.status is Ending.TOO_SLOW else run.status
         endings.setdefault(f"{verb}: {run.reason}", []).append(run.method)
     if len(endings) == 1:
         return f"In every implementation it {next(iter(endings))}."
@@ -116,11 +118,7 @@ def recipe(tried: Recipe) -> str:
 
 
 def solvers(results: Results) -> str:
-    found = [
-        (d, solver, dataset.name)
-        for dataset in results.datasets
-        for solver, d in dataset.solver_digits.items()
-    ]
+    found = [(n, solver, d.name) for d in results.datasets for solver, n in d.solver_digits.items()]
     digits, solver, data = min(found)
     if digits == max(found)[0]:
         return f"All get {digits:g} digits right here."
@@ -133,20 +131,17 @@ def solvers(results: Results) -> str:
     )
 
 
-def faults(found: Faults) -> str:
+def faults(found: record.Faults) -> str:
     def score(checker: str) -> str:
         caught = sum(fault.caught_by[checker] for fault in found.planted)
         points = [n for rewriting in found.rewritings if (n := rewriting.rejected_at[checker])]
-        rejected = (
-            f"{len(points)}, each at {span(points)} of {found.points} points" if points else "none"
-        )
+        rejected = "none"
+        if points:
+            rejected = f"{len(points)}, each at {span(points)} of {found.points} points"
         return f"{checker} catches {caught} and wrongly rejects {rejected}"
 
-    scores = "; ".join(map(score, found.checkers))
-    return (
-        f"Of {len(found.planted)} planted faults and {len(found.rewritings)} right rewritings, "
-        f"{scores}."
-    )
+    tried = f"{len(found.planted)} planted faults and {len(found.rewritings)} right rewritings"
+    return f"Of {tried}, {'; '.join(map(score, found.checkers))}."
 
 
 def which_to_use(cost: Cost) -> str:
@@ -175,13 +170,9 @@ def growth(by_width: list[Timing]) -> str:
     for label in dict.fromkeys(timing.label for timing in by_width):
         rows = [timing for timing in by_width if timing.label == label and timing.multiple_of_loss]
         if len(rows) > 1:
-            mode = "forward" if rows[0].kind == "forward" else "reverse"
-            first, last = (
-                f"{times(t.multiple_of_loss)} at d = {t.shape[1]:,}" for t in (rows[0], rows[-1])
-            )
-            parts.append(f"{mode} mode costs {first} and {last}")
-    return (
-        f"As a multiple of the loss's time, {'; '.join(parts)}."
-        if parts
-        else "The two modes could not be timed."
-    )
+            mode = "forward" if rows[0].kind is Kind.FORWARD else "reverse"
+            ends = [f"{times(t.multiple_of_loss)} at d = {t.shape[1]:,}" for t in rows]
+            parts.append(f"{mode} mode costs {ends[0]} and {ends[-1]}")
+    if not parts:
+        return "The two modes could not be timed."
+    return f"As a multiple of the loss's time, {'; '.join(parts)}."

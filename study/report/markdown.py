@@ -43,4 +43,5 @@ def marked(value: float, exact: float) -> Markup:
         )
     digits, e, exponent = text.partition("e")
     scale = f"{e}{int(exponent)}" if e and int(exponent) else ""
-    return Markup(digits[:same] + f"<b>{digits[same:]}</b>" * bool(digits[same:]) + scale)
+    wrong = f"<b>{digits[same:]}</b>" if digits[same:] else ""
+    return Markup(digits[:same] + wrong + scale)

@@ -1,137 +1,109 @@
-"""The report's tables."""
+"""The report's tables. Each function yields its header, and then its rows."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator
 
 from markupsafe import Markup
 
+from study import results as record
 from study.report.markdown import marked, table
 from study.report.words import duration, listed, megabytes, number, shape, times
-from study.results import (
-    Check,
-    Cost,
-    Dataset,
-    Faults,
-    Float32Default,
-    Race,
-    Recipe,
-    Results,
-    SideBySide,
-)
+from study.results import Cost, Dataset, Ending, Faults, Kind, Optimiser, Quantity, Status
 
-YES_NO = {True: "caught", False: Markup("**missed**")}
+ENTRIES_SHOWN = 12
+
+Rows = Iterator[list]
 
 
-def side_by_side(dataset: Dataset, gradients: SideBySide) -> Markup:
+def _table(rows: Callable[..., Rows]) -> Callable[..., Markup]:
+    return lambda *data: table(next(found := rows(*data)), found)
+
+
+@_table
+def side_by_side(dataset: Dataset, gradients: record.SideBySide) -> Rows:
     """One row for each value, so that the digits stand above one another."""
-    rows = []
-    for j, column in enumerate(dataset.columns[:12]):
-        exact = gradients.exact[j]
-        rows.append([column, "exact", marked(exact, exact)])
-        rows += [
-            ["", name, marked(values[j], exact)] for name, values in gradients.received.items()
-        ]
-    return table(["weight", "from", "gradient"], rows)
+    yield ["weight", "from", "gradient"]
+    for j, column in enumerate(dataset.columns[:ENTRIES_SHOWN]):
+        yield [column, "exact", marked(gradients.exact[j], gradients.exact[j])]
+        for name, values in gradients.received.items():
+            exact = gradients.exact_of_own_loss.get(name, gradients.exact)[j]
+            if name in gradients.exact_of_own_loss:
+                yield ["", f"exact, for the loss of {name}", marked(exact, exact)]
+            yield ["", name, marked(values[j], exact)]
 
 
-def check_summary(results: Results) -> Markup:
-    def row(name: str) -> list[str]:
-        bits = [check.same_bits for check in results.bit_checks if check.method == name]
-        tally = Counter(check.status for check in results.checks if check.method == name)
-        return [
-            name,
-            f"{sum(bits)} of {len(bits)}",
-            *(str(tally[s]) for s in ("pass", "inconclusive", "fail")),
-        ]
-
-    header = ["", "exact where nothing rounds", "pass", "inconclusive", "fail"]
-    return table(header, [row(each.name) for each in results.implementations])
+@_table
+def check_summary(results: record.Results) -> Rows:
+    statuses = Status.PASS, Status.INCONCLUSIVE, Status.FAIL
+    yield ["", "exact where nothing rounds", *statuses]
+    for each in results.implementations:
+        bits = [check.same_bits for check in results.bit_checks if check.method == each.name]
+        tally = Counter(check.status for check in results.checks if check.method == each.name)
+        yield [each.name, f"{sum(bits)} of {len(bits)}", *(tally[status] for status in statuses)]
 
 
-def every_point(checks: list[Check]) -> Markup:
+@_table
+def every_point(checks: list[record.Check]) -> Rows:
     methods = list(dict.fromkeys(check.method for check in checks))
     rows: dict[tuple, dict[str, str]] = {}
-    for c in (check for check in checks if check.quantity == "gradient"):
-        cell = {"pass": f"{number(100 * c.share_of_bound, 2)}%", "fail": Markup("**fail**")}.get(
-            c.status, c.status
-        )
+    for c in (check for check in checks if check.quantity is Quantity.GRADIENT):
+        cell = Markup("**fail**") if c.status is Status.FAIL else str(c.status)
+        if c.status is Status.PASS:
+            cell = f"{number(100 * c.share_of_bound, 2)}%"
         rows.setdefault((c.data, c.dtype, c.point), {})[c.method] = cell
-    return table(
-        ["data", "dtype", "point", *methods],
-        [[*key, *(row.get(m, "–") for m in methods)] for key, row in rows.items()],
-    )
+    yield ["data", "dtype", "point", *methods]
+    yield from ([*key, *(row.get(m, "–") for m in methods)] for key, row in rows.items())
 
 
-def forecasts(datasets: list[Dataset]) -> Markup:
-    def row(dataset: Dataset) -> list[str]:
-        forecast, runs = dataset.convergence.forecast, dataset.convergence.runs
-        taken = listed(
-            "never" if run.six_digits_at is None else number(run.six_digits_at) for run in runs
-        )
-        observed = taken if runs[0].optimiser == "descent" else "–"
-        values = (
-            forecast.condition,
-            forecast.rate_limit,
-            forecast.rate,
-            forecast.steps_to_six_digits,
-        )
-        return [dataset.name, *map(number, values), observed]
-
-    return table(
-        ["data", "κ", "rate's limit", "rate", "steps to six digits: forecast", "taken"],
-        map(row, datasets),
-    )
+@_table
+def forecasts(datasets: list[Dataset]) -> Rows:
+    yield ["data", "κ", "rate's limit", "rate", "steps to six digits: forecast", "taken"]
+    for dataset in datasets:
+        told, runs = dataset.convergence.forecast, dataset.convergence.runs
+        taken = listed("never" if (n := r.six_digits_at) is None else number(n) for r in runs)
+        observed = taken if runs[0].optimiser is Optimiser.DESCENT else "–"
+        values = told.condition, told.rate_limit, told.rate, told.steps_to_six_digits
+        yield [dataset.name, *map(number, values), observed]
 
 
-def digits_reached(datasets: list[Dataset]) -> Markup:
-    def row(dataset: Dataset) -> list[str]:
-        runs = dataset.convergence.runs
-        digits = [
-            f"{run.digits:.1f}" + f" ({run.status})" * (run.status != "converged") for run in runs
-        ]
-        return [dataset.name, runs[0].optimiser, *digits]
+@_table
+def digits_reached(datasets: list[Dataset]) -> Rows:
+    def cell(run: record.Run) -> str:
+        return f"{run.digits:.1f}" + ("" if run.status is Ending.CONVERGED else f" ({run.status})")
 
-    return table(
-        ["data", "optimiser", *(run.method for run in datasets[0].convergence.runs)],
-        map(row, datasets),
-    )
+    yield ["data", "optimiser", *(run.method for run in datasets[0].convergence.runs)]
+    for d in datasets:
+        yield [d.name, d.convergence.runs[0].optimiser, *map(cell, d.convergence.runs)]
 
 
-def every_run(datasets: list[Dataset]) -> Markup:
-    rows = [
-        [d.name, r.method, number(r.steps[-1]), f"{r.status}: {r.reason}"]
-        for d in datasets
-        for r in d.convergence.runs
-    ]
-    return table(["data", "", "steps", "ending"], rows)
+@_table
+def every_run(datasets: list[Dataset]) -> Rows:
+    yield ["data", "", "steps", "ending"]
+    for dataset in datasets:
+        for run in dataset.convergence.runs:
+            yield [dataset.name, run.method, number(run.steps[-1]), f"{run.status}: {run.reason}"]
 
 
-def recipe(tried: Recipe, columns: list[str]) -> Markup:
+@_table
+def recipe(tried: record.Recipe, columns: list[str]) -> Rows:
     shown = min(len(tried.closed_form), 6)
-    rows = [["closed form", *(number(w, 8) for w in tried.closed_form[:shown])]]
-    rows += [[run.method, *(number(w, 8) for w in run.w[:shown])] for run in tried.runs]
-    return table(["", *columns[:shown]], rows)
+    yield ["", *columns[:shown]]
+    yield ["closed form", *(number(w, 8) for w in tried.closed_form[:shown])]
+    yield from ([run.method, *(number(w, 8) for w in run.w[:shown])] for run in tried.runs)
 
 
 def coefficients(dataset: Dataset) -> Markup:
-    return table(
-        ["column", "coefficient"],
-        [[name, repr(w)] for name, w in zip(dataset.columns, dataset.closed_form, strict=True)],
-    )
+    return table(["column", "coefficient"], zip(dataset.columns, dataset.closed_form, strict=True))
 
 
-def prediction(datasets: list[Dataset]) -> Markup:
-    def row(d: Dataset) -> list[str]:
-        held = d.validation
-        held_out = (
-            [number(held.held_out_rows), number(held.mse, 4), number(held.r2, 4)]
-            if held
-            else ["–"] * 3
-        )
-        return [d.name, number(d.rows), number(d.mse, 4), number(d.r2, 8), *held_out]
-
-    return table(
-        ["data", "rows", "MSE", "R²", "rows held out", "MSE there", "R² there"], map(row, datasets)
-    )
+@_table
+def prediction(datasets: list[Dataset]) -> Rows:
+    yield ["data", "rows", "MSE", "R²", "rows held out", "MSE there", "R² there"]
+    for d in datasets:
+        held_out = ["–"] * 3
+        if held := d.validation:
+            held_out = [number(held.held_out_rows), number(held.mse, 4), number(held.r2, 4)]
+        yield [d.name, number(d.rows), number(d.mse, 4), number(d.r2, 8), *held_out]
 
 
 def solvers(datasets: list[Dataset]) -> Markup:
@@ -139,142 +111,86 @@ def solvers(datasets: list[Dataset]) -> Markup:
     return table(["data", *datasets[0].solver_digits], rows)
 
 
-def planted(faults: Faults) -> Markup:
-    rows = [
-        [f.name, *(YES_NO[f.caught_by[c]] for c in faults.checkers), f.diagnosis or "–"]
-        for f in faults.planted
-    ]
-    return table(["fault", *faults.checkers, "diagnosis"], rows)
+@_table
+def planted(faults: Faults) -> Rows:
+    yield ["fault", *faults.checkers, "diagnosis"]
+    for fault in faults.planted:
+        cells = ["caught" if yes else Markup("**missed**") for yes in fault.caught_by.values()]
+        yield [fault.name, *cells, fault.diagnosis or "–"]
 
 
 def rewritings(faults: Faults) -> Markup:
     def cell(rejected: int | None) -> str:
-        return (
-            "float64 only"
-            if rejected is None
-            else Markup(f"**rejected at {rejected}**")
-            if rejected
-            else "accepted"
-        )
+        if rejected is None:
+            return "float64 only"
+        return Markup(f"**rejected at {rejected}**") if rejected else "accepted"
 
-    rows = [[r.name, *(cell(r.rejected_at[c]) for c in faults.checkers)] for r in faults.rewritings]
+    rows = [[each.name, *map(cell, each.rejected_at.values())] for each in faults.rewritings]
     return table(["right gradient", *faults.checkers], rows)
 
 
 def sensitivity(faults: Faults) -> Markup:
-    rows = [
-        [
-            s.data,
-            *(
-                f"{e:.0e}".replace("e-0", "e-")
-                if (e := s.smallest_error[c])
-                else "misses a factor of 2"
-                for c in faults.checkers
-            ),
-        ]
-        for s in faults.sensitivity
-    ]
+    def cell(error: float | None) -> str:
+        return f"{error:.0e}".replace("e-0", "e-") if error else "misses a factor of 2"
+
+    rows = [[each.data, *map(cell, each.smallest_error.values())] for each in faults.sensitivity]
     return table(["probe", *faults.checkers], rows)
 
 
-def float32(rows: list[Float32Default]) -> Markup:
-    cells = [
-        [
-            r.method,
-            number(r.error_at_defaults, 2),
-            number(r.error_here, 2),
-            r.diagnosis or "rounding",
-        ]
-        for r in rows
-    ]
-    return table(
-        ["", "error at its defaults", "error as used here", "diagnosis at its defaults"], cells
-    )
+@_table
+def float32(rows: list[record.Float32Default]) -> Rows:
+    yield ["", "error at its defaults", "error as used here", "diagnosis at its defaults"]
+    for row in rows:
+        here = "the same call" if row.error_here is None else number(row.error_here, 2)
+        yield [row.method, number(row.error_at_defaults, 2), here, row.diagnosis or "rounding"]
 
 
-def standings(cost: Cost) -> Markup:
+@_table
+def standings(cost: Cost) -> Rows:
     def leaders(labels: list[str]) -> str:
         return f"tie: {listed(labels)}" if len(labels) > 1 else listed(labels) or "–"
 
-    rows = [
-        [
-            shape(s.shape),
-            leaders(s.fastest),
-            leaders(s.fastest_autodiff),
-            times(s.tuned_beats_autodiff),
-            times(s.tuned_beats_plain),
-            number(s.tuned_in_reads),
-        ]
-        for s in cost.standings
-    ]
-    return table(
-        [
-            "shape",
-            "quickest",
-            "quickest autodiff",
-            "tuned against autodiff",
-            "against NumPy",
-            "in reads of X",
-        ],
-        rows,
-    )
+    of_tuned = ["tuned against autodiff", "against NumPy", "in reads of X"]
+    yield ["shape", "quickest", "quickest autodiff", *of_tuned]
+    for s in cost.standings:
+        ratios = times(s.tuned_beats_autodiff), times(s.tuned_beats_plain), number(s.tuned_in_reads)
+        yield [shape(s.shape), leaders(s.fastest), leaders(s.fastest_autodiff), *ratios]
 
 
-def timings(cost: Cost) -> Markup:
-    rows = [
-        [
-            shape(t.shape),
-            t.label,
-            duration(t.call.median) if t.call else f"{t.status}: {t.reason}",
-            f"{duration(t.call.low)} to {duration(t.call.high)}" if t.call else "–",
-            duration(t.first_call),
-            times(t.multiple_of_loss),
-            megabytes(t.peak_bytes),
-            duration(t.conversion),
-        ]
-        for t in cost.timings
-    ]
-    return table(
-        ["shape", "", "a call", "spread", "first call", "× the loss", "peak memory", "conversion"],
-        rows,
-    )
+@_table
+def timings(cost: Cost) -> Rows:
+    yield ["shape", "", "a call", "spread", "first call", "× the loss", "peak memory", "conversion"]
+    for t in cost.timings:
+        call = [f"{t.status}: {t.reason}", "–"]
+        if t.call:
+            call = [duration(t.call.median), f"{duration(t.call.low)} to {duration(t.call.high)}"]
+        others = duration(t.first_call), times(t.multiple_of_loss), megabytes(t.peak_bytes)
+        yield [shape(t.shape), t.label, *call, *others, duration(t.conversion)]
 
 
-def break_even(cost: Cost) -> Markup:
-    cells = {
+@_table
+def break_even(cost: Cost) -> Rows:
+    calls = {
         (row.label, row.shape): "tie" if row.tie else number(row.calls) if row.calls else "never"
         for row in cost.break_even
     }
     labels = list(dict.fromkeys(row.label for row in cost.break_even))
-    rows = [
-        [shape(s.shape), *(cells.get((label, s.shape), "–") for label in labels)]
-        for s in cost.standings
-    ]
-    return table(["shape", *labels], rows)
+    yield ["shape", *labels]
+    for s in cost.standings:
+        yield [shape(s.shape), *(calls.get((label, s.shape), "–") for label in labels)]
 
 
-def race(run: Race) -> Markup:
-    ranked = sorted(run.finishes, key=lambda finish: finish.seconds or float("inf"))
-    rows = [
-        [
-            f.label,
-            "direct" if f.kind == "direct" else "descent",
-            f.reason or duration(f.seconds),
-            number(f.digits),
-        ]
-        for f in ranked
-    ]
-    return table(["", "by", "time", "digits"], rows)
+@_table
+def race(run: record.Race) -> Rows:
+    yield ["", "by", "time", "digits"]
+    for finish in sorted(run.finishes, key=lambda finish: finish.seconds or float("inf")):
+        by = "direct" if finish.kind is Kind.DIRECT else "descent"
+        yield [finish.label, by, finish.reason or duration(finish.seconds), number(finish.digits)]
 
 
-def fits(cost: Cost) -> Markup:
-    rows = [
-        [
-            shape(f.shape),
-            duration(f.exact.median),
-            duration(f.scikit_learn.median),
-            times(f.scikit_learn.median / f.exact.median),
-        ]
-        for f in cost.fits
-    ]
-    return table(["shape", "exact fit", "scikit-learn", "speed-up"], rows)
+@_table
+def fits(cost: Cost) -> Rows:
+    yield ["shape", "exact fit", "scikit-learn", "speed-up"]
+    for fit in cost.fits:
+        ours, theirs = fit.exact.median, fit.scikit_learn.median
+        yield [shape(fit.shape), duration(ours), duration(theirs), times(theirs / ours)]

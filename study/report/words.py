@@ -52,4 +52,4 @@ def span(values: Iterable[float], form: str = "{:g}") -> str:
 
 
 def count(n: float, thing: str) -> str:
-    return f"{number(n)} {thing}{'s' * (n != 1)}"
+    return f"1 {thing}" if n == 1 else f"{number(n)} {thing}s"

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from study.checker.adapter import adapt
-from study.checker.probes import first_contact
-from study.checker.verdict import check, probes_for
-from study.device import require
+from study.checker.verdict import check
+from study.host.device import require
+from study.models.least_squares.loss import named
+from study.models.least_squares.probes import first_contact, probes_for
+from study.userfile.adapter import adapt
 
 
 def assert_gradient(
@@ -23,7 +24,8 @@ def assert_gradient(
     __tracebackhide__ = True
     require(device)
     probes = probes_for(dtype, device)
-    own, convention = (loss, None) if callable(loss) else (None, loss)
-    verdict = check(adapt("", function, own, convention, first_contact(probes), device), probes)
+    own, convention = (loss, None) if callable(loss) else (None, named(loss))
+    method, held_to = adapt("", function, own, convention, first_contact(probes), device)
+    verdict = check(method, held_to, probes)
     if not verdict.passed:
         raise AssertionError(verdict.describe())

@@ -49,11 +49,3 @@ def missing_for_cuda() -> list[str]:
     if find_spec("triton") is None:
         lacking.append("Triton is not installed")
     return lacking
-
-
-def name_of(device: str) -> str | None:
-    if device == "cpu":
-        return None
-    import torch
-
-    return torch.cuda.get_device_name()

@@ -1,58 +1,22 @@
-"""Inputs to try a gradient on, each with its exact answers and their bounds."""
-
-from dataclasses import dataclass
-from functools import cached_property
+"""Tables to try a least-squares gradient on."""
 
 import numpy as np
 
 from study import SEED
-from study.reference.bound import SHARP, Magnitude, gamma, magnitudes
-from study.reference.exact import SumOfSquares
-from study.reference.gram import Gram
+from study.checker.probe import DTYPES, LIVE_ROWS, Probe
+from study.errors import BadInput
+from study.reference.bound import SHARP, gamma
 
-LIVE_ROWS = 8
 TF32_SHAPE = (2**20, 32)  # a GPU turns to reduced precision only when the product is large
 
 
-@dataclass(frozen=True)
-class Truth:
-    exact: np.ndarray  # of Fractions
-    magnitude: Magnitude
-
-
-@dataclass(frozen=True)
-class Probe:
-    name: str
-    X: np.ndarray
-    y: np.ndarray
-    points: dict[str, np.ndarray]
-    nothing_rounds: bool = False
-    gram: Gram | None = None  # of [X, y], if it is already known
-
-    @cached_property
-    def truths(self) -> list[dict[str, Truth]]:
-        """At each point, for the "loss" and for the "gradient"."""
-        squares, points = SumOfSquares(self.X, self.y, self.gram), list(self.points.values())
-        exact = [squares.at(w) for w in points]
-        return [
-            {
-                quantity: Truth(np.asarray(getattr(at, quantity)), size)
-                for quantity, size in sizes.items()
-            }
-            for at, sizes in zip(exact, magnitudes(np.array(points), self.X, self.y), strict=True)
-        ]
-
-    def rounded_to(self, dtype: str) -> list["Probe"]:
-        """The probe with its numbers rounded, as a new exact problem; none, if they overflow."""
-        if self.X.dtype == dtype:
-            return [self]
-        with np.errstate(over="ignore"):
-            X, y, *points = (a.astype(dtype) for a in (self.X, self.y, *self.points.values()))
-        if not all(np.isfinite(a).all() for a in (X, y, *points)):
-            return []
-        return [
-            Probe(self.name, X, y, dict(zip(self.points, points, strict=True)), self.nothing_rounds)
-        ]
+def probes_for(dtype: str, device: str = "cpu", chosen: list[Probe] | None = None) -> list[Probe]:
+    if dtype not in DTYPES:
+        raise BadInput(f"The dtype must be {' or '.join(DTYPES)}, not {dtype!r}.")
+    probes = chosen or standard_probes()
+    if device == "cuda" and not chosen:
+        probes.append(uncancelled("a large product", *TF32_SHAPE, live=LIVE_ROWS))
+    return [rounded for probe in probes for rounded in probe.rounded_to(dtype)]
 
 
 def whole_number_probes() -> list[Probe]:
@@ -60,11 +24,9 @@ def whole_number_probes() -> list[Probe]:
     rng = np.random.default_rng(SEED)
     probes = []
     for n, d in [(1, 1), (2, 1), (4, 2), (2, 5), (64, 7)]:
-        X, y, w, v = (
-            rng.choice([-2.0, -1, 1, 2, 3], shape) for shape in [(n, d), (n,), (d,), (d,)]
-        )
+        X, y, w, v = (rng.choice([-2.0, -1, 1, 2, 3], s) for s in [(n, d), (n,), (d,), (d,)])
         points = {"whole w": w, "another whole w": v, "w = 0": 0 * w + 0.0}
-        probes.append(Probe("whole numbers", X, y + 4, points, nothing_rounds=True))
+        probes.append(Probe("whole numbers", (X, y + 4), points, nothing_rounds=True))
     return probes
 
 
@@ -76,27 +38,25 @@ def standard_probes() -> list[Probe]:
         X, y = scale * rng.normal(size=(n, d)), scale * rng.normal(size=n)
         if ones is not None:
             X[:, ones] = 1
-        return Probe(name, X, y, {"random w": rng.normal(size=d), "another w": rng.normal(size=d)})
+        points = {"random w": rng.normal(size=d), "another w": rng.normal(size=d)}
+        return Probe(name, (X, y), points)
 
-    line = np.array([[1.0, 1], [1, 2], [1, 3]])
+    line, far_off = np.array([[1.0, 1], [1, 2], [1, 3]]), 1e6 * np.array([1.0, -2, 1])
     fits = {"a perfect fit": np.array([1.0, 2]), "one residual zero": np.array([2.0, 1])}
     scales = 10.0 ** np.array([-4, 0, 4])
     mixed = normal("columns on different scales", 7, 3)
+    X, y = mixed.args
     probes = [
         *whole_number_probes(),
-        Probe("points on a line", line, np.array([3.0, 5, 7]), {"w = 0": np.zeros(2), **fits}),
-        Probe(
-            "a huge residual", line, 1e6 * np.array([1.0, -2, 1]), {"small w": np.array([0.3, 0.7])}
-        ),
+        Probe("points on a line", (line, np.array([3.0, 5, 7])), {"w = 0": np.zeros(2), **fits}),
+        Probe("a huge residual", (line, far_off), {"small w": np.array([0.3, 0.7])}),
         normal("one row", 1, 3),
         normal("a square table", 3, 3),
         normal("ones first", 7, 3, ones=0),
         normal("ones last", 7, 3, ones=-1),
         normal("tiny values", 7, 3, scale=1e-8),
         normal("huge values", 7, 3, scale=1e8),
-        Probe(
-            mixed.name, mixed.X * scales, mixed.y, {k: w / scales for k, w in mixed.points.items()}
-        ),
+        Probe(mixed.name, (X * scales, y), {k: w / scales for k, w in mixed.points.items()}),
         uncancelled("nothing cancels", 7, 3),
         uncancelled("more columns than rows", 3, 67),
         uncancelled("very many columns", 2, 515),
@@ -104,7 +64,7 @@ def standard_probes() -> list[Probe]:
         uncancelled("many rows", 1025, 5),
         uncancelled("very many rows, most of them zero", 70_001, 3, live=LIVE_ROWS),
     ]
-    return sorted(probes, key=lambda probe: probe.X.size)
+    return sorted(probes, key=lambda probe: probe.args[0].size)
 
 
 def uncancelled(name: str, n: int, d: int, live: int | None = None) -> Probe:
@@ -113,17 +73,17 @@ def uncancelled(name: str, n: int, d: int, live: int | None = None) -> Probe:
     rows = np.arange(n) if live is None else _spread(n, live)
     X, y = np.zeros((n, d)), np.zeros(n)
     X[rows], y[rows] = rng.uniform(0.5, 2, (len(rows), d)), -rng.uniform(0.5, 2, len(rows))
-    return Probe(name, X, y, {"positive w": rng.uniform(0.5, 2, d) / d})
+    return Probe(name, (X, y), {"positive w": rng.uniform(0.5, 2, d) / d})
 
 
 def few_live_rows(probe: Probe) -> Probe:
     """The same shape with nearly all rows set to zero, which keeps float32 sharp at any n."""
-    rows = _spread(len(probe.y), LIVE_ROWS)
-    X, y = np.zeros(probe.X.shape), np.zeros(probe.y.shape)
-    X[rows], y[rows] = probe.X[rows], probe.y[rows]
-    return Probe(
-        probe.name, X, y, {f"{k}, on {len(rows)} rows": w for k, w in probe.points.items()}
-    )
+    rows = _spread(probe.shape[0], LIVE_ROWS)
+    args = tuple(np.zeros(a.shape) for a in probe.args)
+    for sparse, dense in zip(args, probe.args, strict=True):
+        sparse[rows] = dense[rows]
+    points = {f"{name}, on {len(rows)} rows": w for name, w in probe.points.items()}
+    return Probe(probe.name, args, points)
 
 
 def random_points(typical: np.ndarray) -> dict[str, np.ndarray]:
@@ -137,9 +97,9 @@ def table_probes(
     """A user's table: its first rows, for a small failing input, and then all of it."""
     points = {"w = 0": np.zeros(len(typical)), **random_points(typical)}
     heads = [
-        Probe(f"the first {n} rows of {name}", X[:n], y[:n], points) for n in (2, 5) if n < len(y)
+        Probe(f"the first {n} rows of {name}", (X[:n], y[:n]), points) for n in (2, 5) if n < len(y)
     ]
-    whole = Probe(name, X, y, points)
+    whole = Probe(name, (X, y), points)
     blunt = gamma(len(y), dtype) > SHARP**2  # with little room left for terms that cancel
     return [*heads, whole, few_live_rows(whole)] if blunt else [*heads, whole]
 
@@ -151,4 +111,4 @@ def _spread(n: int, count: int) -> np.ndarray:
 
 def first_contact(probes: list[Probe]) -> Probe:
     """An ordinary shape, on which to learn how to call a function and which loss it has."""
-    return next((p for p in probes if len(p.y) > p.X.shape[1] > 1), probes[0])
+    return next((p for p in probes if p.shape[0] > p.shape[1] > 1), probes[0])

@@ -12,18 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from study.checker.probes import Probe
+from study import frameworks
+from study.checker.probe import Probe
 from study.errors import BadInput
-from study.methods import (
-    CONVENTIONS,
-    About,
-    CallFailed,
-    Function,
-    LocalMethod,
-    converter,
-    implementation,
-    to_numpy,
-)
+from study.frameworks.method import About, CallFailed, Function, LocalMethod, to_numpy
+from study.models.least_squares.loss import HALF_MEAN, LOSSES, SquaredError
+from study.results import Quantity
 
 USUAL_NAMES = {
     "w": "w weight weights theta thetas θ beta betas β param params parameters "
@@ -31,55 +25,54 @@ USUAL_NAMES = {
     "X": "x xs a features inputs data design matrix phi tx",
     "y": "y ys t b target targets label labels outputs response",
 }
+ROLES = {name: role for role, names in USUAL_NAMES.items() for name in names.split()}
 TORCH_WORDS = {"torch", "backward", "requires_grad_", "detach"}
-FORMULAS = {"half-mean": "mean(r²)/2", "mean": "mean(r²)", "sum": "sum(r²)"}
 
 
 def adapt(
     name: str,
     gradient: Callable,
     loss: Callable | None,
-    convention: str | None,
+    convention: SquaredError | None,
     probe: Probe,
     device: str = "cpu",
     guard: Callable | None = None,
-) -> LocalMethod:
+) -> tuple[LocalMethod, SquaredError]:
     """Finds out on `probe` how to call the functions. `guard()` decorates each of them."""
-    if convention not in (None, *CONVENTIONS):
-        raise BadInput(f"The loss must be one of {', '.join(CONVENTIONS)}, not {convention!r}.")
-    w = max(probe.points.values(), key=lambda w: (w.any(), np.abs(probe.X @ w - probe.y).max()))
-    sample = w, probe.X, probe.y  # at a perfect fit, every loss would look alike
-    functions = {"gradient": _working_function(gradient, sample, device, guard)}
+    X, y = probe.args
+    w = max(probe.points.values(), key=lambda w: (w.any(), np.abs(X @ w - y).max()))
+    sample = w, X, y  # at a perfect fit, every loss would look alike
+    functions = {Quantity.GRADIENT: _working_function(gradient, sample, device, guard)}
     notes = []
     if loss is not None and len(_required_parameters(loss)) != 3:
         notes.append("Its loss is not a function of w, X and y, so it was not used.")
     elif loss is not None:
-        functions["loss"] = _working_function(loss, sample, device, guard)
-        own = _convention_of(functions["loss"], sample)
+        functions[Quantity.LOSS] = _working_function(loss, sample, device, guard)
+        own = _convention_of(functions[Quantity.LOSS], sample)
         if own is None:  # that comes first: the gradient may well be right for it
             functions = dict(reversed(functions.items()))
-            notes.append(f"Its own loss is none of {', '.join(FORMULAS.values())}.")
-        elif own != (convention or own):
-            notes.append(f"Its own loss is {own}, which overrules --loss {convention}.")
+            notes.append(f"Its own loss is none of {', '.join(each.formula for each in LOSSES)}.")
+        elif convention and own != convention:
+            notes.append(f"Its own loss is {own.name}, which overrules --loss {convention.name}.")
         convention = own or convention
-    convention = convention or "half-mean"
-    notes.append(f"Held to the loss {FORMULAS[convention]}, with r = Xw − y.")
-    return LocalMethod(
-        About(name, tuple(functions), convention, users=True, notes=tuple(notes)), functions
-    )
+    convention = convention or HALF_MEAN
+    notes.append(f"Held to the loss {convention.formula}, with r = Xw − y.")
+    about = About(name, tuple(functions), users=True, notes=tuple(notes))
+    return LocalMethod(about, functions), convention
 
 
-def _convention_of(loss: Function, sample: tuple) -> str | None:
+def _convention_of(loss: Function, sample: tuple) -> SquaredError | None:
     """Only recognises the loss. Whether it is right is for the bound to say, afterwards."""
-    w, X, y = sample
-    half_mean = float(Probe("", X, y, {"": w}).truths[0]["loss"].exact)
-    value = to_numpy(loss.call(*loss.arguments(*sample)))
-    for convention, factor in CONVENTIONS.items():
-        if value.size == 1 and np.isclose(
-            value.item(), factor(len(y)) * half_mean, rtol=0.01, atol=0
-        ):
+    value, probe = _call_on(loss, sample), Probe("", sample[1:], {"": sample[0]})
+    for convention in LOSSES:
+        exact = float(convention.truths(probe)[0][Quantity.LOSS].exact)
+        if value.size == 1 and np.isclose(value.item(), exact, rtol=0.01, atol=0):
             return convention
     return None
+
+
+def _call_on(function: Function, sample: tuple) -> np.ndarray:
+    return to_numpy(function.call(function.weights(sample[0]), *function.data(sample[1:])))
 
 
 def _working_function(
@@ -89,29 +82,26 @@ def _working_function(
     call, failures = _in_our_order(function, guard), []
     for candidate in _kinds_of_array(Function(call), function, device):
         try:
-            to_numpy(call(*candidate.arguments(*sample)))
+            _call_on(candidate, sample)
         except CallFailed as failure:
             failures.append(failure)
         else:
             return candidate
     furthest = max(failures, key=lambda failure: failure.reached)
     shapes = ", ".join(f"{role} {a.shape}" for role, a in zip("wXy", sample, strict=True))
-    raise BadInput(
-        f"{_name(function)} failed on the shapes {shapes}: {furthest}"
-    ) from furthest.__cause__
+    message = f"{_name(function)} failed on the shapes {shapes}: {furthest}"
+    raise BadInput(message) from furthest.__cause__
 
 
 def _kinds_of_array(plain: Function, function: Callable, device: str) -> list[Function]:
     """Only the frameworks that the user's code has imported, the likeliest first."""
     tensors, jax_arrays = [], []
     if "torch" in sys.modules:
-        tensor = converter(implementation("with_torch"), device)
-        tensors = [
-            replace(plain, array=tensor, parameter=p)
-            for p in (None, lambda w: tensor(w).requires_grad_())
-        ]
+        tensor = frameworks.torch().arrays_on(device)
+        tracked = replace(plain, array=tensor, parameter=lambda w: tensor(w).requires_grad_())
+        tensors = [replace(plain, array=tensor), tracked]
     if "jax" in sys.modules:
-        jax_arrays = [replace(plain, array=converter(implementation("with_jax"), device))]
+        jax_arrays = [replace(plain, array=frameworks.jax().arrays_on(device))]
     code = _code(function)
     uses_torch = code and TORCH_WORDS & set(code.co_names)
     if device == "cpu":
@@ -125,19 +115,15 @@ def _in_our_order(function: Callable, guard: Callable | None) -> Callable:
     parameters = _required_parameters(function)
     order = ["wXy".index(role) for role in _roles([p.name for p in parameters], _name(function))]
     code = _code(function)
-
-    by_name = {
-        p.name: k for p, k in zip(parameters, order, strict=True) if p.kind is p.KEYWORD_ONLY
-    }
+    slots = list(zip(parameters, order, strict=True))
+    by_name = {p.name: k for p, k in slots if p.kind is p.KEYWORD_ONLY}
     positional = itemgetter(*order)
 
     def call(*wXy: Any) -> Any:
         try:
             if by_name:
-                return function(
-                    *positional(wXy)[: -len(by_name)],
-                    **{name: wXy[k] for name, k in by_name.items()},
-                )
+                keywords = {name: wXy[k] for name, k in by_name.items()}
+                return function(*positional(wXy)[: -len(by_name)], **keywords)
             return function(*positional(wXy))
         except (Exception, SystemExit) as error:
             raise failure_in(code.co_filename if code else "", error) from error
@@ -147,9 +133,7 @@ def _in_our_order(function: Callable, guard: Callable | None) -> Callable:
 
 def failure_in(file: str, error: BaseException) -> CallFailed:
     """`error` in one line, pointing at the innermost place in `file` that it passed through."""
-    frames = [
-        frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
-    ]
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if each.filename == file]
     line, text = (frames[-1].lineno, frames[-1].line) if frames else (0, "")
     message = str(error).strip().partition("\n")[0]
     what = f"{type(error).__name__}: {message[:300]}"
@@ -179,9 +163,7 @@ def _roles(names: list[str], function: str) -> list[str]:
     stems = [name.lower().strip("_").split("_")[0].rstrip("0123456789") for name in names]
     if sorted(stems) in (["a", "b", "x"], ["a", "x", "y"]):  # Ax = b
         return [{"a": "X", "x": "w"}.get(stem, "y") for stem in stems]
-    roles = [
-        next((r for r, usual in USUAL_NAMES.items() if stem in usual.split()), "") for stem in stems
-    ]
+    roles = [ROLES.get(stem, "") for stem in stems]
     # `a` and `b` mean X and y only where nothing has a better claim
     roles = [
         "" if stem in "ab" and roles.count(role) > 1 else role

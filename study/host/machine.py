@@ -8,7 +8,6 @@ from pathlib import Path
 import joblib
 import psutil
 
-from study import device
 from study.results import Machine
 
 LIBRARIES = ("numpy", "jax", "torch", "numba", "scikit-learn", "python-flint")
@@ -26,9 +25,12 @@ def describe(on: str) -> Machine:
         threads=threads(),
         memory_gb=round(psutil.virtual_memory().total / 2**30),
         system=f"{platform.system()} {platform.machine()}",
-        gpu=device.name_of(on),
-        versions={
-            "python": platform.python_version(),
-            **{name: version(name) for name in LIBRARIES},
-        },
+        gpu=_gpu() if on == "cuda" else None,
+        versions={"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
     )
+
+
+def _gpu() -> str:
+    import torch
+
+    return torch.cuda.get_device_name()

@@ -1,0 +1,52 @@
+"""PyTorch, as the study runs it. Its default precision is full, and is left alone."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from study.frameworks.record import Framework, Variant
+
+
+def _array(values: np.ndarray, device: str) -> Tensor:
+    if not values.flags.writeable or min(values.strides, default=0) < 0:  # no tensor shares these
+        values = values.copy()
+    return torch.from_numpy(values).to(device)
+
+
+def _wait(result: Tensor) -> None:
+    if result.is_cuda:
+        torch.cuda.synchronize()
+
+
+def _recorded(loss: Callable) -> tuple[Callable, Callable]:
+    def gradient(w: Tensor, *args: Any) -> Tensor:
+        w = w.detach().requires_grad_()
+        return torch.autograd.grad(loss(w, *args), w)[0]
+
+    return loss, gradient
+
+
+def _functional(loss: Callable) -> tuple[Callable, Callable]:
+    return loss, torch.func.grad(loss)
+
+
+def _compiled(loss: Callable) -> tuple[Callable, Callable]:
+    torch.compiler.reset()  # a fresh program for each shape, as jax.jit has
+    compiler = torch.compile(dynamic=False, fullgraph=True)
+    return compiler(loss), compiler(torch.func.grad(loss))
+
+
+TORCH = Framework(
+    name="PyTorch",
+    array=_array,
+    to_numpy=lambda tensor: tensor.numpy(force=True),
+    wait=_wait,
+    variants=(
+        Variant("autograd.grad", "torch.autograd.grad(loss(w, *args), w)", _recorded),
+        Variant("func.grad", "torch.func.grad(loss)", _functional, slow_to_start=True),
+        Variant("compile", "torch.compile(torch.func.grad(loss))", _compiled, needs_compiler=True),
+    ),
+)

@@ -1,0 +1,1 @@
+"""All that is particular to one loss, for each loss that is studied."""

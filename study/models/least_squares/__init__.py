@@ -1,0 +1,1 @@
+"""Least squares: its three conventions, with their probes, diagnoses and implementations."""

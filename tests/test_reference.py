@@ -35,6 +35,14 @@ def test_gram_is_exact_on_rows_that_the_sample_did_not_foresee():
     assert_exact_gram(A)
 
 
+def test_gram_of_a_wide_table_whose_columns_need_different_numbers_of_slices():
+    A = np.random.default_rng(0).normal(size=(2100, 260))
+    A[:, 1], A[7, 2], A[2099, 259] = np.rint(A[:, 1]), 1e-40, 1e9
+    found, some = gram(A).of([0, 1, 2, 259]), oracle.fractions(A[:, [0, 1, 2, 259]])
+    units = np.array([Fraction(2) ** int(e) for e in found.exponents])
+    assert np.array_equal(found.integers * np.outer(units, units), some.T @ some)
+
+
 def test_gram_does_not_overflow_int64_on_millions_of_largest_values():
     largest, n = 2**21 - 1, 2_500_001
     found = gram(np.broadcast_to(float(largest), (n, 1)))

@@ -53,7 +53,7 @@ class SumOfSquares:
             r = (self.rows @ v)[:, None]
             ahead, behind = (((r + sign * self.rows) ** 2).sum(axis=0) for sign in (1, -1))
             return (r**2).sum(), ahead, behind
-        G, identity = self.gram.integers, np.eye(len(v), dtype=int).astype(object)
-        vG = v @ G  # so that row j of vG ± G is (v ± eⱼ)ᵀG
-        ahead, behind = (((vG + sign * G) * (v + sign * identity)).sum(axis=1) for sign in (1, -1))
-        return vG @ v, ahead, behind
+        G = self.gram.integers
+        vG = v @ G
+        here = vG @ v  # and (v ± eⱼ)ᵀG(v ± eⱼ), multiplied out, has these four terms
+        return here, here + vG + vG + G.diagonal(), here - vG - vG + G.diagonal()

@@ -24,6 +24,7 @@ from study.errors import BadInput
 SLICE_BITS = 21
 STEP_BITS = 22  # rounding to nearest leaves at most a half, which gains a bit
 BLOCK_ROWS = 2048
+SAMPLE_ROWS = 1024
 ROWS_PER_INT64 = 511 * BLOCK_ROWS  # in at most twice as many blocks, each summing up to 2⁵³
 BATCH_ENTRIES = 150_000  # cut at a time: enough to make each call to NumPy worth its cost
 MOST_SLICES = 12_000  # their products take several GB; ordinary columns need three or four each
@@ -74,12 +75,11 @@ def _blas() -> ThreadpoolController:
 def _rounds(parts: tuple[np.ndarray, ...], each: Callable, threads: int) -> Iterator[Gram]:
     """Gram matrices of sets of rows, until every row has been in one."""
     while rows := len(parts[0]):
-        stride = 1 if rows <= BLOCK_ROWS else (2 * rows // BLOCK_ROWS) | 1
-        sample = np.ascontiguousarray(np.vstack([part[::stride].T for part in parts]), np.float64)
-        cut = _Cut.fitting(sample, spare=0 if stride == 1 else sample.shape[1] // (4 * len(sample)))
+        cut = _Cut.fitting(parts)
         misfits: list[np.ndarray] = []
-        for low in range(0, rows, ROWS_PER_INT64):
-            share = range(low, min(low + ROWS_PER_INT64, rows))
+        span = ROWS_PER_INT64 // len(cut.levels)  # as many sums are added when reassembling
+        for low in range(0, rows, span):
+            share = range(low, min(low + span, rows))
             size = max(BLOCK_ROWS, -(-len(share) // threads))
             tasks = [share[i : i + size] for i in range(0, len(share), size)]
             products, left_over = zip(*each(partial(_multiply, parts, cut), tasks), strict=True)
@@ -96,16 +96,14 @@ class _Cut:
     depth: np.ndarray
 
     @classmethod
-    def fitting(cls, columns: np.ndarray, spare: int) -> "_Cut":
-        """The cheapest cut that fits all but `spare` values of each column."""
-        largest = np.abs(columns).max(axis=1)
-        if not np.isfinite(largest).all():
-            raise BadInput("The data hold NaN or infinity. Leave those rows out, or fill them in.")
-        top = np.maximum(np.frexp(largest)[1], -1000).astype(np.int64)
-        whole, exponent = _mantissas(columns)
-        lowest_bit = exponent + np.bitwise_count((whole & -whole) - 1)
-        bits = np.where(whole == 0, 1, top[:, None] - lowest_bit)
-        bits = np.partition(bits, -1 - spare, axis=1)[:, -1 - spare]
+    def fitting(cls, parts: tuple[np.ndarray, ...]) -> "_Cut":
+        """The cheapest cut that fits most rows; or all, if the table is short or wide."""
+        rows, d = len(parts[0]), sum(part.shape[1] for part in parts)
+        spare = 0 if rows <= BLOCK_ROWS else SAMPLE_ROWS // (4 * d)
+        stride = (rows // SAMPLE_ROWS) | 1 if spare else 1
+        step = max(8, BATCH_ENTRIES * stride // rows)
+        groups = (p[::stride, j : j + step] for p in parts for j in range(0, p.shape[1], step))
+        top, bits = np.hstack([_extent(group, spare) for group in groups])
         cut = cls(top, bits // STEP_BITS + 1)
         if cut.width > MOST_SLICES:
             raise BadInput(TOO_WIDE)
@@ -121,22 +119,39 @@ class _Cut:
         return [np.flatnonzero(self.depth > level) for level in range(self.depth.max())]
 
     def reassemble(self, products: np.ndarray) -> Gram:
-        """From the products of slices to the products of columns, by Horner's rule on each side."""
-        levels, matrix = self.levels, products
-        for _ in ("rows", "columns"):
-            folded, *finer = np.split(matrix, np.cumsum([len(level) for level in levels[:-1]]))
-            folded = folded.astype(object)
-            for columns, slices in zip(levels[1:], finer, strict=True):
-                folded[columns] = (folded[columns] << STEP_BITS) + slices.astype(object)
-            matrix = folded.T
+        """From the products of slices to those of columns, by Horner's rule on one triangle."""
+        d, deepest, products = len(self.top), len(self.levels), np.pad(products, (0, 1))
+        where = np.full((2 * deepest, d), -1)  # each slice's place; the padding, if there is none
+        where[np.arange(2 * deepest)[:, None] < self.depth] = np.arange(self.width)
+        i, j = np.triu_indices(d)
+        totals, levels = np.zeros(len(i), object), self.depth[i] + self.depth[j] - 1
+        for level in range(levels.max()):
+            going = levels > level
+            terms = products[where[: level + 1, i[going]], where[level::-1, j[going]]]
+            totals[going] = (totals[going] << STEP_BITS) + terms.sum(axis=0)
+        matrix = np.empty((d, d), object)
+        matrix[i, j] = matrix[j, i] = totals
         return Gram(matrix, self.top - SLICE_BITS - STEP_BITS * (self.depth - 1))
+
+
+def _extent(sample: np.ndarray, spare: int) -> np.ndarray:
+    """Each column's top, and how many bits below it hold all but `spare` of its values."""
+    columns = np.ascontiguousarray(sample.T, np.float64)
+    largest = np.abs(columns).max(axis=1)
+    if not np.isfinite(largest).all():
+        raise BadInput("The data hold NaN or infinity. Leave those rows out, or fill them in.")
+    top = np.maximum(np.frexp(largest)[1], -1000).astype(np.int64)
+    whole, exponent = _mantissas(columns)
+    lowest_bit = exponent + np.bitwise_count((whole & -whole) - 1)
+    bits = np.where(whole == 0, 1, top[:, None] - lowest_bit)
+    return np.array([top, np.partition(bits, -1 - spare, axis=1)[:, -1 - spare]])
 
 
 def _multiply(parts: tuple[np.ndarray, ...], cut: _Cut, task: range) -> tuple[np.ndarray, ...]:
     """The products of all slices over the rows of `task`, and the rows that did not fit."""
     d, runs = len(cut.top), [_runs(columns) for columns in cut.levels]
     block = min(len(task), BLOCK_ROWS)
-    batch = block * min(len(task) // block, max(2, BATCH_ENTRIES // (d * block)))
+    batch = block * min(len(task) // block, max(1, BATCH_ENTRIES // (d * block)))
     scale = np.ldexp(1.0, SLICE_BITS - cut.top)[:, None]
     edges = np.cumsum([0] + [part.shape[1] for part in parts])
     rest, slices = np.empty((d, batch)), np.empty((cut.width, batch + PADDING))[:, :batch]
@@ -161,7 +176,8 @@ def _multiply(parts: tuple[np.ndarray, ...], cut: _Cut, task: range) -> tuple[np
         if not blocks.diagonal(axis1=1, axis2=2).max() < 2.0**53:
             misfit |= (np.abs(slices) > 2.0**SLICE_BITS).any(axis=0)
             blocks = _block_products(slices, misfit, block)
-        products += blocks.sum(axis=0, dtype=np.int64)
+        for sums in blocks:
+            np.add(products, sums, out=products, dtype=np.int64, casting="unsafe")
         misfits.append(start + np.flatnonzero(misfit))
     return products, np.concatenate(misfits)
 

@@ -48,12 +48,13 @@ def redundant_columns(
     perfect_fit = products[-1, -1] <= (FLOAT64_NOISE * np.abs(betas[-1]) @ size_to_spread) ** 2
     if perfect_fit or not inexact:
         return doubtful
-    table = np.column_stack([features, y])
-    sizes = np.abs((table - moments.means) / spreads @ betas.T)
-    sizes += FLOAT64_NOISE * (np.abs(table) / spreads @ np.abs(betas.T))  # that sum rounds too
     rounding = min((np.abs(betas[-1]) @ noise) ** 2, ROUNDING_IN_Y_CAP)
-    for k in chance.needed(products, sizes, freedom, rounding):
-        del doubtful[inexact[k]]
+    if chance.needed(products, np.ones((1, len(columns))), freedom, rounding):  # worth reading rows
+        table = np.column_stack([features, y])
+        sizes = np.abs((table - moments.means) / spreads @ betas.T)
+        sizes += FLOAT64_NOISE * (np.abs(table) / spreads @ np.abs(betas.T))  # that sum rounds too
+        for k in chance.needed(products, sizes, freedom, rounding):
+            del doubtful[inexact[k]]
     return doubtful
 
 

@@ -4,14 +4,18 @@ Autodiff reads X twice, forward for r and back for Xᵀr. On paper the gradient 
 rᵢ needs only row i, so each row can serve both purposes while it is still in cache.
 """
 
+import numba
 import numpy as np
 from numpy import ndarray
 
+from implementations import by_hand
 from implementations.fused.simd import LINE_BYTES, compiled, itemsize
-from implementations.fused.team import THREADS, next_share, run, shared
+from implementations.fused.team import SEAT, job, ready, run, without_gil
 from implementations.fused.vectors import by_columns, by_rows, by_short_rows
 
-PARALLEL_BYTES = 1_000_000  # below this, calling on the other cores costs more than they save
+
+PARALLEL_BYTES = 250_000  # below this, calling on the other cores costs more than they save
+VERY_WIDE, FEW_ROWS = 8192, 128
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
@@ -33,31 +37,29 @@ def gradient(w: ndarray, X: ndarray, y: ndarray) -> ndarray:
     g, w = np.empty(len(w), X.dtype), np.ascontiguousarray(w)
     if X.nbytes < PARALLEL_BYTES:
         _on_one_core(g, w, X, y)
+    elif len(w) >= VERY_WIDE and len(X) < FEW_ROWS:  # w and the sums outweigh what fusing saves
+        return by_hand.gradient(w, X, y)
     else:
-        sums = _empty_sums(w, X, y, THREADS)
-        run(_add_shares, sums, w, X, y)
-        _mean(g, sums, len(X))
+        _on_all_cores(g, w, X, y, ready())
     return g
 
 
-@compiled
+@numba.njit(cache=True)
 def _on_one_core(g: ndarray, w: ndarray, X: ndarray, y: ndarray) -> None:
-    sums = _empty_sums(w, X, y, np.intp(1))  # a literal number would compile it all again
-    _add_share(sums[0], w, X, y, np.intp(0), len(X))
+    first, shares = np.intp(0), np.intp(1)  # literal numbers would compile it all again
+    sums = _empty_sums(w, X, y, shares)
+    _add_share(first, shares, sums, w, X, y)
     _mean(g, sums, len(X))
 
 
-@shared
-def _add_shares(
-    job: ndarray, latest: ndarray, seat: int, sums: ndarray, w: ndarray, X: ndarray, y: ndarray
-) -> None:
-    k, shares = next_share(job, latest, seat, np.intp(-1)), len(sums)
-    while k >= 0:
-        _add_share(sums[k], w, X, y, len(X) * k // shares, len(X) * (k + 1) // shares)
-        k = next_share(job, latest, seat, k)
+@without_gil
+def _on_all_cores(g: ndarray, w: ndarray, X: ndarray, y: ndarray, board: ndarray) -> None:
+    sums = _empty_sums(w, X, y, len(board) // SEAT)
+    run(board, job(_add_share, (sums, w, X, y)))
+    _mean(g, sums, len(X))
 
 
-@compiled
+@numba.njit(cache=True)
 def _empty_sums(w: ndarray, X: ndarray, y: ndarray, shares: int) -> ndarray:
     """A row for each share. They start on a cache line, and far enough apart for a core each."""
     if X.shape != (len(y), len(w)):
@@ -72,8 +74,9 @@ def _empty_sums(w: ndarray, X: ndarray, y: ndarray, shares: int) -> ndarray:
 @compiled
 def _mean(g: ndarray, sums: ndarray, n: int) -> None:
     """Fixed shares, added in a fixed order: the same bits on every call."""
-    g[:] = 0
-    for k in range(len(sums)):
+    for j in range(len(g)):
+        g[j] = sums[0, j]
+    for k in range(1, len(sums)):
         for j in range(len(g)):
             g[j] += sums[k, j]
     for j in range(len(g)):
@@ -81,8 +84,9 @@ def _mean(g: ndarray, sums: ndarray, n: int) -> None:
 
 
 @compiled
-def _add_share(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop: int) -> None:
-    """g = Σ rᵢ·xᵢ over the rows from `start` to `stop`."""
+def _add_share(k: int, shares: int, sums: ndarray, w: ndarray, X: ndarray, y: ndarray) -> None:
+    """sums[k] = Σ rᵢ·xᵢ over the kth share of the rows."""
+    g, start, stop = sums[k], len(X) * k // shares, len(X) * (k + 1) // shares
     g[:] = 0
     row_step, column_step = X.strides
     if start == stop or len(w) == 0:

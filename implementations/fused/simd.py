@@ -1,4 +1,4 @@
-"""One cache line of floats as a Numba value, and the few other instructions that Numba lacks.
+"""One cache line of floats as a Numba value, for the fused kernel.
 
 Numba's own vectoriser gives up on rows of a few dozen entries, which is where most tables are.
 LLVM lowers these lines to whatever the processor has: one AVX-512 register, two AVX2, four NEON.
@@ -19,7 +19,8 @@ from numba.np.arrayobj import populate_array
 LINE_BYTES = 64
 INT, INTP = ir.IntType(32), ir.IntType(64)
 
-compiled = njit(cache=True, error_model="numpy")
+# Neither can allocate: that spares them the counts of references, which the cores would fight over.
+compiled = njit(cache=True, error_model="numpy", _nrt=False)
 inlined = njit(cache=True, error_model="numpy", forceinline=True, _nrt=False)
 
 
@@ -32,17 +33,17 @@ class Line(types.Type):
 @register_model(Line)
 class _LineModel(models.PrimitiveModel):
     def __init__(self, manager: Any, line: Line) -> None:
-        entry = manager.lookup(line.dtype).get_value_type()
-        super().__init__(manager, line, ir.VectorType(entry, line.lanes))
+        lane = manager.lookup(line.dtype).get_value_type()
+        super().__init__(manager, line, ir.VectorType(lane, line.lanes))
 
 
-def _entry(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+def entry(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    entry = _entry(context, builder, array_type, array, offset)
-    return builder.bitcast(entry, context.get_value_type(Line(array_type.dtype)).as_pointer())
+    first = entry(context, builder, array_type, array, offset)
+    return builder.bitcast(first, context.get_value_type(Line(array_type.dtype)).as_pointer())
 
 
 def _shuffle(builder: Any, line: Any, lanes: list[int]) -> Any:
@@ -158,24 +159,3 @@ def total(_typing: Any, line: Any) -> Any:
         return builder.extract_element(value, INT(0))
 
     return line.dtype(line), emit
-
-
-@intrinsic
-def count_up(_typing: Any, counters: Any, index: Any) -> Any:
-    """Add one, in a step that no other thread can come between, and return the count before."""
-
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        counter = _entry(context, builder, counters, *args)
-        return builder.atomic_rmw("add", counter, INTP(1), "acq_rel")
-
-    return types.int64(counters, types.intp), emit
-
-
-@intrinsic
-def peek(_typing: Any, counters: Any, index: Any) -> Any:
-    """Read a counter afresh, and see all that was written before it went up."""
-
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.load_atomic(_entry(context, builder, counters, *args), "acquire", align=8)
-
-    return types.int64(counters, types.intp), emit

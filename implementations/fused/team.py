@@ -1,90 +1,144 @@
 """Threads that share out a compiled loop, safely from any thread and after a fork.
 
-Numba's own `prange` aborts the process on a fork (with GNU OpenMP) or on a second caller (without
-OpenMP), and a pool of sleeping threads takes longer to wake than a mid-sized gradient takes. Here a
-job has one share for each thread, and whoever comes first does it. So the caller never waits for a
-thread that is busy or asleep, and who did which share has no effect on the result.
+Numba's own `prange` aborts the process after a fork (with GNU OpenMP) or on a second caller
+(without OpenMP), and a sleeping thread takes longer to wake than a mid-sized gradient takes. Here
+the caller offers a share to each thread on a board, which they watch for a while after each job,
+and does itself those that nobody takes. Who does a share has no effect on the result.
 """
 
-import itertools
 import os
-import threading
-import time
-from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from queue import SimpleQueue
+from threading import Thread
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.errors import NumbaError
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy import ndarray
 
-from implementations.fused.simd import compiled, count_up, peek
+from implementations.fused.simd import INTP, compiled, entry
 
 THREADS = numba.config.NUMBA_NUM_THREADS
-PATIENCE = 1_000_000  # looks at a counter before a thread goes to sleep: about 0.2 ms
-NUMBER, DONE, CLAIMS = 0, 1, 2  # the counters of a job; there is a claim for each share
+PATIENCE = 2000  # looks at the board before a thread goes to sleep: under a millisecond
+SEAT = 16  # entries of the board for each thread, so that no two watch the same cache line
+FREE, TAKEN, OFFERED = range(3)  # a seat's first entry; the next two say what the job is
+SHARE = ir.FunctionType(ir.VoidType(), [INTP] * 3)  # k, shares, and where the arguments are
 
-shared = numba.njit(cache=True, error_model="numpy", nogil=True)
+without_gil = numba.njit(cache=True, error_model="numpy", nogil=True)
+_give_way = types.ExternalFunction(
+    "SwitchToThread" if os.name == "nt" else "sched_yield", types.int32()
+)
 
-_numbers = itertools.count(1)
-_latest = np.zeros(1, np.int64)  # the number of the job that was started last
 
-
-def run(kernel: Callable, *arguments: Any) -> None:
-    """Call `kernel(job, latest, seat, *arguments)` on every thread, until all shares are done.
-
-    The kernel is `@shared`, asks for `next_share` until there is none, and must not raise.
-    """
-    job = np.zeros(CLAIMS + THREADS, np.int64)
-    job[NUMBER] = next(_numbers)
-    for inbox in _inboxes():
-        inbox.put((kernel, job, arguments))
-    kernel(job, _latest, 0, *arguments)
-    while job[DONE] < THREADS:
-        time.sleep(1e-5)
+def ready() -> ndarray:
+    """Wake the threads, and return their board."""
+    board, alarms = _team()
+    for alarm in alarms:
+        if alarm.empty():
+            alarm.put(None)
+    return board
 
 
 @compiled
-def next_share(job: ndarray, latest: ndarray, seat: int, finished: int) -> int:
-    """Hand in a share (−1 at first) and claim another, or get −1. The caller has seat 0."""
-    if finished >= 0:
-        count_up(job, DONE)
-    elif seat == 0:
-        latest[0] = job[NUMBER]
-    shares = len(job) - CLAIMS
-    for k in range(seat, seat + shares):  # its own first, which is still in its cache
-        if peek(job, CLAIMS + k % shares) == 0 and count_up(job, CLAIMS + k % shares) == 0:
-            return k % shares
-    for _ in range(PATIENCE):  # the caller watches for the last share, the others for a new job
-        if peek(job, DONE) == shares if seat == 0 else peek(latest, 0) > job[NUMBER]:
-            break
-    return -1
+def run(board: ndarray, work: tuple) -> None:
+    """Do the `job`, in one share for each thread. Call this `without_gil`."""
+    shares = len(board) // SEAT
+    if not _swap(board, 0, FREE, TAKEN):  # the team is working for another caller
+        for k in range(shares):
+            _do(work, k, shares)
+        return
+    for k in range(1, shares):
+        board[k * SEAT + 1], board[k * SEAT + 2] = work
+        _swap(board, k * SEAT, FREE, OFFERED)
+    _do(work, 0, shares)
+    for k in range(1, shares):
+        _take(board, k)
+    for k in range(1, shares):
+        while not _swap(board, k * SEAT, FREE, FREE):
+            _give_way()
+    _swap(board, 0, TAKEN, FREE)
+
+
+@compiled
+def _take(board: ndarray, k: int) -> bool:
+    """Do share k, if it is on offer."""
+    if not _swap(board, k * SEAT, OFFERED, TAKEN):
+        return False
+    _do((board[k * SEAT + 1], board[k * SEAT + 2]), k, len(board) // SEAT)
+    return _swap(board, k * SEAT, TAKEN, FREE)
+
+
+@without_gil
+def _watch(board: ndarray, k: int, patience: int) -> None:
+    looks = 0
+    while looks < patience:
+        looks = 0 if _take(board, k) else looks + 1
+        _give_way()
+
+
+def _serve(board: ndarray, k: int, alarm: SimpleQueue) -> None:
+    while True:
+        alarm.get()
+        _watch(board, k, PATIENCE)
 
 
 @cache
-def _inboxes() -> list[SimpleQueue]:
-    inboxes: list[SimpleQueue] = [SimpleQueue() for _ in range(1, THREADS)]
-    for seat, inbox in enumerate(inboxes, 1):
-        threading.Thread(target=_serve, args=(inbox, seat), name="fused", daemon=True).start()
-    return inboxes
+def _team() -> tuple[ndarray, list[SimpleQueue]]:
+    board = np.zeros(THREADS * SEAT, np.int64)
+    _watch(board, 0, 0)  # compile it here: a thread that compiles during a fork leaves a lock held
+    alarms: list[SimpleQueue] = [SimpleQueue() for _ in range(1, THREADS)]
+    for k, alarm in enumerate(alarms, 1):
+        Thread(target=_serve, args=(board, k, alarm), name="fused", daemon=True).start()
+    return board, alarms
 
 
-def _serve(inbox: SimpleQueue, seat: int) -> None:
-    while True:
-        kernel, job, arguments = inbox.get()
-        with suppress(NumbaError):  # if it does not compile, the caller is told so too
-            kernel(job, _latest, seat, *arguments)
-        del arguments  # or X would stay in memory until the next job
+if hasattr(os, "register_at_fork"):  # a child has none of our threads, so it starts its own
+    os.register_at_fork(after_in_child=_team.cache_clear)
 
 
-if hasattr(os, "register_at_fork"):  # a child has none of our threads, so none may hold a lock
-    os.register_at_fork(after_in_child=_inboxes.cache_clear)
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
+@intrinsic
+def job(typing: Any, function: Any, arguments: Any) -> Any:
+    """`function(k, shares, *arguments)`, which must not raise, as two addresses for any thread.
+
+    They hold until the calling function returns, and do not keep the arguments alive.
+    """
+    call = typing.resolve_function_type(function, (types.intp, types.intp, *arguments), {})
+    target = function.dispatcher.overloads[call.args]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = cgutils.alloca_once_value(builder, args[1])
+        share = ir.Function(builder.module, SHARE, builder.module.get_unique_name("share"))
+        share.linkage, body = "internal", ir.IRBuilder(share.append_basic_block())
+        k, shares, where = share.args
+        values = cgutils.unpack_tuple(body, body.load(body.inttoptr(where, stored.type)))
+        context.call_internal_no_propagate(body, target.fndesc, call, [k, shares, *values])
+        context.add_linking_libs([target.library])
+        body.ret_void()
+        addresses = [builder.ptrtoint(pointer, INTP) for pointer in (share, stored)]
+        return context.make_tuple(builder, signature.return_type, addresses)
+
+    return types.UniTuple(types.intp, 2)(function, arguments), emit
+
+
+@intrinsic
+def _do(_typing: Any, work: Any, k: Any, shares: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        share, stored = cgutils.unpack_tuple(builder, args[0])
+        builder.call(builder.inttoptr(share, SHARE.as_pointer()), [*args[1:], stored])
+
+    return types.void(work, types.intp, types.intp), emit
+
+
+@intrinsic
+def _swap(_typing: Any, board: Any, index: Any, old: Any, new: Any) -> Any:
+    """Write `new` if the entry is `old`, in one step that no thread can come between. Was it?"""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        state = entry(context, builder, board, *args[:2])
+        return builder.extract_value(builder.cmpxchg(state, *args[2:], "seq_cst"), 1)
+
+    return types.boolean(board, types.intp, types.int64, types.int64), emit

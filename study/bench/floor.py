@@ -15,33 +15,35 @@ from implementations.fused.simd import (
     splat,
     total,
 )
-from implementations.fused.team import THREADS, next_share, run, shared
+from implementations.fused.team import SEAT, job, ready, run, without_gil
 
 
 def gradient(w: ndarray, X: ndarray, y: ndarray) -> float:
     """The sum of all entries, in the order in which they lie in memory."""
     entries, targets = X.ravel("K"), y.ravel("K")  # no copy, by rows or by columns
-    if X.nbytes < PARALLEL_BYTES:
-        return _sum_share(entries, targets, 0, 1)
-    sums = np.empty(THREADS)
-    run(_sum_shares, sums, entries, targets)
-    return sum(sums.tolist())
-
-
-@shared
-def _sum_shares(
-    job: ndarray, latest: ndarray, seat: int, sums: ndarray, X: ndarray, y: ndarray
-) -> None:
-    k = next_share(job, latest, seat, np.intp(-1))
-    while k >= 0:
-        sums[k] = _sum_share(X, y, k, len(sums))
-        k = next_share(job, latest, seat, k)
+    if X.nbytes < 2 * PARALLEL_BYTES:  # half the work of a gradient, so twice the size
+        return _on_one_core(entries, targets)
+    return _on_all_cores(entries, targets, ready())
 
 
 @compiled
-def _sum_share(X: ndarray, y: ndarray, k: int, shares: int) -> float:
-    of_X = _sum(X[len(X) * k // shares : len(X) * (k + 1) // shares])
-    return of_X + _sum(y[len(y) * k // shares : len(y) * (k + 1) // shares])
+def _on_one_core(X: ndarray, y: ndarray) -> float:
+    return _sum(X) + _sum(y)
+
+
+@without_gil
+def _on_all_cores(X: ndarray, y: ndarray, board: ndarray) -> float:
+    sums = np.empty(len(board) // SEAT)
+    run(board, job(_sum_share, (sums, X, y)))
+    return sums.sum()
+
+
+@compiled
+def _sum_share(k: int, shares: int, sums: ndarray, X: ndarray, y: ndarray) -> None:
+    sums[k] = _on_one_core(
+        X[len(X) * k // shares : len(X) * (k + 1) // shares],
+        y[len(y) * k // shares : len(y) * (k + 1) // shares],
+    )
 
 
 @compiled

@@ -22,7 +22,8 @@ from implementations.fused.simd import (
 )
 
 NEAR_CACHE_BYTES, CACHE_BYTES = 250_000, 8_000_000  # what one core can count on finding again
-BLOCK_BYTES = 16_384  # of one column
+NARROW_LINES, WIDE_LINES = 24, 16  # the height of a tile, in cache lines
+BLOCK_BYTES = 16_384  # the height of a block
 
 
 @compiled
@@ -79,23 +80,24 @@ def by_rows(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop: in
 @compiled
 def by_columns(g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop: int) -> None:
     """A tile of rows at a time: r from all its columns, then g from them while they are cached."""
-    if len(w) * 24 * LINE_BYTES <= NEAR_CACHE_BYTES:
-        start = _by_tiles(g, w, X, y, start, stop, 24, 12)
-    if len(w) * 16 * LINE_BYTES <= CACHE_BYTES:
-        start = _by_tiles(g, w, X, y, start, stop, 16, 4)
+    if len(w) * NARROW_LINES * LINE_BYTES <= NEAR_CACHE_BYTES:
+        start = _by_tiles(g, w, X, y, start, stop, NARROW_LINES)
+    if len(w) * WIDE_LINES * LINE_BYTES <= CACHE_BYTES:
+        start = _by_tiles(g, w, X, y, start, stop, WIDE_LINES)
     _by_blocks(g, w, X, y, start, stop)
 
 
 @inlined
 def _by_tiles(
-    g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop: int, lines: int, ahead: int
+    g: ndarray, w: ndarray, X: ndarray, y: ndarray, start: int, stop: int, lines: int
 ) -> int:
     """So few `lines` of each column that r stays in registers. Returns the first row left over.
 
-    Each step fetches `ahead` lines of the next tile, so that memory is busy during both.
+    Memory is kept busy in both steps. The second fetches half of the next tile. The first fetches
+    the other half or, where two tiles would crowd the cache, the columns that are about to come.
     """
     step, lanes = X.strides[1] // itemsize(X), LINE_BYTES // itemsize(X)
-    rows, next_tile = lines * lanes, (lines + 1) * lanes - 1
+    rows, half, next_tile = lines * lanes, lines // 2, (lines + 1) * lanes - 1
     r, targets = on_stack(X, BLOCK_BYTES), on_stack(X, BLOCK_BYTES)
     while start + rows <= stop:
         _negate(targets, y[start : start + rows])
@@ -105,16 +107,19 @@ def _by_tiles(
         for j in range(len(w)):
             at, weight = start + j * step, splat(X, w[j])
             for t in range(lines):
-                if t < ahead:
-                    prefetch(X, at + next_tile + t * lanes)
                 i = t * lanes
+                if lines == WIDE_LINES:
+                    prefetch(X, at + 3 * step + i + lanes - 1)
+                elif t < half:
+                    prefetch(X, at + next_tile + i)
                 store(r, i, multiply_add(load(X, at + i), weight, load(r, i)))
         for j in range(len(w) - 1, -1, -1):  # backwards: the last read is the nearest in cache
             at, a, b = start + j * step, splat(X, 0), splat(X, 0)
             for t in range(lines):
-                if t < ahead:
-                    prefetch(X, at + next_tile + (ahead + t) * lanes)
-                a, b = b, multiply_add(load(X, at + t * lanes), load(r, t * lanes), a)
+                i = t * lanes
+                if t < half:
+                    prefetch(X, at + next_tile + i + (0 if lines == WIDE_LINES else half * lanes))
+                a, b = b, multiply_add(load(X, at + i), load(r, i), a)
             g[j] += total(multiply_add(a, splat(X, 1), b))
         start += rows
     return start

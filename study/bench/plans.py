@@ -9,7 +9,7 @@ from study.results import Kind
 
 Shape = tuple[int, int]
 
-FLOOR = Implementation("One read of X", "study.bench.floor", kind=Kind.FLOOR, loss=None)
+FLOOR = Implementation("One read of X and y", "study.bench.floor", kind=Kind.FLOOR, loss=None)
 FLOOR_ON_GPU = Implementation(
     "One read of X and y", "study.bench.floor_gpu", frameworks.torch, Kind.FLOOR, loss=None
 )

@@ -13,7 +13,6 @@ from implementations.fused.simd import LINE_BYTES, compiled, itemsize
 from implementations.fused.team import SEAT, job, ready, run, without_gil
 from implementations.fused.vectors import by_columns, by_rows, by_short_rows
 
-
 PARALLEL_BYTES = 250_000  # below this, calling on the other cores costs more than they save
 VERY_WIDE, FEW_ROWS = 8192, 128
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))

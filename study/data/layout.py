@@ -1,35 +1,36 @@
-"""Where the table is in a text: its separator, its header and its first row of data."""
+"""Where the table is in a file: its separator, its header and its first row of data."""
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
+from statistics import mode
+from typing import NamedTuple
 
-from study.data.numbers import is_meant_as_number, is_missing, is_number
+import numpy as np
+
+from study.data.numbers import formats, is_figure, parse
 from study.errors import BadInput
-from study.text import printable
 
 SEPARATORS = "\t;,| "  # the space stands for any run of spaces and tabs
 UNIT = re.compile(
-    r"[(\[].*[)\]]|[-%$€°].{0,2}|[kcmµ]?[mglsw]\d?|km/h|m/s|lbs?|in|ft|years?|units?|usd|eur|", re.I
+    r"[(\[].*[)\]]|.{0,4}[-%$€£°/²³].{0,4}|[kcmµhdg]?([mglswnjvah]|pa|wh|hz|mol)\d?|in|ft|t|k|"
+    r"(\w*(met(er|re)|gram|second)|inche|pound|lb|min|year|yr|day|hour|unit|pc|dollar|euro?|usd)s?",
+    re.IGNORECASE,
 )
+csv.field_size_limit(2**31 - 1)
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     line: int  # where it starts, counting from 1
     cells: list[str]
 
 
-@dataclass(frozen=True)
-class Layout:
-    separator: str
-    names: list[str]  # empty where the header has none
-    has_header: bool
+class Layout(NamedTuple):
+    names: list[str]  # empty where there is none
+    numeric: list[int]  # the columns that hold numbers near the top
     first_line: int  # of the data
-    notes: list[str]
+    skipped: list[int]  # the lines above that one, but for the header
 
 
 def split(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:
@@ -41,156 +42,101 @@ def split(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator
         line = first_line + reader.line_num
 
 
-def find_layout(head: list[str], header_line: int | None) -> Layout:
-    """`header_line` overrules the search for a header; 0 means that there is none."""
+def split_head(head: list[str]) -> tuple[str, list[Row]]:
+    """The separator, and the rows that it makes of the first lines."""
+    head = [line.removeprefix("# ") for line in head]  # as numpy.savetxt writes it
     tables = {s: [row for row in split(head, s) if any(row.cells)] for s in SEPARATORS}
-    # Spaces also part the words of a text, so they must do much better to win.
-    separator = max(tables, key=lambda s: _score(tables[s], s) / (2 if s == " " else 1))
-    rows = tables[separator]
-    body = _typical(rows)
-    numeric = _numeric_columns(body)
-    if not body or len(numeric) < 2:
-        raise BadInput("Found no table with two columns of numbers, for a feature and a target.")
-    if header_line is None:
-        header, first = _find_header(rows, numeric)
-    else:
+    for row in tables[" "]:  # names of several words, set well apart
+        apart = re.split(r"\s{2,}|\t", head[row.line - 1].strip())
+        if len(apart) == len(tables[" "][-1].cells) and not any(map(formats, apart)):
+            row.cells[:] = [name.strip('"') for name in apart]
+    return max(tables.items(), key=lambda split: _score(*split))
+
+
+def _score(separator: str, rows: list[Row]) -> float:
+    """Digits that this split puts into numbers, less those that it leaves stuck together."""
+    body, score = _typical(rows), 0
+    for cell in (cell for row in body for cell in row.cells):
+        if formats(cell):  # but "5 300" may be the middle of 1,5 300,1
+            score += 0 if separator == "," and " " in cell else sum(map(str.isdigit, cell))
+        elif all(map(formats, re.split(r"[\s;,|]+", cell))):
+            score -= sum(map(str.isdigit, cell))
+    above = [row for row in rows if body and row.line < body[0].line]
+    if above and len(above[-1].cells) == len(body[0].cells):  # as many names as cells
+        score *= 3
+    return score / 2 if separator == " " else score  # spaces also part the words of a text
+
+
+def find_layout(rows: list[Row], header_line: int | None, gaps: set, splittable: bool) -> Layout:
+    """`header_line` overrules the search for a header; 0 means that there is none."""
+    body = _typical(rows := [row for row in rows if any(row.cells)])
+    columns = zip(*(row.cells for row in body), strict=True)
+    filled = [[cell for cell in column if cell.lower() not in gaps] for column in columns]
+    numeric = [j for j, c in enumerate(filled) if c and 2 * sum(map(is_figure, c)) >= len(c)]
+    if not numeric:
+        raise BadInput("Found no table with columns of numbers. Is it one? Is a quote left open?")
+
+    def cells(row: Row, kind: Callable[[str], object] = bool) -> list[str]:
+        return [row.cells[j] for j in numeric if j < len(row.cells) and kind(row.cells[j])]
+
+    def words(row: Row) -> int:
+        return len({*cells(row, lambda cell: cell.lower() not in gaps and not is_figure(cell))})
+
+    def merit(row: Row) -> tuple:  # as a header
+        filled, units = len(cells(row)), len(cells(row, UNIT.fullmatch))
+        return filled, units < filled, 2 * units <= filled, words(row)
+
+    enough = max(min(2, len(numeric)), len(numeric) / 2)  # figures, for a row to be plainly data
+    above = takewhile(lambda row: words(row) or len(cells(row, is_figure)) < enough, rows)
+    worded = [row for row in above if words(row) and len(cells(row)) >= min(2, len(numeric))]
+    header = max(reversed(worded), key=merit, default=None)
+    if header_line is not None:
         header = next((row for row in rows if row.line == header_line), None)
-        first = _first_data([row for row in rows if row.line > header_line], numeric)
-        if header_line and header is None:
-            raise BadInput(f"--header {header_line}: no row starts on that line, near the top.")
-    skipped = [str(row.line) for row in rows if row.line < first.line and row is not header]
-    notes = [f"skipped above the data: line{'s' * (len(skipped) > 1)} {_brief(skipped)}"] * bool(
-        skipped
-    )
-    if header is None:
-        return Layout(
-            separator,
-            [""] * len(body[0].cells),
-            False,
-            first.line,
-            [*notes, "no header: the columns are numbered"],
-        )
-    names = _names(header, head[header.line - 1], body, separator)
-    return Layout(separator, [printable(name) for name in names], True, first.line, notes)
+    if header_line and header is None:
+        raise BadInput(f"--header {header_line}: no row starts on that line, near the top.")
+    below = [row for row in rows if not header or row.line > header.line]
+    data = [r for r in below if cells(r, is_figure) or (not words(r) and r.cells[numeric[-1] :])]
+    if not data:
+        raise BadInput("Found a header, but no rows of numbers under it.")
+    line, first, doubt = header.line if header else 0, data[0].line, None
+    corner, *labels = (row.cells[0].replace(" ", "") for row in data)
+    titled = not header and corner.isalpha() and corner not in labels  # as in "dose,10,20,50"
+    if header and any(row.line == line - 1 and merit(row) == merit(header) for row in worded):
+        doubt = f"line {line - 1} holds the names, --header {line - 1}; if not, --header {line}"
+    elif header and len(cells(header, is_figure)) >= words(header):
+        doubt = f"line {line} holds the names, --header {line}; if it is data, --header 0"
+    elif titled or _like_names([cells(row, formats) for row in data], header is not None):
+        doubt = f"line {first} holds the names, --header {first}; if it is data, --header {line}"
+    if doubt and header_line is None:
+        raise BadInput(f"It is not clear which line is the header. Give a flag: if {doubt}.")
+    names = _names(header, body, splittable) if header else [""] * len(body[0].cells)
+    return Layout(names, numeric, first, [r.line for r in rows if r.line < first and r != header])
 
 
 def _typical(rows: list[Row]) -> list[Row]:
     """The rows that hold a number and have the commonest width."""
-    rows = [row for row in rows if len(row.cells) > 1 and any(map(is_number, row.cells))]
-    widths = Counter(len(row.cells) for row in reversed(rows))
-    width = max(widths, key=widths.__getitem__, default=0)
+    rows = [row for row in rows if len(row.cells) > 1 and any(map(formats, row.cells))]
+    width = mode([len(row.cells) for row in reversed(rows)] or [0])
     return [row for row in rows if len(row.cells) == width]
 
 
-def _numeric_columns(body: list[Row]) -> list[int]:
-    columns = zip(*(row.cells for row in body), strict=True)
-    filled = [[cell for cell in column if not is_missing(cell)] for column in columns]
-    return [
-        j
-        for j, cells in enumerate(filled)
-        if cells and 2 * sum(map(is_meant_as_number, cells)) >= len(cells)
-    ]
-
-
-def _score(rows: list[Row], separator: str) -> int:
-    """Digits that this split puts into numbers, less those that it leaves stuck together.
-
-    A row of names that splits into as many cells is strong evidence too.
-    """
-    body, score = _typical(rows), 0
-    for cell in (cell for row in body for cell in row.cells):
-        digits = sum(map(str.isdigit, cell))
-        if is_number(cell):  # but "5 300" may be the middle of 1,5 300,1
-            score += 0 if separator == "," and " " in cell else digits
-        elif all(map(is_number, re.split(r"[\s;,|]+", cell))):
-            score -= digits
-    above = [row for row in rows if body and row.line < body[0].line]
-    return 3 * score if above and len(above[-1].cells) == len(body[0].cells) else score
-
-
-def _count(row: Row, numeric: list[int]) -> tuple[int, int]:
-    """How many numbers and how many different words the row has in the numeric columns."""
-    cells = [row.cells[j] for j in numeric if j < len(row.cells) and not is_missing(row.cells[j])]
-    return sum(map(is_meant_as_number, cells)), len({c for c in cells if not is_meant_as_number(c)})
-
-
-def _find_header(rows: list[Row], numeric: list[int]) -> tuple[Row | None, Row]:
-    """The header, if there is one, and the first row of data."""
-
-    def plainly_data(row: Row) -> bool:
-        numbers, words = _count(row, numeric)
-        return not words and numbers >= max(2, len(numeric) / 2)
-
-    def may_be_header(row: Row) -> bool:
-        filled = [row.cells[j] for j in numeric if j < len(row.cells) and row.cells[j]]
-        short_by_one = len(row.cells) == len(rows[-1].cells) - 1 >= 2
-        return _count(row, numeric)[1] > 0 and (2 * len(filled) > len(numeric) or short_by_one)
-
-    def merit(row: Row) -> tuple:
-        return not all(map(UNIT.fullmatch, row.cells)), _count(row, numeric)[1], row.line
-
-    above = list(takewhile(lambda row: not plainly_data(row), rows))
-    header = max(filter(may_be_header, above), key=merit, default=None)
-    first = _first_data([row for row in rows if not header or row.line > header.line], numeric)
-    if header:
-        numbers, words = _count(header, numeric)
-        doubtful = header if numbers >= words else None
-    else:
-        doubtful = first if _counts_up(first, rows, numeric) else None
-    if doubtful:
-        raise BadInput(
-            f"Line {doubtful.line} could be a header or a row of data. Give --header "
-            f"{doubtful.line} if it holds the names, or --header 0 if there are none."
-        )
-    return header, first
-
-
-def _first_data(rows: list[Row], numeric: list[int]) -> Row:
-    """Past any rows of units or subtitles, which hold no number at all."""
-    for row in rows:
-        numbers, words = _count(row, numeric)
-        if numbers or (not words and len(row.cells) > numeric[-1] and row.cells[numeric[-1]]):
-            return row
-    raise BadInput("Found a header, but no rows of numbers under it.")
-
-
-def _counts_up(first: Row, rows: list[Row], numeric: list[int]) -> bool:
-    """Names such as 2019, 2020, 2021, or the 0, 1, 2 that pandas writes."""
-    cells = [first.cells[j] for j in numeric if j < len(first.cells) and first.cells[j]]
-    if len(cells) < 2 or not all(cell.isdecimal() for cell in cells):
+def _like_names(rows: list[list[str]], under_header: bool) -> bool:
+    """Whether the first numbers may be names: years, wavelengths, or pandas's 0, 1, 2."""
+    values = [[parse(cell, formats(cell)[0]) for cell in row] for row in rows]
+    first = np.array(values[0])
+    rest = np.array([row[len(row) - len(first) :] for row in values[1:] if len(row) >= len(first)])
+    if len(set(first)) < max(2, len(first)) or len(rest) < 2 or np.isinf([first, *rest]).any():
         return False
-    start = int(cells[0])
-    decimals = any("." in cell for row in rows[1:] for cell in row.cells)
-    counting = [int(cell) for cell in cells] == list(range(start, start + len(cells)))
-    as_pandas = start == 0 and (decimals or len(cells) > 2 or not first.cells[0])
-    return counting and (as_pandas or 1900 <= start <= 2100)
+    apart = np.abs(rest - first).min(axis=0) > np.ptp(rest, axis=0)
+    if np.isin(first, range(1800, 2100)).all():
+        return not under_header or apart.all()
+    regular = np.ptp(np.diff(first)) == 0 and (len(first) > 2 or [*first] == [0, 1])
+    return not under_header and (regular or (len(rest) > 2 and apart.mean() > 0.5))
 
 
-def _names(header: Row, text: str, body: list[Row], separator: str) -> list[str]:
-    names, width = header.cells, len(body[0].cells)
-    if text.startswith("# "):  # as numpy.savetxt writes it
-        names = next(split([text := text[2:]], separator)).cells
-    if separator == " " and len(names) > width:  # names of several words, set well apart
-        names = re.split(r"\s{2,}|\t", text.strip())
+def _names(header: Row, body: list[Row], splittable: bool) -> list[str]:
     labels = [row.cells[0] for row in body if row is not header]
-    numbered = (
-        all(map(str.isdecimal, labels))
-        and labels[0] in "01"
-        and labels == sorted(set(labels), key=int)
-    )
-    if (
-        len(names) == width - 1
-        and body[0].cells[-1]
-        and (numbered or not any(map(is_number, labels)))
-    ):
-        names = ["", *names]  # R and pandas leave the row labels without a name
-    if separator == " " and len(names) != width:
-        raise BadInput(
-            f"Line {header.line} has {len(names)} names for {width} columns. Put quotes round "
-            "names that hold spaces, or give --header 0 if that line is a title."
-        )
-    return names
-
-
-def _brief(items: list[str]) -> str:
-    return ", ".join(items) if len(items) < 6 else f"{items[0]} to {items[-1]}"
+    counts = not splittable and labels[:1] in (["0"], ["1"]) and all(map(str.isdecimal, labels))
+    labelled = labels == sorted(set(labels), key=int) if counts else not any(map(formats, labels))
+    short = len(header.cells) == len(body[0].cells) - 1 and body[0].cells[-1]
+    return ["", *header.cells] if short and labelled else header.cells  # as R writes row labels

@@ -10,24 +10,7 @@ import pandas as pd
 from study.errors import BadInput
 
 MARKS = {"point": ".", "comma": ","}
-MISSING = {
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "<na>",
-    "nan",
-    "-nan",
-    "null",
-    "none",
-    "?",
-    "-",
-    "--",
-    "–",
-    "—",
-    ".",
-}
+GAPS = set(re.split(" ", " na n/a n.a. #n/a <na> nan -nan null none ? - -- – — ."))
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern:
@@ -40,7 +23,7 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern:
 
 _NUMBER = {"point": _pattern(".", ","), "comma": _pattern(",", ".")}
 _MONEY = "(?:[$€£¥₹₩₽₺]|CHF|EUR|GBP|USD)"
-_CURRENCY = re.compile(rf"(?:^|(?<=^[-(])){_MONEY} *| *{_MONEY}$")
+_CURRENCY = re.compile(rf"(?:^|(?<=^[-(])){_MONEY} *| ?{_MONEY}$")
 _NEARLY = re.compile(r"[+-]?(inf|infinity|∞)|\(\d[\d.,]*\)|\d[\d.,]*-", re.IGNORECASE)
 
 
@@ -50,52 +33,50 @@ def _bare(cell: str) -> str:
     return text[:-1].strip() + "e-2" if text.endswith("%") else text
 
 
-def is_missing(cell: str) -> bool:
-    return cell.strip().lower() in MISSING
-
-
-def is_number(cell: str) -> bool:
-    """In either format."""
+def formats(cell: str) -> list[str]:
+    """The decimal marks with which it is a number."""
     text = _bare(cell)
-    return any(pattern.fullmatch(text) for pattern in _NUMBER.values())
+    return [name for name, pattern in _NUMBER.items() if pattern.fullmatch(text)]
 
 
-def is_meant_as_number(cell: str) -> bool:
-    return is_number(cell) or bool(_NEARLY.fullmatch(_bare(cell)))
+def is_figure(cell: str) -> bool:
+    """Whether it is meant as a number, even if it is none that can be fitted."""
+    return bool(formats(cell) or _NEARLY.fullmatch(_bare(cell)))
 
 
 def parse(cell: str, decimal: str) -> float:
     """NaN, if it is not a number with that decimal mark."""
-    match = _NUMBER[decimal].fullmatch(_bare(cell))
-    if match is None:
+    if not (match := _NUMBER[decimal].fullmatch(_bare(cell))):
         return float("nan")
     return float(match[0].replace(match["mark"] or "_", "").replace(MARKS[decimal], "."))
 
 
-def find_decimal(chunks: Iterable[pd.DataFrame], separator: str) -> tuple[str, list[str]]:
-    """The file's decimal mark, and a note if it was inferred. Reads only as far as it must."""
+def find_decimal(chunks: Iterable[pd.DataFrame], separator: str, notes: list[str]) -> str:
+    """The decimal mark of the columns of numbers. Reads only as far as it must."""
     unsure: dict[str, str] = {}  # for each mark, a cell such as 1.234 that could be read both ways
     for chunk in chunks:
-        columns = [list(map(str, column.dropna().unique())) for _, column in chunk.items()]
-        votes: Counter[str] = Counter()
-        for text in (_bare(cell) for cells in columns for cell in cells if not cell.isdigit()):
-            formats = [name for name, pattern in _NUMBER.items() if pattern.fullmatch(text)]
-            if len(formats) == 1:
-                votes[formats[0]] += 1
-            elif formats:
-                unsure = {name: text for name, mark in MARKS.items() if mark in text} | unsure
-        if votes:
-            return votes.most_common(1)[0][0], []
-        if (
-            "point" in unsure and separator in ", "
-        ):  # such files are not written with 1.000 for 1000
-            return "point", []
-        if len(unsure) == 1 and (ungrouped := _ungrouped_quantity(columns)):
-            ((decimal, cell),) = unsure.items()
-            return decimal, [
-                f"{cell} is read as a decimal, since {ungrouped} has no thousands mark "
-                "(--decimal overrules)"
-            ]
+        votes, proofs, ungrouped = Counter[str](), set[str](), 0
+        for _, column in chunk.items():
+            if column.dtype.kind in "fiu":  # whole numbers, of several lengths?
+                ungrouped += len(f"{column.max():.0f}") > max(4, len(f"{column.min():.0f}"))
+                continue
+            texts = [c.strip() for c in column.unique() if isinstance(c, str)]
+            cells = {c: formats(c) for c in texts if not c.isdigit() and c.lower() not in GAPS}
+            words = [cell for cell, found in cells.items() if not found]
+            if 2 * column.isin(words).sum() > column.count():
+                continue
+            votes.update(own := [found[0] for found in cells.values() if len(found) == 1])
+            if not own:
+                unsure |= {m: c for c, found in cells.items() for m in found if MARKS[m] in c}
+            elif not words:  # only a column that is all numbers can settle another
+                proofs.update(own)
+        if "point" in unsure and separator in (",", " "):  # where 1000 is not written 1.000
+            proofs.add("point")
+        if len(proofs) == 1 or (votes and not unsure):
+            return max(proofs or votes, key=votes.__getitem__)
+        if not votes and set(unsure) == {"point"} and ungrouped > 2:  # one or two may be postcodes
+            notes.append(f"{unsure['point']} is a decimal: {ungrouped} columns mark no thousands")
+            return "point"
     if unsure:
         decimal, cell = unsure.popitem()
         other = "point" if decimal == "comma" else "comma"
@@ -103,13 +84,4 @@ def find_decimal(chunks: Iterable[pd.DataFrame], separator: str) -> tuple[str, l
             f"{cell} could be a decimal or a number of thousands, and nothing else in the file "
             f"tells. Give --decimal {decimal} for a decimal, or --decimal {other} for thousands."
         )
-    return "point", []
-
-
-def _ungrouped_quantity(columns: list[list[str]]) -> str:
-    """A number long enough to need a mark. Years and postcodes, all of one length, don't count."""
-    for cells in columns:
-        whole = [cell for cell in cells if cell.isdigit()]
-        if len(set(map(len, whole))) > 1 and len(longest := max(whole, key=len)) > 4:
-            return longest
-    return ""
+    return "point"

@@ -1,232 +1,206 @@
-"""A table in a file, as columns of numbers with their troubles noted."""
+"""A table in a file, as columns of numbers and text, with the line of each row."""
 
-import csv
+import gzip
 import io
-import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 import pandas as pd
 import psutil
 
-from study.data import numbers, workbook
-from study.data.layout import Layout, Row, find_layout, split
+from study.data import workbook
+from study.data.layout import Layout, Row, find_layout, split, split_head
+from study.data.numbers import GAPS, MARKS, find_decimal, formats, is_figure, parse
 from study.data.problem import refuse_too_many
 from study.errors import BadInput
 from study.text import printable
 
 HEAD_LINES = 200
-HEAD_CHARACTERS = 200_000
-KEPT_STRAYS = 10  # from each end of a chunk; enough to see past any totals and footnotes
 CHUNK_CELLS = 1_000_000
 BYTES_PER_CELL = 64  # the study holds about eight copies of the table at its peak
+BYTES_PER_PAIR = 1500  # of columns: the exact solution works with their products
+TRUTHS = {"true": 1.0, "false": 0.0}
+OPEN_QUOTE = "Line {} opens a quote that swallows the rest of the row and more. Remove or close it."
 
 
-@dataclass(frozen=True)
-class ReadOptions:
+class ReadOptions(NamedTuple):
     encoding: str | None = None
     decimal: str | None = None
     header: int | None = None
     sheet: str | None = None
-    missing: Sequence[str] = ()
+    missing: Sequence[str] | None = None
 
 
-@dataclass
-class Column:
+class Column(NamedTuple):
     name: str
-    pieces: list[np.ndarray] = field(default_factory=list)
-    numbers: int = 0  # cells that are numbers, or were meant to be
-    words: int = 0
-    strays: dict[int, str] = field(default_factory=dict)  # row: neither a finite number nor a gap
-
-    @property
-    def is_numeric(self) -> bool:
-        return self.numbers > 0 and self.numbers >= self.words
-
-    @property
-    def values(self) -> np.ndarray:
-        """NaN where there is no number."""
-        if len(self.pieces) > 1:
-            self.pieces = [np.concatenate(self.pieces)]
-        return self.pieces[0]
-
-    def extend(self, cells: pd.Series, decimal: str) -> np.ndarray:
-        """Returns which of the cells hold anything."""
-        if cells.dtype.kind in "fiu":
-            values = cells.to_numpy(np.float64, copy=True)
-            filled, strays, words = ~np.isnan(values), np.isinf(values), 0
-        else:
-            codes, unique = pd.factorize(cells)
-            texts = [*map(str, unique), ""]  # a gap has the code −1
-            parsed = np.array([numbers.parse(text, decimal) for text in texts])
-            odd = np.array(
-                [
-                    not (np.isfinite(v) or numbers.is_missing(t))
-                    for t, v in zip(texts, parsed, strict=True)
-                ]
-            )
-            wordy = np.array(
-                [o and not numbers.is_meant_as_number(t) for t, o in zip(texts, odd, strict=True)]
-            )
-            values, strays, words = parsed[codes], odd[codes], int(wordy[codes].sum())
-            filled = strays | ~np.isnan(values)
-        offset, at = sum(map(len, self.pieces)), np.flatnonzero(strays).tolist()
-        for row in at[:KEPT_STRAYS] + at[-KEPT_STRAYS:]:
-            self.strays[offset + row] = printable(str(cells.iloc[row]))
-        self.numbers, self.words = self.numbers + int(filled.sum()) - words, self.words + words
-        self.pieces.append(values)
-        return filled
+    values: np.ndarray  # NaN where there is no number
+    text: pd.Series  # by row, the cells that are neither a finite number nor a gap
+    held: np.ndarray  # which rows have either
+    is_numeric: bool
+    is_truth: bool
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     columns: list[Column]
+    lines: np.ndarray  # where each row starts
     filled: np.ndarray  # which rows hold anything
-    decimal: str
-    layout: Layout
+    skipped: list[int]  # lines above the data
     notes: list[str]
-    open_text: Callable[[], TextIO]
-
-    def line_of(self, row: int) -> int:
-        return next(islice(_rows(self.open_text, self.layout), row, None)).line
 
 
-def read(path: Path, options: ReadOptions, all_columns_wanted: bool = True) -> Table:
-    if options.decimal not in (None, *numbers.MARKS):
-        raise BadInput(f"--decimal is point or comma, not {options.decimal!r}.")
-    encoding = options.encoding or "UTF-8"
+def read(path: Path, options: ReadOptions, whole: bool) -> Table:
+    encoding, suffix = options.encoding or "UTF-8", path.suffix.lower()
+    gaps = GAPS | {code.strip().lower() for code in options.missing or ()}
     try:
-        io.TextIOWrapper(io.BytesIO(), encoding)
-    except LookupError:
-        raise BadInput(f"--encoding {encoding}: there is no such text encoding.") from None
-    try:
-        if path.suffix.lower() in workbook.SUFFIXES:
-            _require_memory(path.stat().st_size)  # a cell takes a few bytes when zipped
-            text, notes = workbook.as_csv(path, options.sheet)
-            return _read_text(
-                lambda: io.StringIO(text), len(text), options, notes, all_columns_wanted
-            )
         size = path.stat().st_size
-        return _read_text(
-            lambda: path.open(encoding=encoding), size, options, [], all_columns_wanted
-        )
+        if suffix in workbook.SUFFIXES:
+            require_memory(size)  # a cell takes a few bytes when zipped
+            return _read_workbook(path.read_bytes(), options, gaps)
+        with (gzip.open if suffix == ".gz" else open)(path, "rb") as file:
+            if in_memory := suffix == ".gz" or not path.is_file():  # a pipe is read only once
+                size = len(data := file.read(psutil.virtual_memory().available // 2))
+                require_memory(size / 30)  # refuses whatever was cut short
+            with io.TextIOWrapper(io.BytesIO(data) if in_memory else file, encoding) as text:
+                return _read_text(text, size, options, gaps, whole)
+    except (OSError, EOFError, LookupError, zlib.error) as error:
+        raise BadInput(f"Can't read it: {getattr(error, 'strerror', '') or error}.") from None
     except UnicodeError:
         raise BadInput(
             f"The text is not {encoding}. Name its encoding, as in --encoding cp1252 (Windows), "
-            "--encoding cp932 (Japanese) or --encoding utf-16."
+            "cp932 (Japanese) or utf-16. If it is compressed, and not named .gz, unpack it."
         ) from None
-    except OSError as error:
-        raise BadInput(f"Can't read it: {error.strerror or error}.") from None
-    except csv.Error as error:
-        raise BadInput(f"It is not a readable table: {error}.") from None
 
 
-def _read_text(
-    open_text: Callable[[], TextIO],
-    size: int,
-    options: ReadOptions,
-    notes: list[str],
-    all_columns_wanted: bool,
-) -> Table:
-    head: list[str] = []
-    with open_text() as text:
-        while (len(head) < HEAD_LINES and sum(map(len, head)) < HEAD_CHARACTERS) or len(head) < 12:
-            head.append(text.readline(10 * HEAD_CHARACTERS).lstrip("\ufeff"))
-    if 4 * head[0].count("\0") > len(head[0]):  # UTF-16 is valid UTF-8, with a gap in each letter
+def _read_workbook(data: bytes, options: ReadOptions, gaps: set[str]) -> Table:
+    sheet = workbook.read_sheet(data, options.sheet, notes := list[str]())
+    top = sheet.head(HEAD_LINES).map(lambda c: c.strip() if isinstance(c, str) else f"{c:.15g}")
+    head = [Row(k + 1, cells) for k, *cells in top.itertuples()]
+    layout = find_layout(head, options.header, gaps, splittable=False)
+    body = sheet.loc[layout.first_line - 1 :].replace("", np.nan).reset_index(drop=True)
+    decimal = options.decimal or find_decimal([body], "", notes)  # of numbers kept as text
+    columns = _columns([body], layout.names, decimal, gaps)
+    lines, filled = layout.first_line + np.arange(len(body)), body.notna().any(axis=1).to_numpy()
+    return Table(columns, lines, filled, layout.skipped, notes)
+
+
+def _read_text(text: TextIO, size: int, options: ReadOptions, gaps: set, whole: bool) -> Table:
+    head = [line.lstrip("\ufeff") for line in islice(text, HEAD_LINES)]
+    if head and 4 * head[0].count("\0") > len(head[0]):  # UTF-16 is UTF-8 with gaps in it
         raise UnicodeError
-    layout = find_layout(head, options.header)
-    sample = [
-        row for row in split(head[layout.first_line - 1 :], layout.separator) if any(row.cells)
-    ]
-    if all_columns_wanted:  # one may be the target, and one the row numbers
-        refuse_too_many(
-            sum(map(numbers.is_number, sample[0].cells))
-            - 1
-            - (not layout.names[0] and layout.has_header)
-        )
-    _require_memory(size * sum(len(row.cells) for row in sample) / sum(map(len, head)))
+    head = head[: max(12, int(np.searchsorted(np.cumsum([*map(len, head)]), 200_000)))]
+    separator, rows = split_head(head)
+    splittable = separator == "," and '"' not in "".join(head[-1:])  # by a decimal comma
+    layout, notes = find_layout(rows, options.header, gaps, splittable), list[str]()
+    named, width = len(layout.names), max(len(r.cells) for r in rows if r.line >= layout.first_line)
+    require_memory(size * len(head) * width / sum(map(len, head)))
+    names = layout.names + [""] * (1 + max(0, width - named))  # one more, to catch overflow
+    if whole:  # all columns are wanted: one is the target, and one may be the row numbers
+        refuse_too_many(len(layout.numeric) - 1 - (any(names) and not names[0]))
 
-    width = max(len(layout.names), *(len(row.cells) for row in sample)) + 1  # one to catch overflow
-    decimal, inferred = options.decimal, list[str]()
-    if decimal is None:
-        as_text = _chunks(open_text, layout, width, CHUNK_CELLS // 20, dtype=object)
-        decimal, inferred = numbers.find_decimal(as_text, layout.separator)
-    columns = [Column(name) for name in layout.names + [""] * (width - len(layout.names))]
-    filled = []
-    for chunk in _chunks(open_text, layout, width, CHUNK_CELLS, decimal=numbers.MARKS[decimal]):
-        filled.append(
-            np.any([column.extend(chunk[j], decimal) for j, column in enumerate(columns)], axis=0)
-        )
-    named, beyond = columns[: len(layout.names)], columns[len(layout.names) :]
-    # With spaces for separators, a short row has slid to the left.
-    may_have_slid = layout.separator == " " and named[-1].numbers + named[-1].words < sum(
-        map(np.sum, filled)
-    )
-    if may_have_slid or any(column.numbers or column.words for column in beyond):
-        _refuse_ragged(open_text, layout)
-    return Table(
-        named, np.concatenate(filled), decimal, layout, notes + layout.notes + inferred, open_text
-    )
-
-
-def _chunks(
-    open_text: Callable[[], TextIO], layout: Layout, width: int, cells: int, **options: Any
-) -> Iterator[pd.DataFrame]:
-    with _at_first_line(open_text, layout) as text:
-        try:
-            yield from pd.read_csv(
-                text,
-                sep=r"\s+" if layout.separator == " " else layout.separator,
-                header=None,
-                names=range(width),
-                chunksize=max(100, cells // width),
-                low_memory=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                keep_default_na=False,
-                na_values=sorted(numbers.MISSING | {"NA", "N/A", "NaN", "NULL"}),
-                **options,
-            )
-        except pd.errors.ParserError as error:
-            _refuse_ragged(open_text, layout)
-            reason = re.sub(r".*error: | starting at.*", "", str(error).strip())
-            raise BadInput(
-                f"It is not a readable table ({reason}). Is a quote left open?"
-            ) from None
-
-
-def _at_first_line(open_text: Callable[[], TextIO], layout: Layout) -> TextIO:
-    text = open_text()
-    if text.read(1) != "\ufeff":
+    def body() -> TextIO:
         text.seek(0)
-    for _ in range(layout.first_line - 1):
-        text.readline()
-    return text
+        list(islice(text, layout.first_line - 1))
+        return text
+
+    def chunks(cells: int, decimal: str) -> Iterator[pd.DataFrame]:
+        yield from pd.read_csv(
+            body(),
+            sep=r"\s+" if separator == " " else separator,
+            names=range(len(names)),
+            chunksize=max(100, cells // len(names)),
+            na_values=sorted(GAPS - {"none"} | {"NA", "N/A", "NaN", "NULL"}),
+            skipinitialspace=True,
+            keep_default_na=False,
+            skip_blank_lines=False,
+            low_memory=False,
+            decimal=decimal,
+        )
+
+    try:  # with "~" for the decimal mark, any number that has a real one stays text
+        decimal = options.decimal or find_decimal(chunks(CHUNK_CELLS // 50, "~"), separator, notes)
+        columns = _columns(chunks(CHUNK_CELLS, MARKS[decimal]), names, decimal, gaps)
+    except pd.errors.ParserError:
+        raise BadInput(OPEN_QUOTE.format(_scan(list(body()), separator, layout)[-1])) from None
+    held = [column.held for column in columns]
+    filled, lines = np.any(held, axis=0), layout.first_line + np.arange(len(held[0]))
+    slid = separator == " " and (filled & ~held[named - 1]).any()  # a short row moves to the left
+    spanning = any("\n" in "".join(column.text.tolist()) for column in columns)
+    if slid or spanning or np.any(held[named:]):
+        lines = _scan(list(body()), separator, layout)
+    if not filled.all():  # which of these say NA, and which nothing at all?
+        said = np.array([bool(line.strip(' \t,;|"\n')) for line in body()])
+        filled = said[lines - layout.first_line] | filled
+    beyond = 1 + max((j for j, name in enumerate(names) if name), default=named - 1)
+    if separator == "," and columns[beyond].is_numeric:
+        raise BadInput(
+            f"Line {lines[held[beyond].argmax()]} has numbers beyond the last name. If decimal "
+            "commas split its numbers, save it with semicolons. If not, give --header 0."
+        )
+    return Table(columns[:named], lines, filled, layout.skipped, notes)
 
 
-def _rows(open_text: Callable[[], TextIO], layout: Layout) -> Iterator[Row]:
-    with _at_first_line(open_text, layout) as text:
-        yield from split(text, layout.separator, layout.first_line)
-
-
-def _refuse_ragged(open_text: Callable[[], TextIO], layout: Layout) -> None:
-    width = len(layout.names)
-    for row in _rows(open_text, layout):
-        if any(row.cells[width:]) or (layout.separator == " " and 0 < len(row.cells) < width):
+def _scan(texts: list[str], separator: str, layout: Layout) -> np.ndarray:
+    """The line of each row, in one slow pass that refuses a row of the wrong shape."""
+    width, lines = len(layout.names), []
+    for row in split(texts, separator, layout.first_line):
+        at, breaks = row.line - layout.first_line, "".join(row.cells).count("\n")
+        inner = split((text.replace('"', "") for text in texts[at : at + breaks + 1]), separator)
+        whole = (r.cells for r in inner if len(r.cells) == width)  # lines that are rows themselves
+        if breaks and sum(any(formats(c[j]) for j in layout.numeric) for c in whole) > 1:
+            raise BadInput(OPEN_QUOTE.format(row.line))
+        if any(row.cells[width:]) or (separator == " " and 0 < len(row.cells) < width):
             raise BadInput(
                 f"Line {row.line} has {len(row.cells)} cells where the table has {width} columns. "
-                "Put quotes round a cell that holds the separator, and write NA in a gap."
+                "Put quotes round a name or cell that holds the separator, such as a decimal "
+                "comma, and write NA in a gap. If there is no header, give --header 0."
             )
+        lines.append(row.line)
+    return np.array(lines)
 
 
-def _require_memory(cells: float) -> None:
-    needed, free = cells * BYTES_PER_CELL, psutil.virtual_memory().available
-    if needed > free:
+def _columns(chunks: Iterable, names: list[str], decimal: str, gaps: set[str]) -> list[Column]:
+    pieces = [[_parsed(cells, decimal) for _, cells in chunk.items()] for chunk in chunks]
+    codes = [parse(c, decimal if "," in c else "point") for c in gaps if formats(c)]
+    columns = []
+    for name in names:
+        parts, texts = zip(*(piece.pop(0) for piece in pieces), strict=True)
+        values, text = np.concatenate(parts), pd.concat(texts)
+        values[np.isin(values, codes)] = np.nan
+        kinds = {cell: kind for cell in text.unique() if (kind := cell.strip().lower()) not in gaps}
+        words = [cell for cell in kinds if not is_figure(cell)]
+        if is_truth := bool(kinds) and {*kinds.values()} <= {*TRUTHS} and np.isnan(values).all():
+            values[text.index], kinds, words = text.map(kinds).map(TRUTHS), {}, []
+        others, held = text[text.isin([*kinds])], ~np.isnan(values)
+        # One word throughout, among numbers, is more likely a code for a gap than a text.
+        coded = len(words) == 1 and len(pd.unique(values)) > 3
+        numeric = coded or held.sum() + len(others) >= max(1, 2 * others.isin(words).sum())
+        if words and not numeric:  # here "none" is a category like any other
+            others = text[text.isin([*kinds, "none", "None", "NONE"])]
+        held[others.index] = True
+        columns.append(Column(printable(name), values, others, held, numeric, is_truth))
+    return columns
+
+
+def _parsed(cells: pd.Series, decimal: str) -> tuple[np.ndarray, pd.Series]:
+    """The finite numbers, and by row the other cells that hold anything."""
+    if cells.dtype.kind in "fiu" and not np.isinf(values := cells.to_numpy(np.float64)).any():
+        return values, pd.Series([], np.arange(0), object)
+    codes, unique = pd.factorize(cells)  # a gap has the code −1
+    found = [c if isinstance(c, float) else parse(str(c), decimal) for c in unique]
+    values = np.array([*found, np.nan])[codes]
+    odd = ~np.isfinite(values) & (codes >= 0)
+    text = np.array([*map(str, unique)], object)[codes[odd]]
+    return np.where(odd, np.nan, values), pd.Series(text, cells.index[odd], object)
+
+
+def require_memory(cells: float, columns: int = 0) -> None:
+    needed = cells * BYTES_PER_CELL + columns**2 * BYTES_PER_PAIR
+    if needed > (free := psutil.virtual_memory().available):
         raise BadInput(
-            f"A table of this size needs about {needed / 1e9:,.0f} GB of memory, and "
-            f"{free / 1e9:,.1f} GB is free. Take a sample of its rows."
+            f"A table of this size needs about {needed / 1e9:,.1f} GB of memory, and "
+            f"{free / 1e9:,.1f} GB is free. Take a sample of its rows, or fewer columns."
         )

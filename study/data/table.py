@@ -8,16 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from study.data.margins import rows_of_data
-from study.data.numbers import is_number
-from study.data.problem import Problem, refuse_too_many
-from study.data.reader import Column, ReadOptions, Table, read
+from study.data.numbers import formats
+from study.data.problem import MOST_FEATURES, Problem
+from study.data.reader import Column, ReadOptions, Table, read, require_memory
+from study.data.summaries import find_summaries
+from study.data.workbook import UNCOMPUTED
 from study.errors import BadInput
 from study.text import printable
 
-SIZES = (1e-150, 1e150)  # between which a column's squares stay inside float64
+USUAL_CODES = re.compile(r"-?9+(\.9+|[789])|-9|-3276[78]|65535")  # for a missing cell
 UNNAMED = re.compile(r"(Unnamed: [\d.]+)?")  # as pandas names its own index on reading it back
+MOST_CATEGORIES = 100
+Columns = dict[str, Column]
 
 
 def load(
@@ -28,78 +32,72 @@ def load(
     options: ReadOptions | None = None,
 ) -> Problem:
     """`features` is a list of names or positions, separated by commas."""
-    name = printable(path.name)
+    name, options = printable(path.name), options or ReadOptions()
     try:
-        table = read(path, options or ReadOptions(), all_columns_wanted=features is None)
-        return _problem(name, table, target, features, intercept)
+        table = read(path, options, whole=features is None)
+        used, aside = _choose(table, target, features)
+        rows, left_out, notes = _rows(table, used)
+        y, lines, xs = [*used][-1], table.lines[rows], dict[str, np.ndarray]()
+        for key, column in used.items():
+            if column.is_numeric:
+                xs[key] = column.values
+                notes += _remarks(key, column.values[rows], lines, options)
+            else:  # with no intercept, the first text column has nothing to be measured from
+                xs |= _categories(key, column, rows, intercept or not {*xs} <= {*used}, notes)
+        values = xs.pop(y)[rows]
+        require_memory(len(xs) * len(values), min(len(xs), MOST_FEATURES))
+        X = np.fromiter((cells[rows] for cells in xs.values()), (float, len(values)), len(xs)).T
+        problem = Problem.of(X, values, intercept=intercept, feature_names=[*xs], target_name=y)
+        if not problem.columns:
+            raise BadInput("Every feature is all zeros, and there is no intercept: nothing to fit.")
     except BadInput as error:
         raise BadInput(f"{name}: {error}") from None
+    aside |= problem.set_aside
+    return replace(problem, name=name, set_aside=aside, notes=notes, left_out=left_out)
 
 
-def _problem(
-    name: str, table: Table, target: str | None, features: str | None, intercept: bool
-) -> Problem:
-    names = _distinct_names(table.columns)
-    unusable = {
-        j: why for j, column in enumerate(table.columns) if (why := _why_unusable(j, column, table))
-    }
-    usable = [j for j in range(len(names)) if j not in unusable]
-    chosen = None if features is None else list(dict.fromkeys(_find_all(features, names, table)))
-    candidates = [j for j in usable if j not in (chosen or [])]
+def _choose(table: Table, target: str | None, features: str | None) -> tuple[Columns, dict]:
+    """The features and then the target; and the columns that are set aside, with the reason."""
+    counts, columns = Counter(["intercept", *(c.name for c in table.columns)]), Columns()
+    for k, column in enumerate(table.columns, 1):
+        distinct = column.name if counts[column.name] == 1 else f"{column.name} (column {k})"
+        columns[distinct if column.name else f"column {k}"] = column
+    why = {name: _why_unusable(column, table) for name, column in columns.items()}
+    xs = None if features is None else _find_all(features, columns)
+    candidates = [name for name in columns if not why[name] and name not in (xs or [])]
+    candidates.sort(key=lambda name: not columns[name].is_truth)
     if target is None and not candidates:
         raise BadInput("No column of numbers is left for the target. Name one with --target.")
-    y = candidates[-1] if target is None else _find(target, names, table)
-    xs = [j for j in usable if j != y] if chosen is None else chosen
-    if y in xs:
-        raise BadInput(f"{names[y]} is the target, so it can't be a feature too.")
-    if not xs:
-        raise BadInput(f"There is no column of numbers to predict {names[y]} from.")
-    refuse_too_many(len(xs))
-    used = {names[j]: table.columns[j] for j in [*xs, y]}
-    rows, trimmed = rows_of_data(table)
-    _require_numbers(used, table, rows)
-    rows, left_out = _complete_rows(used, table, rows)
-    values = np.empty((int(rows.sum()), len(xs)))
-    for k, j in enumerate(xs):
-        values[:, k] = table.columns[j].values[rows]
-    problem = Problem.of(
-        values,
-        table.columns[y].values[rows],
-        intercept=intercept,
-        name=name,
-        feature_names=[names[j] for j in xs],
-        target_name=names[y],
-    )
-    if not problem.columns:
-        raise BadInput("Every feature is all zeros, and there is no intercept: nothing to fit.")
-    padding = [j for j, why in unusable.items() if why == "empty" and not table.columns[j].name]
-    aside = {
-        names[j]: why
-        for j, why in unusable.items()
-        if chosen is None and j != y and j not in padding
-    }
-    return replace(
-        problem, set_aside=aside | problem.set_aside, notes=table.notes + trimmed + left_out
-    )
+    y = candidates[-1] if target is None else _find(target, columns)
+    for name in [*xs, y] if xs and target else columns:
+        if (columns[name].text == UNCOMPUTED).sum() > 1:  # one alone may be in a row of totals
+            raise BadInput(
+                f"The column {name} holds formulas that were never computed. Open the workbook in "
+                "a spreadsheet and save it, or choose others with --target and --features."
+            )
+    if not columns[y].is_numeric:
+        raise BadInput(f"The target must be numbers, and {y} is {why[y].partition(';')[0]}.")
+    shown = (n for n, column in columns.items() if n != y and (column.name or column.held.any()))
+    xs = xs or [name for name in columns if not why[name] and name != y]
+    if y in xs or not xs:
+        raise BadInput(f"{y} is the target, so --features must name other columns to predict from.")
+    return {n: columns[n] for n in [*xs, y]}, {n: why[n] for n in shown if why[n] and not features}
 
 
-def _distinct_names(columns: list[Column]) -> list[str]:
-    counts = Counter(column.name for column in columns)
-    return [
-        f"column {k}" if not c.name else c.name if counts[c.name] == 1 else f"{c.name} (column {k})"
-        for k, c in enumerate(columns, 1)
-    ]
-
-
-def _why_unusable(position: int, column: Column, table: Table) -> str:
+def _why_unusable(column: Column, table: Table) -> str:
+    if not column.held.any():
+        return "empty"
     if not column.is_numeric:
-        example = next(iter(column.strays.values()), None)
-        return "empty" if example is None else f'text or dates, such as "{example[:30]}"'
-    if table.layout.has_header and UNNAMED.fullmatch(column.name):
+        few = column.text.nunique() <= min(MOST_CATEGORIES, len(column.text) - 1)
+        advice = "; name it in --features to fit its categories" if few else ""
+        return f'text or dates, such as "{printable(column.text.iloc[0][:30])}"{advice}'
+    if UNNAMED.fullmatch(column.name) and (named := [c for c in table.columns if c.name]):
         values = column.values[~np.isnan(column.values)]
-        first = all(UNNAMED.fullmatch(c.name) for c in table.columns[:position])
+        first = next(c for c in table.columns if c.held.any()) is column
         if np.all(values % 1 == 0) and (first or np.all(np.diff(values) == 1)):
             return "row numbers"
+        if 2 * len(values) < named[0].held.sum():
+            return "a few figures with no name"
     return ""
 
 
@@ -107,92 +105,102 @@ def _key(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
-def _matches(wanted: str, names: list[str], table: Table) -> list[int]:
-    exact = [j for j, name in enumerate(names) if name == printable(wanted)]
-    loose = [
-        j
-        for j, c in enumerate(table.columns)
-        if _key(wanted) in (_key(names[j]), _key(c.name) or None)
-    ]
-    by_position = [j for j in range(len(names)) if wanted.strip() == str(j + 1)]
-    return exact or loose or by_position
+def _matches(wanted: str, columns: Columns) -> list[str]:
+    loose = [n for n, c in columns.items() if _key(wanted) in (_key(n), _key(c.name) or None)]
+    by_position = [name for k, name in enumerate(columns, 1) if wanted.strip() == str(k)]
+    return [name for name in columns if name == printable(wanted)] or loose or by_position
 
 
-def _find(wanted: str, names: list[str], table: Table) -> int:
-    matches = _matches(wanted, names, table)
+def _find(wanted: str, columns: Columns) -> str:
+    matches, wanted = _matches(wanted, columns), printable(wanted)
     if len(matches) > 1:
-        positions = " or ".join(str(j + 1) for j in matches)
-        raise BadInput(
-            f'Several columns are called "{printable(wanted)}". Give a position: {positions}.'
-        )
+        positions = " or ".join(str([*columns].index(name) + 1) for name in matches)
+        raise BadInput(f'Several columns are called "{wanted}". Give a position: {positions}.')
     if not matches:
-        nearest = sorted(
-            names, key=lambda name: -difflib.SequenceMatcher(None, _key(wanted), _key(name)).ratio()
-        )
-        raise BadInput(
-            f'There is no column "{printable(wanted)}". '
-            f"The nearest names: {', '.join(nearest[:3])}."
-        )
+        nearest = ", ".join(difflib.get_close_matches(wanted, columns, cutoff=0))
+        raise BadInput(f'There is no column "{wanted}". The nearest names: {nearest}.')
     return matches[0]
 
 
-def _find_all(wanted: str, names: list[str], table: Table) -> list[int]:
+def _find_all(wanted: str, columns: Columns) -> list[str]:
     """A name may hold commas itself, so the longest run of parts that is a name wins."""
     parts, found = wanted.strip(", ").split(","), []
-    longest = 1 + max(name.count(",") for name in names)
     while parts:
-        runs = range(min(longest, len(parts)), 1, -1)
-        count = next((k for k in runs if _matches(",".join(parts[:k]), names, table)), 1)
-        found.append(_find(",".join(parts[:count]), names, table))
+        runs = range(min(1 + max(name.count(",") for name in columns), len(parts)), 1, -1)
+        count = next((k for k in runs if _matches(",".join(parts[:k]), columns)), 1)
+        found.append(_find(",".join(parts[:count]), columns))
         del parts[:count]
     return found
 
 
-def _require_numbers(used: dict[str, Column], table: Table, rows: np.ndarray) -> None:
-    for name, column in used.items():
-        if not column.is_numeric:
-            why = _why_unusable(0, column, table)
-            raise BadInput(f"The column {name} is not numeric: it is {why}.")
-    strays = [
-        (row, cell, name) for name, c in used.items() for row, cell in c.strays.items() if rows[row]
-    ]
-    if strays:
-        row, cell, name = min(strays, key=lambda stray: stray[0])
-        mixed = is_number(cell) and "e" not in cell.lower()
-        expected = (
-            f"a number with a decimal {table.decimal}, like the others (see --decimal)"
-            if mixed
-            else "a finite number"
-        )
+def _rows(table: Table, used: Columns) -> tuple[np.ndarray, dict[int, str], list[str]]:
+    """The rows to fit, every other line that holds anything with its reason, and notes on them."""
+    figures = np.any([~np.isnan(c.values) for c in table.columns if c.is_numeric], axis=0)
+    worded = np.isin(np.arange(len(figures)), np.hstack([c.text.index for c in table.columns]))
+    footnotes = worded & ~np.maximum.accumulate(figures[::-1])[::-1]  # below the last figure
+    rows = table.filled & ~footnotes
+    rows[summaries := find_summaries(table, rows & figures)] = False
+    strays = ((r, n) for n, c in used.items() if c.is_numeric for r in c.text.index if rows[r])
+    row, name = min(strays, key=lambda stray: stray[0], default=(0, ""))
+    if cell := name and printable(used[name].text[row][:60]):
+        kind = "in the others' format (see --decimal)" if formats(cell) else "that can be fitted"
         raise BadInput(
-            f'Line {table.line_of(row)}, column {name}: "{cell[:60]}" is not {expected}. '
-            "Correct it, empty the cell to leave the row out, or choose other columns with "
-            "--features."
+            f'Line {table.lines[row]}, column {name}: "{cell}" is not a number {kind}. Correct '
+            "it, give it to --missing to leave such rows out, or choose other --features."
         )
-    for name, column in used.items():
-        largest = np.nanmax(np.abs(column.values))
-        if largest and not SIZES[0] <= largest <= SIZES[1]:
-            raise BadInput(
-                f"The column {name} reaches {largest:.0e}, "
-                f"and the limits are {SIZES[0]:.0e} to {SIZES[1]:.0e}. Rescale it."
-            )
+    kinds = {"above the data": table.skipped, "a note": table.lines[footnotes].tolist()}
+    kinds["a summary of other rows"] = table.lines[summaries].tolist()
+    notes = table.notes + [f"left out {_brief(kinds[why])}: {why}" for why in kinds if kinds[why]]
+    gaps = {name: rows & ~column.held for name, column in used.items()}
+    incomplete = np.any([*gaps.values()], axis=0)
+    where = ", ".join(f"{gap.sum():,} in {name}" for name, gap in gaps.items() if gap.any())
+    if incomplete.sum() == rows.sum():
+        raise BadInput(f"Every row has a missing cell ({where}). Choose columns with --features.")
+    if where:
+        count, lines = f"{incomplete.sum():,} of {rows.sum():,}", table.lines[incomplete].tolist()
+        notes.append(f"left out {count} rows for a missing cell ({where}): {_brief(lines)}")
+    kinds |= {f"{name} is missing": table.lines[gaps[name]].tolist() for name in reversed(gaps)}
+    left_out = {line: why for why, lines in kinds.items() for line in lines}
+    return rows & ~incomplete, dict(sorted(left_out.items())), notes
 
 
-def _complete_rows(
-    used: dict[str, Column], table: Table, rows: np.ndarray
-) -> tuple[np.ndarray, list[str]]:
-    notes = []
-    gaps = {name: rows & np.isnan(column.values) for name, column in used.items()}
-    incomplete = np.any(list(gaps.values()), axis=0)
-    if incomplete.any():
-        where = ", ".join(f"{gap.sum():,} in {name}" for name, gap in gaps.items() if gap.any())
-        if incomplete.sum() == rows.sum():
-            raise BadInput(
-                f"Every row has a missing cell ({where}). Choose columns with --features."
-            )
-        first = table.line_of(int(incomplete.argmax()))
-        notes.append(
-            f"left out {incomplete.sum():,} of {rows.sum():,} rows for a missing cell "
-            f"({where}), the first on line {first}"
+def _brief(lines: list[int]) -> str:
+    more = f" and {len(lines) - 5:,} more" if len(lines) > 5 else ""
+    return ("lines " if len(lines) > 1 else "line ") + ", ".join(map(str, lines[:5])) + more
+
+
+def _remarks(name: str, values: np.ndarray, lines: np.ndarray, options: ReadOptions) -> list[str]:
+    """Refuses a column that is out of range, or that seems to hold a code for a missing cell."""
+    low, high = values.min(), values.max()
+    if (largest := max(-low, high)) and not 1e-150 <= largest <= 1e150:  # squares must be finite
+        raise BadInput(f"{name} reaches {largest:.0e}; the limits are 1e-150 to 1e150. Rescale it.")
+    if low in (0, 1) and len(values) > 2 and np.array_equal(np.diff(values), np.diff(lines)):
+        return [f"{name} counts the rows. It stays; if it only labels them, see --features"]
+    for code in (low, high):
+        usual = USUAL_CODES.fullmatch(text := f"{code:.15g}")
+        repeated = code % 1 == 0 and np.count_nonzero(values == code) > 1
+        if (usual or repeated) and len(rest := pd.unique(values[values != code])) > 3:
+            far = np.abs(rest - code).min() > np.ptp(rest) * (1 if repeated else 3)
+            only_negative = code < 0 <= rest.min()
+            said = f"{text} in {name} looks like a code for a gap. If it is, give --missing {text}"
+            certain = (usual and far) or (only_negative and code <= -9)
+            if certain and "none" not in (options.missing or ()):
+                raise BadInput(f"Line {lines[values == code][0]}: {said}; if not, --missing none.")
+            if (far or only_negative) and not certain:
+                return [said]
+    return []
+
+
+def _categories(name: str, column: Column, rows: np.ndarray, baseline: bool, notes: list) -> dict:
+    """A column of 0 and 1 for each category, but for the one that the others are measured from."""
+    numbers = pd.Series(column.values).dropna().map("{:.15g}".format).astype(object)
+    cells = pd.concat([column.text.map(printable), numbers]).reindex(range(len(rows)))
+    codes, levels = cells.where(rows).factorize(sort=True)
+    if not 1 < len(levels) <= min(MOST_CATEGORIES, rows.sum() - 1):
+        raise BadInput(
+            f"The column {name} has {len(levels):,} different texts in {rows.sum():,} rows. As "
+            f"categories it needs 2 to {MOST_CATEGORIES}, and fewer than there are rows."
         )
-    return rows & ~incomplete, notes
+    against = f", each measured from {levels[0]}" if baseline else ""
+    notes.append(f"{name} is fitted as {len(levels)} categories{against}")
+    return {f"{name} = {levels[k]}": codes == k for k in range(baseline, len(levels))}

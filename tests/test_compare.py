@@ -11,6 +11,7 @@ from study.data import builtin
 from study.models.least_squares.direct import SOLVERS
 from study.models.least_squares.ways import STUDIED
 from study.report import files
+from study.text import number
 from tests.conftest import ROOT, flat, written
 
 TABLE = (
@@ -171,7 +172,7 @@ def test_a_users_gradient_is_run_and_shown_as_written(cli):
     ours, *_, theirs = dataset["own_settings"]["runs"]
     assert (result.exit_code, ours["status"], theirs["status"]) == (0, "too slow", "diverged")
     limit = ours["forecast"]["rate_limit"] / 2
-    assert f"With my_gradient.py it diverged: the rate must be under {limit:.3g}" in flat(
+    assert f"With my_gradient.py it diverged: the rate must be under {number(limit)}" in flat(
         result.output
     )
     assert "every implementation it" not in report.markdown

@@ -24,7 +24,7 @@ def test_overflow_is_called_divergence_with_the_limit():
     problem = Problem.of(np.array([[100.0], [200], [300]]), BASE_Y)
     outcome = try_settings(HAND, Landscape.raw(problem), np.zeros(2), 0.01, 1000)
     assert outcome.ending == "diverged"
-    assert "under 4.29e-05" in outcome.reason
+    assert "under 4.29e-5" in outcome.reason
     assert problem.closed_form.tolist() == [0.02, 1]
 
 

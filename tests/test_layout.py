@@ -46,7 +46,7 @@ def test_imports_point_down(path):
     part = path.relative_to(ROOT / "study").parts[0].removesuffix(".py")
     used = {name.split(".")[1] for name in imported(path.read_text()) if name.startswith("study.")}
     row = [part in layer for layer in LAYERS].index(True)
-    allowed = {"results"} if part == "report" else set().union(*LAYERS[:row])
+    allowed = {"results", "text"} if part == "report" else set().union(*LAYERS[:row])
     assert used - {part, "SEED"} <= allowed
 
 

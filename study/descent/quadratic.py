@@ -10,6 +10,7 @@ from study.descent.optimisers import EPSILON, conjugate_gradients, gradient_desc
 from study.descent.trajectory import SIX_DIGITS, Trajectory, follow
 from study.frameworks.method import Method
 from study.results import Ending, Optimiser
+from study.text import number
 
 MOST_STEPS = 20_000
 MOST_WORK = 1e9  # entries of X read, over all the steps of one run
@@ -45,15 +46,15 @@ def reach_optimum(method: Method, landscape: Landscape, budget: int) -> Outcome:
         iterates = conjugate_gradients(gradient, hessian_times, start, curvature.eigenvalues[0])
     run = follow(optimiser, start, iterates, landscape.distance)
     distance, floor = run.distances[-1], landscape.rounding_floor
-    ending, where = run.ending(floor), f"it ended {distance:.0e} from w*"
+    ending, where = run.ending(floor), f"it ended {number(distance, 1)} from w*"
     if ending is Ending.DIVERGED:
         reason = run.error or "it moved away from w* where a right gradient would not"
     elif ending is Ending.CONVERGED:
-        reason = f"{where}, and rounding allows {floor:.0e}"
+        reason = f"{where}, and rounding allows {number(floor, 1)}"
     elif distance <= floor:
-        reason = f"{where}, and at κ = {curvature.condition:.1e} float64 can promise no better"
+        reason = f"{where}, and float64 can promise no better at κ = {number(curvature.condition)}"
     else:
-        reason = f"{where}, and rounding explains only {floor:.0e}"
+        reason = f"{where}, and rounding explains only {number(floor, 1)}"
     return Outcome(run, ending, reason, not run.error and distance <= floor)
 
 
@@ -71,9 +72,8 @@ def try_settings(
         need = _need(landscape.steps_needed(rate, start, SIX_DIGITS))
         reason = f"at this rate six digits {need}, and it stopped after {run.steps[-1]:,}"
     elif rate > limit and not run.error:
-        reason = (
-            f"the rate must be under {limit:.3g}, and {rate:g} is {rate / limit:.4g} times that"
-        )
+        excess = f"{number(rate, 6)} is {number(rate / limit, 4)} times that"
+        reason = f"the rate must be under {number(limit)}, and {excess}"
     else:
         return Outcome(run, ending, run.error or "it moved away from w* at a stable rate", False)
     return Outcome(run, ending, reason, True)
@@ -82,4 +82,4 @@ def try_settings(
 def _need(steps: float) -> str:
     if math.isinf(steps):
         return "would never come"
-    return f"need {steps:,.0f} steps" if steps < 1e6 else f"need {steps:.3g} steps"
+    return f"need {number(steps)} steps"

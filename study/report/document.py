@@ -1,5 +1,6 @@
 """The one document, in Markdown, from which the page and the terminal both read."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -13,7 +14,7 @@ from study.report import charts, findings, markdown, tables, words
 from study.report.folder import FIGURES
 from study.results import Results
 
-FILTERS = ("number", "duration", "times", "shape", "vector", "listed", "span")
+FILTERS = ("number", "duration", "times", "shape", "vector", "listed", "span", "count")
 CONTENTS = "<!-- contents -->"
 
 _templates = Environment(
@@ -39,17 +40,21 @@ def verdict(results: Results) -> str:
     return _templates.get_template("verdict.md").render(vars(results), results=results)
 
 
-def compose(results: Results) -> Document:
+def compose(results: Results, neighbours: Sequence[Markup] = ()) -> Document:
+    """`neighbours` are links to the other pages."""
     drawn = charts.Charts(results)
 
     def figure(
-        name: str, description: str, size: tuple[float, float], kind: str, **data: object
+        name: str, caption: str, size: tuple[float, float], plot: Callable | str, **data: object
     ) -> Markup:
-        file = drawn.draw(name, size, partial(getattr(drawn, kind), **data))
-        return Markup(f"![{markdown.escape(description)}]({FIGURES}/{file})")
+        """The chart that `plot(axes, **data)` draws, over a caption that says what to see in it."""
+        call = getattr(drawn, plot) if isinstance(plot, str) else plot
+        file = drawn.draw(name, size, partial(call, **data))
+        return markdown.captioned(f"{FIGURES}/{file}", f"Chart: {name}", caption)
 
-    template = _templates.get_template("report.md")
-    text = template.render(vars(results), results=results, figure=figure)
+    text = _templates.get_template("report.md").render(
+        vars(results), results=results, figure=figure, charts=drawn, neighbours=neighbours
+    )
     pairs = pairwise(MarkdownIt().parse(text))
     titles = [b.content for a, b in pairs if (a.type, a.tag) == ("heading_open", "h2")]
     contents = "\n".join(f"1. [{title}](#{slugify(title)})" for title in titles)

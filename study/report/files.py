@@ -9,12 +9,13 @@ from tempfile import mkdtemp
 
 from study.report.document import compose
 from study.report.folder import FIGURES, earlier_output, sealed
+from study.report.links import neighbours
 from study.report.page import html
 from study.results import Results
 
 
 def write(results: Results, folder: Path) -> None:
-    document = compose(results)
+    document = compose(results, neighbours(folder))
     texts = {
         "report.md": document.markdown,
         "report.html": html(document),

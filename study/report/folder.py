@@ -46,12 +46,12 @@ def earlier_output(folder: Path) -> list[Path]:
     if inside and not earlier:
         raise _in_the_way(figures)
     for path in earlier:
-        if not _is_ours(path):
+        if not is_ours(path):
             raise _in_the_way(path)
     return earlier
 
 
-def _is_ours(path: Path) -> bool:
+def is_ours(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     try:

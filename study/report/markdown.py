@@ -33,6 +33,11 @@ def folded(summary: str, body: Markup) -> Markup:
     return Markup(f"<details>\n<summary>{Markup.escape(summary)}</summary>\n\n{body}\n\n</details>")
 
 
+def captioned(file: str, description: str, caption: str) -> Markup:
+    below = f"<figcaption>\n\n{escape(caption)}\n\n</figcaption>"
+    return Markup(f"<figure>\n\n![{description}]({file})\n\n{below}\n</figure>")
+
+
 def marked(value: float, exact: float) -> Markup:
     """`value` to 17 digits, in bold from the first that differs from `exact`."""
     text, truth = f"{value:.16e}", f"{exact:.16e}"

@@ -11,7 +11,7 @@ from mdit_py_plugins.anchors import anchors_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
-from pygments.lexers import PythonLexer
+from pygments.lexers import PythonLexer, TextLexer
 
 from study.report.charts import THEME
 from study.report.document import Document
@@ -40,7 +40,7 @@ def html(document: Document) -> str:
     parser.add_render_rule("image", image)
     parser.add_render_rule("table_open", lambda *_: '<div class="scroll"><table>')
     parser.add_render_rule("table_close", lambda *_: "</table></div>")
-    body = parser.render(document.markdown)
+    body = re.sub(r'(<a href="[^"]*report)\.md"', r'\1.html"', parser.render(document.markdown))
     style = (files("study.report") / "templates" / "page.css").read_text(encoding="utf-8")
     return SKELETON.format(title=re.findall("<h1>(.*)</h1>", body)[0], style=style, body=body)
 
@@ -50,9 +50,15 @@ def _mathematics(latex: str, options: dict) -> str:
 
 
 def _highlighted(source: str, language: str, _attributes: str) -> str:
-    return (
-        highlight(source, PythonLexer(), HtmlFormatter(nowrap=True)) if language == "python" else ""
-    )
+    """Each line is a block, so that on a narrow screen it wraps beneath its own indentation."""
+    lexer = PythonLexer() if language == "python" else TextLexer()
+    lines = []
+    for line in highlight(source, lexer, HtmlFormatter(nowrap=True)).splitlines():
+        text = re.sub("<[^>]*>", "", line)
+        indent = len(text) - len(text.lstrip())
+        kind = "line columns" if not language and "   " in text.strip() else "line"
+        lines.append(f'<span class="{kind}" style="--indent: {indent + 2}ch">{line}\n</span>')
+    return "".join(lines)
 
 
 def _inline(svg: str, description: str) -> str:

@@ -13,6 +13,8 @@ from study.frameworks.implementation import Implementation
 from study.models.least_squares.ways import STUDIED
 from study.results import Ending
 
+FLOATS = [np.float64, np.float32]
+
 
 class NotConverged(RuntimeError):
     """A gradient solver did not reach the closed form, so there is no fit."""
@@ -53,8 +55,8 @@ class LinearRegression(RegressorMixin, BaseEstimator):
         if hasattr(self, "coef_"):  # a fit that fails must not leave the last one standing
             del self.coef_
         # The exact arithmetic meets every entry anyway, and refuses NaN and infinity itself.
-        checks = {"dtype": [np.float64, np.float32], "y_numeric": True, "ensure_all_finite": False}
-        X, y = validate_data(self, X, y, skip_check_array=_ready(X, y), **checks)
+        checks = {"dtype": FLOATS, "y_numeric": True, "ensure_all_finite": False}
+        X, y = map(np.asarray, validate_data(self, X, y, skip_check_array=_ready(X, y), **checks))
         names = getattr(self, "feature_names_in_", None)
         problem = Problem.of(
             X,
@@ -80,9 +82,12 @@ class LinearRegression(RegressorMixin, BaseEstimator):
 
 
 def _ready(X: Any, y: Any) -> bool:
-    """Arrays that need no converting. On a small table, converting is a fifth of the fit."""
-    plain = type(X) is type(y) is np.ndarray and X.dtype == y.dtype == np.float64
-    return plain and X.ndim == 2 and X.size > 0 and y.shape == X.shape[:1]
+    """Arrays and frames that are floats already. On a small table, converting is half the fit."""
+    if not all(type(each) is np.ndarray or hasattr(each, "to_numpy") for each in (X, y)):
+        return False
+    X, y = np.asarray(X), np.asarray(y)
+    floats = X.dtype in FLOATS and y.dtype in FLOATS
+    return floats and X.ndim == 2 and X.size > 0 and y.shape == X.shape[:1]
 
 
 def _by_gradients(problem: Problem, implementation: Implementation) -> np.ndarray:

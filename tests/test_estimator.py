@@ -57,6 +57,17 @@ def test_true_zeros_are_zero_exactly():
     assert [*model.coef_, model.intercept_] == [1 / 3, *[0] * 11, 4]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "Float64", "int64", "object"])
+def test_a_frame_gives_the_same_fit_as_its_array(dtype):
+    values = np.rint(100 * NOISE)
+    frame = pd.DataFrame(values, columns=list("abcy")).astype(dtype)
+    model = LinearRegression().fit(frame[["a", "b", "c"]], frame["y"])
+    assert list(model.feature_names_in_) == ["a", "b", "c"]
+    assert (
+        model.coef_.tolist() == LinearRegression().fit(values[:, :3], values[:, 3]).coef_.tolist()
+    )
+
+
 def test_pipelines_and_cross_validation():
     pipeline = make_pipeline(PolynomialFeatures(2), LinearRegression())
     scores = cross_val_score(pipeline, pd.DataFrame(NOISE[:, :2]), NOISE[:, 0] * NOISE[:, 1], cv=3)

@@ -29,7 +29,7 @@ def exact(X, y, intercept=True):
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("shape", [(5, 2), (65, 1), (1000, 10), (70_001, 3), (300, 70)])
+@pytest.mark.parametrize("shape", [(5, 2), (65, 1), (1000, 10), (70_001, 3), (9000, 20), (300, 70)])
 @pytest.mark.parametrize(
     "change",
     [
@@ -103,7 +103,10 @@ def test_the_sliced_product_is_within_its_bound(n, d, intercept, extreme, depth)
 
 
 def fit(seed):
-    return Problem.of(*table(20_000, 5, seed)).closed_form.tolist()
+    X, y = table(20_000, 5, seed)
+    if seed % 2:  # the exact way
+        X[:, 1] = 1.8 * X[:, 0] + 32
+    return Problem.of(X, y).closed_form.tolist()
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -17,7 +17,7 @@ from study.reference.survey import ORIGIN_BITS, Survey
 SLACK = 1.001  # for the rounding of the bounds themselves
 # For each round, the deepest slicing that is worth its cost, and the risk of needing another round
 # that makes a shallower one good enough.
-ROUNDS = ((2, 0.2), (4, 1e-3), (4, 1e-3), (4, 1e-3))
+ROUNDS = ((2, 0.1), (4, 1e-3), (4, 1e-3), (4, 1e-3))
 
 
 @np.errstate(all="ignore")

@@ -10,10 +10,9 @@ import math
 import numpy as np
 
 from study.reference.bound import gamma
-from study.reference.survey import Survey, piece_rows
+from study.reference.survey import BATCH, Survey, batches, piece_rows
 
 POINT = 300  # v is an array of Python ints, with this many bits after the point
-BATCH = 64  # rows that one exact sum runs over
 BATCHES_PER_INT64 = 1023  # each sums up to 2⁵³
 PIECE_ENTRIES = 40_000  # cut at a time, to stay in cache
 
@@ -33,7 +32,7 @@ class Slicing:
         self.b = (54 - max(self.carry, (BATCH - 1).bit_length())) // 3
         self.v_unit = np.abs(v).max().bit_length() - self.b + 1  # the first digit counts 2^this
         self.r_unit = 2.0 ** (self.v_unit + self.carry - POINT)  # what Av's first digit counts
-        self.rows = piece_rows(len(A.y), PIECE_ENTRIES // (len(v) + 1), BATCH)
+        self.rows = piece_rows(len(A.y), PIECE_ENTRIES // (len(v) + 1))
         self.pieces = BATCHES_PER_INT64 * BATCH // self.rows  # in one sum of int64
 
     def errors(self) -> tuple[float, float]:
@@ -78,9 +77,9 @@ class Slicing:
         exact, rounded = np.zeros((len(stack), len(digits)), np.int64), np.zeros(len(rest))
         for start in span[:: self.rows]:
             rows = min(self.rows, span.stop - start)
-            np.multiply(A.features[start : start + rows].T, scales[ones:-1], out=rest[:-1, :rows])
-            np.multiply(A.y[start : start + rows], scales[-1], out=rest[-1, :rows])
-            rest[:, rows:], slices[0, :ones, rows:] = shifts, 0
+            rest[:-1, :rows], rest[-1, :rows] = A.features[start:][:rows].T, A.y[start:][:rows]
+            rest[:, rows:], slices[0, :ones, rows:] = A.shifts[:, None], 0
+            rest *= scales[ones:]
             for level, whole in enumerate(slices[:, ones:]):
                 if level:
                     rest *= 4.0**b
@@ -95,9 +94,9 @@ class Slicing:
                     over += digits[level]  # what the level above left over
                 over -= np.rint(over, out=digits[level])
                 over *= 2.0**b
-            exact += (_batches(stack) @ _batches(digits).mT).sum(axis=0, dtype=np.int64)
+            exact += (batches(stack) @ batches(digits).mT).sum(axis=0, dtype=np.int64)
             r = (place_values @ digits).reshape(-1, BATCH, 1)
-            rounded += (_batches(rest) @ r).sum(axis=0)[:, 0]
+            rounded += (batches(rest) @ r).sum(axis=0)[:, 0]
         return exact.T, rounded
 
     def _multipliers(self) -> tuple[np.ndarray, np.ndarray]:
@@ -114,10 +113,6 @@ class Slicing:
         rows[-1] = tails[:0:-2]
         unit = 2.0 ** (1 - 2 * self.b - self.carry)
         return rows.transpose(1, 0, 2) * unit, tails[0][self.A.ones :] * 4.0**self.b * unit
-
-
-def _batches(columns: np.ndarray) -> np.ndarray:
-    return columns.reshape(len(columns), -1, BATCH).transpose(1, 0, 2)
 
 
 def integers(values: np.ndarray) -> np.ndarray:

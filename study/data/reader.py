@@ -22,7 +22,7 @@ from study.text import printable
 HEAD_LINES = 200
 CHUNK_CELLS = 1_000_000
 BYTES_PER_CELL = 64  # the study holds about eight copies of the table at its peak
-BYTES_PER_PAIR = 1500  # of columns: the exact solution works with their products
+BYTES_PER_PAIR = 1800  # of columns: the exact solution works with their products
 TRUTHS = {"true": 1.0, "false": 0.0}
 OPEN_QUOTE = "Line {} opens a quote that swallows the rest of the row and more. Remove or close it."
 
@@ -125,8 +125,8 @@ def _read_text(text: TextIO, size: int, options: ReadOptions, gaps: set, whole: 
         columns = _columns(chunks(CHUNK_CELLS, MARKS[decimal]), names, decimal, gaps)
     except pd.errors.ParserError:
         raise BadInput(OPEN_QUOTE.format(_scan(list(body()), separator, layout)[-1])) from None
-    held = [column.held for column in columns]
-    filled, lines = np.any(held, axis=0), layout.first_line + np.arange(len(held[0]))
+    filled = np.any(held := [column.held for column in columns], axis=0)
+    lines = layout.first_line + np.arange(len(filled))
     slid = separator == " " and (filled & ~held[named - 1]).any()  # a short row moves to the left
     spanning = any("\n" in "".join(column.text.tolist()) for column in columns)
     if slid or spanning or np.any(held[named:]):
@@ -171,7 +171,8 @@ def _columns(chunks: Iterable, names: list[str], decimal: str, gaps: set[str]) -
         values, text = np.concatenate(parts), pd.concat(texts)
         values[np.isin(values, codes)] = np.nan
         kinds = {cell: kind for cell in text.unique() if (kind := cell.strip().lower()) not in gaps}
-        words = [cell for cell in kinds if not is_figure(cell)]
+        mixed = any(map(is_figure, islice(kinds, 1000)))  # if not, spare the rest a look
+        words = [cell for cell in kinds if not (mixed and is_figure(cell))]
         if is_truth := bool(kinds) and {*kinds.values()} <= {*TRUTHS} and np.isnan(values).all():
             values[text.index], kinds, words = text.map(kinds).map(TRUTHS), {}, []
         others, held = text[text.isin([*kinds])], ~np.isnan(values)
@@ -200,7 +201,5 @@ def _parsed(cells: pd.Series, decimal: str) -> tuple[np.ndarray, pd.Series]:
 def require_memory(cells: float, columns: int = 0) -> None:
     needed = cells * BYTES_PER_CELL + columns**2 * BYTES_PER_PAIR
     if needed > (free := psutil.virtual_memory().available):
-        raise BadInput(
-            f"A table of this size needs about {needed / 1e9:,.1f} GB of memory, and "
-            f"{free / 1e9:,.1f} GB is free. Take a sample of its rows, or fewer columns."
-        )
+        need = f"about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free"
+        raise BadInput(f"A table of this size needs {need}. Take fewer rows or columns.")

@@ -60,7 +60,10 @@ Table = Annotated[
 With = Annotated[str | None, Option("--with", metavar="FILE.py", help="Add your own gradient.")]
 Rate = Annotated[float | None, Option(help="Also try descent on the raw columns at this rate.")]
 Steps = Annotated[int | None, Option(min=1, max=1_000_000, help="Also try it for this many steps.")]
-NoTiming = Annotated[bool, Option("--no-timing", help="Leave out the brief benchmark.")]
+Timing = Annotated[
+    bool | None,
+    Option("--timing/--no-timing", help="The brief benchmark; by default only without a table."),
+]
 File = Annotated[str, Argument(metavar="FILE.py[:function]", help="Defines gradient(w, X, y).")]
 Data = Annotated[Path | None, Option(metavar="TABLE", help="Check on this, not on the probes.")]
 Dtype = Annotated[Literal["float64", "float32"], Option(help="The precision to check.")]
@@ -87,7 +90,7 @@ def compare(
     loss: Loss = None,
     rate: Rate = None,
     steps: Steps = None,
-    no_timing: NoTiming = False,
+    timing: Timing = None,
     device: Device = "cpu",
     timeout: Timeout = TIMEOUT,
     out: Out = None,
@@ -111,7 +114,7 @@ def compare(
         usual = Path("results/cuda" if device == "cuda" else "results")
         if own := table or (users_file and users_file.path):
             usual = Path("results/local", own.stem)
-        elif rate or steps or no_timing:
+        elif rate or steps or timing is False:
             usual = Path("results/local/custom")
         folder = _writable(out or usual)
         if table:
@@ -121,7 +124,8 @@ def compare(
         gc.set_threshold(100_000)  # importing the frameworks would set off hundreds of collections
         from study import compare as study
 
-        settings = (_command(context), problem, users_file, rate, steps, device, not no_timing)
+        timed = table is None if timing is None else timing
+        settings = (_command(context), problem, users_file, rate, steps, device, timed)
         _report(study.compare(study.Settings(*settings), _progress), folder)
 
 
@@ -204,7 +208,9 @@ def _command(context: typer.Context) -> str:
     words = ["gradstudy", context.info_name]
     for parameter in context.command.params:
         value = context.params[parameter.name or ""]
-        if _given(value) and value != parameter.default and parameter.name != "out":
+        if value is False and parameter.secondary_opts:
+            words += parameter.secondary_opts
+        elif _given(value) and value != parameter.default and parameter.name != "out":
             flag = [name for name in parameter.opts[:1] if name.startswith("-")]
             for each in value if parameter.multiple else [value]:
                 words += flag if each is True else [*flag, each]

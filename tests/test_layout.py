@@ -62,7 +62,7 @@ def test_a_fourth_framework_is_one_file_and_one_line(tmp_path):
     listing = tmp_path / "study/models/least_squares/ways.py"
     listing.write_text(listing.read_text().replace("STUDIED = (", f"STUDIED = ({RECORD}, "))
     (tmp_path / "t.csv").write_text("x,y\n1,3\n2,5\n3,8\n")
-    process = run_process("compare", "t.csv", "--out", "out", cwd=tmp_path)
+    process = run_process("compare", "t.csv", "--timing", "--out", "out", cwd=tmp_path)
     assert process.returncode == 0, process.stdout + process.stderr
     report = written(tmp_path / "out")
     assert report.results["datasets"][0]["convergence"]["runs"][0]["method"] == "Complex step"

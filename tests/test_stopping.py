@@ -14,8 +14,9 @@ from study.host.child import Child, ChildDied
 
 RIGHT = "def gradient(w, X, y):\n    return X.T @ (X @ w - y) / len(y)\n"
 POOL = """
-import multiprocessing, pathlib
-pool = multiprocessing.get_context("fork").Pool(2)
+import concurrent.futures, multiprocessing, pathlib
+pool = concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("fork"))
+pool.submit(int).result()
 pathlib.Path("new").write_text(" ".join(str(p.pid) for p in multiprocessing.active_children()))
 pathlib.Path("new").rename("workers")
 """

@@ -1,14 +1,17 @@
-"""The parent's side: one implementation's process, which may die without stopping the benchmark."""
+"""The parent's side: one library's process, which may die without stopping the benchmark."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Concatenate
 
-from study.bench.worker import Entry, Worker
+from study.bench.entries import Entry
+from study.bench.worker import Worker
 from study.frameworks.implementation import Implementation
 from study.host.child import Answer, Child, ChildDied, P
-from study.results import Kind
+from study.results import Kind, Layout, Way
 from study.userfile.file import UserFile
+
+Source = Implementation | UserFile
 
 THREADED = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 
@@ -38,20 +41,25 @@ def dropping() -> Iterator[None]:
 
 class Contestant:
     def __init__(
-        self, source: Implementation | UserFile, device: str, new_child: Callable[[Callable], Child]
+        self, team: list[Source], device: str, new_child: Callable[[Callable], Child]
     ) -> None:
-        self._source, self._device, self._new_child = source, device, new_child
+        self._team, self._device, self._new_child = team, device, new_child
         self._child: Child[Worker] | None = None
-        self.import_seconds: float | None = None
+        self.import_seconds: dict[str, float] = {}
         self.trouble = ""
         try:
             with dropping():
-                self._child = new_child(Worker)
-                self.import_seconds, self.entries = self._child.call(Worker.load, source, device)
+                loaded = self._start()
+            self.import_seconds[team[0].name] = loaded[0][0]
+            self.entries = [entry for _, entries in loaded for entry in entries]
         except Dropped as reason:
-            kind = Kind.USER if isinstance(source, UserFile) else source.kind
-            self.entries = [Entry(source.name, source.name, kind)]
+            name, kind = team[0].name, Kind.USER if isinstance(team[0], UserFile) else team[0].kind
+            self.entries = [Entry(Way(name, name, kind, False, "", ""), Layout.ROWS)]
             self.trouble = str(reason)
+
+    def _start(self) -> list[tuple[float, list[Entry]]]:
+        self._child = self._new_child(Worker)
+        return [self._child.call(Worker.load, source, self._device) for source in self._team]
 
     def call(
         self, method: Callable[Concatenate[Worker, P], Answer], /, *args: P.args, **_: P.kwargs
@@ -60,10 +68,13 @@ class Contestant:
             raise Dropped(self.trouble)
         with dropping():
             if self._child is None:
-                self._child = self._new_child(Worker)
-                self._child.call(Worker.load, self._source, self._device)
+                self._start()
+            assert self._child is not None
             try:
                 return self._child.call(Worker.guarded, method, *args)
             except ChildDied:
                 self._child = None
                 raise
+
+
+Entrant = tuple[Contestant, Entry]

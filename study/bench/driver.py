@@ -1,27 +1,29 @@
 """What does each way cost, and which should one use?"""
 
-import statistics
 from collections.abc import Callable
 from contextlib import ExitStack
 from tempfile import TemporaryDirectory
 
-from study.bench import fits, schedule, stopwatch
-from study.bench.contestant import Contestant, environment
-from study.bench.plans import TUNED, Plan
-from study.bench.standings import break_even, standing
-from study.frameworks.implementation import Implementation
+from study.bench import fits, schedule, standings, stopwatch
+from study.bench.contestant import Contestant, Dropped, Source, dropping, environment
+from study.bench.plans import Plan, teams
+from study.bench.race import race
 from study.host import machine
 from study.host.child import Child
-from study.models.least_squares import ways
-from study.results import Cost, Kind, Timed
+from study.results import Cost, FitTiming, Kind, Layout, Race, Timed, Timing
 from study.userfile.file import UserFile
 
 
 def measure(
     plan: Plan, device: str, users_file: UserFile | None, progress: Callable[[str], None]
 ) -> tuple[Cost, list[str]]:
-    sources: list[Implementation | UserFile] = [*ways.STUDIED, *TUNED[device]]
-    sources += [users_file] if users_file else []
+    """The timings, and what went wrong."""
+    sources: list[list[Source]] = [list(team) for team in teams(device)]
+    if users_file:
+        sources.append([users_file])
+    races: list[Race] = []
+    fitted: list[FitTiming] = []
+    timings, by_width, failures = [], [], []
     stopwatch.settle()
     with ExitStack() as children:
         settings = environment(machine.threads(), children.enter_context(TemporaryDirectory()))
@@ -30,47 +32,58 @@ def measure(
             return children.enter_context(Child(holds, settings))
 
         progress("Timing imports")
-        contestants = [Contestant(source, device, new_child) for source in sources]
+        contestants = [Contestant(team, device, new_child) for team in sources]
         entrants = [(c, entry) for c in contestants for entry in c.entries]
-        if not plan.slow_starters:
-            entrants = [(c, e) for c, e in entrants if not (e.slow_to_start or e.needs_compiler)]
-        if device != "cpu":  # NumPy has no place in a race on a GPU
-            entrants = [(c, entry) for c, entry in entrants if entry.kind is not Kind.HAND]
-        timings = []
+        entrants = [(c, entry) for c, entry in entrants if plan.full or not entry.slow_to_start]
         for shape in plan.shapes:
             progress(f"Timing {shape[0]:,} × {shape[1]:,}")
             timings += schedule.time_shape(entrants, shape, plan)
-        by_shape = [[t for t in timings if t.shape == shape and t.call] for shape in plan.shapes]
-        standings = {rows[0].shape: standing(rows) for rows in by_shape if rows}
         # Forward mode, and the same framework's first variant beyond the plain one.
-        modes = [(c, m) for c, e in entrants if e.kind is Kind.FORWARD for m in (c.entries[1], e)]
-        by_width = [row for shape in plan.widths for row in schedule.time_shape(modes, shape, plan)]
-        races = []
+        forward = [(c, entry) for c, entry in entrants if entry.way.kind is Kind.FORWARD]
+        modes = [(c, mode) for c, entry in forward for mode in (c.entries[1], entry)]
+        for shape in plan.widths:
+            by_width += schedule.time_shape(modes, shape, plan)
         for shape in plan.races:
             progress(f"Racing to the closed form at {shape[0]:,} × {shape[1]:,}")
-            best = standings[shape].best_of_each if shape in standings else []
-            runners = [(c, e) for c, e in entrants if e.label in best and e.kind is not Kind.FLOOR]
-            races.append(schedule.race(runners, shape, new_child))
-        fitted = []
+            races.append(race(entrants, [t for t in timings if t.shape == shape], new_child))
+            failures += [
+                f"{f.label} did not finish: {f.reason}." for f in races[-1].finishes if f.reason
+            ]
         for shape in plan.fits:
             progress(f"Timing fit at {shape[0]:,} × {shape[1]:,}")
-            with new_child(object) as child:
-                fitted.append(child.start(fits.fit, shape, plan.rounds)())
-    gains = [gain for each in standings.values() if (gain := each.tuned_beats_autodiff)]
-    imports = {e.implementation: c.import_seconds for c, e in entrants if e.kind is not Kind.FLOOR}
+            try:
+                with dropping(), new_child(object) as child:
+                    fitted.append(child.start(fits.fit, shape, plan.rounds)())
+            except Dropped as reason:
+                failures.append(f"The fit at {shape[0]:,} × {shape[1]:,} crashed: {reason}.")
+    by_shape = [[t for t in timings if t.shape == shape and t.call] for shape in plan.shapes]
+    overall = [standings.standing(rows) for rows in by_shape if rows]
+    by_layout = [standings.standing(rows, each) for rows in by_shape if rows for each in Layout]
     cost = Cost(
+        full=plan.full,
         spread=stopwatch.SPREAD,
-        import_seconds={name: seconds for name, seconds in imports.items() if seconds is not None},
+        import_seconds={name: s for c in contestants for name, s in c.import_seconds.items()},
+        ways=list(dict.fromkeys(entry.way for _, entry in entrants)),
         timings=timings,
-        standings=list(standings.values()),
-        tuned_beats_autodiff=statistics.geometric_mean(gains) if gains else None,
+        standings=overall,
+        standings_by_layout=by_layout,
+        tuned_beats_autodiff=standings.mean_gain(overall, None),
+        tuned_beats_autodiff_by_layout={k: standings.mean_gain(by_layout, k) for k in Layout},
         by_width=by_width,
-        break_even=[row for rows in by_shape for row in break_even(rows)],
+        break_even=[row for rows in by_shape for row in standings.break_even(rows)],
         races=races,
         fits=fitted,
     )
-    wrong = {t.label: t for t in reversed(timings + by_width) if t.status is Timed.WRONG}
-    return cost, [
-        f"{t.label} fails its check at {t.shape[0]:,} × {t.shape[1]:,}: {t.reason}."
-        for t in wrong.values()
-    ]
+    return cost, _failures(timings + by_width) + failures
+
+
+def _failures(timings: list[Timing]) -> list[str]:
+    """The first of each implementation. A user's may be right, and too slow to time."""
+    found: dict[str, str] = {}
+    for t in timings:
+        where = f"at {t.shape[0]:,} × {t.shape[1]:,}, so it has no time there: {t.reason}."
+        if t.status is Timed.WRONG:
+            found.setdefault(t.implementation, f"{t.label} fails its check {where}")
+        elif t.status is Timed.CRASHED and t.kind is not Kind.USER:
+            found.setdefault(t.implementation, f"{t.label} crashed {where}")
+    return list(found.values())

@@ -4,27 +4,35 @@ from dataclasses import dataclass, replace
 
 from study import frameworks
 from study.frameworks.implementation import Implementation
-from study.models.least_squares.ways import FUSED, FUSED_ON_GPU, GRAM_FORM
+from study.models.least_squares import ways
 from study.results import Kind
 
 Shape = tuple[int, int]
 
-FLOOR = Implementation("One read of X and y", "study.bench.floor", kind=Kind.FLOOR, loss=None)
-FLOOR_ON_GPU = Implementation(
-    "One read of X and y", "study.bench.floor_gpu", frameworks.torch, Kind.FLOOR, loss=None
-)
-TUNED = {"cpu": (FUSED, GRAM_FORM, FLOOR), "cuda": (FUSED_ON_GPU, FLOOR_ON_GPU)}
+FLOOR = Implementation("One read of X", "study.bench.floor", kind=Kind.FLOOR, loss=None)
+FLOOR_ON_GPU = replace(FLOOR, module="study.bench.floor_gpu", framework=frameworks.torch)
+
+
+def teams(device: str) -> list[list[Implementation]]:
+    """Those that use one pool of threads share a process, and so one copy of the data."""
+    if device == "cpu":
+        plain, tuned = [*ways.STUDIED, ways.GRAM_FORM], [[ways.FUSED, FLOOR]]
+    else:  # NumPy has no place here
+        on_gpu = [each for each in ways.STUDIED if each.framework is not frameworks.numpy]
+        plain, tuned = [*on_gpu, ways.FUSED_ON_GPU, FLOOR_ON_GPU], []
+    libraries = dict.fromkeys(each.framework for each in plain)
+    return [[each for each in plain if each.framework is library] for library in libraries] + tuned
 
 
 @dataclass(frozen=True)
 class Plan:
     shapes: tuple[Shape, ...]
-    widths: tuple[Shape, ...]  # one n and growing d, for forward mode against reverse
+    widths: tuple[Shape, ...] = ()  # one n and growing d, for forward mode against reverse
     races: tuple[Shape, ...] = ()  # each must be among `shapes`
     fits: tuple[Shape, ...] = ()
     rounds: int = 2
-    seconds: float = 0.012  # for each variant in each round
-    slow_starters: bool = False
+    seconds: float = 0.006  # for each entry in each round
+    full: bool = False  # with the variants that are slow to start
     most_quadratic_work: float = 2e8  # n·d², past which a variant that costs that is skipped
 
 
@@ -33,25 +41,23 @@ BRIEF = Plan(shapes=((5, 3), (30_000, 32)), widths=((1000, 10), (1000, 200)))
 
 _SMALL = ((5, 3), (1000, 10), (300, 300), (100_000, 10))
 _LARGE = ((5000, 5000), (1_000_000, 32), (4_000_000, 8), (1000, 40_000), (100_000, 512))
+_FITS_TUNED_TO = ((1000, 10), (5000, 500), (20_000, 240), (1_000_000, 30))
 _FULL = Plan(
     shapes=_SMALL + _LARGE,
     widths=tuple((1000, d) for d in (3, 10, 30, 100, 300, 1000)),
     races=((1000, 10), (1_000_000, 32)),
-    fits=((1000, 10), (100_000, 100), (1_000_000, 10), (1_000_000, 30), (5000, 500)),
-    rounds=9,
+    fits=(*_FITS_TUNED_TO, (317, 7), (2711, 43), (12_345, 167), (450_001, 6)),
+    rounds=7,
     seconds=0.03,
-    slow_starters=True,
-    most_quadratic_work=3e10,
+    full=True,
+    most_quadratic_work=2e9,
 )
-
 _FULL_ON_GPU = replace(
     _FULL,
     shapes=((1000, 10), (1_000_000, 32), (2**26, 8), (2**24, 32), (2**21, 256), (2**18, 2048)),
     races=((1_000_000, 32),),
     fits=(),
-    most_quadratic_work=2e9,
 )
-
 FULL = {"cpu": _FULL, "cuda": _FULL_ON_GPU}
 
 
@@ -59,4 +65,4 @@ def brief_at(shape: Shape) -> Plan:
     """At a table's width. Every process holds a copy, so a long table is timed at fewer rows."""
     n, d = shape
     rows = min(n, int(float(f"{BRIEF_ENTRIES / d:.0e}")))
-    return replace(BRIEF, shapes=tuple(dict.fromkeys([(min(5, n), d), (rows, d)])), widths=())
+    return Plan(shapes=tuple(dict.fromkeys([(min(5, n), d), (rows, d)])))

@@ -1,11 +1,8 @@
-"""The child's side of the benchmark: one implementation, its variants and its data."""
+"""The child's side of the benchmark: the entries of one library, and its copy of the data."""
 
-import os
-import shutil
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -13,129 +10,106 @@ import numpy as np
 
 from study import SEED
 from study.bench import stopwatch
-from study.checker.probe import LIVE_ROWS, Probe
-from study.checker.verdict import check
+from study.bench.entries import Entry, Parts, entries_of
+from study.checker.judge import Trial
+from study.checker.probe import LIVE_ROWS
 from study.descent.optimisers import descend
 from study.frameworks.implementation import Implementation
-from study.frameworks.method import About, Args, Function, LocalMethod, to_numpy
-from study.frameworks.record import Framework, Variant
+from study.frameworks.method import Args, Function, Reply, to_numpy
+from study.frameworks.record import Framework
 from study.host.child import watchdog
 from study.models.least_squares.loss import HALF_MEAN
 from study.models.least_squares.probes import first_contact, uncancelled, whole_number_probes
-from study.results import Kind, Quantity, Timed, Timing
+from study.results import Kind, Layout, Quantity, Status, Timed, Timing, Way
 from study.userfile.file import UserFile
 
-DENSE_CHECK_WORK = 2e9  # n·d², up to which every row is checked at the timed shape
+DENSE_CHECK_WORK = 2e9  # n·d², up to which the exact gradient of the timed data is affordable
+ALIGNMENT = 64  # bytes. JAX copies an array that starts anywhere else.
 
 
-@dataclass(frozen=True)
-class Entry:
-    label: str
-    implementation: str
-    kind: Kind
-    slow_to_start: bool = False
-    needs_compiler: bool = False
-    repeats: bool = False  # its framework can compile a whole loop
-
-    def row(self, shape: tuple[int, int], status: Timed = Timed.TIMED, reason: str = "") -> Timing:
-        return Timing(self.label, self.implementation, self.kind, shape, status, reason)
-
-
-def has_compiler() -> bool:
-    return any(shutil.which(name) for name in (os.environ.get("CXX") or "g++", "clang++", "cl"))
+def laid_out(values: np.ndarray, layout: Layout) -> np.ndarray:
+    room = np.empty(values.nbytes + ALIGNMENT, np.uint8)
+    start, stored = -room.ctypes.data % ALIGNMENT, values.T if layout is Layout.COLUMNS else values
+    copy = room[start : start + values.nbytes].view(values.dtype).reshape(stored.shape)
+    copy[...] = stored
+    return copy.T if layout is Layout.COLUMNS else copy
 
 
 class Worker:
     def __init__(self) -> None:
-        self.makers: dict[Entry, Callable[[], tuple]] = {}  # each gives (loss, gradient)
-        self.prepare: Callable = lambda *args: args
+        self.parts: dict[Entry, Parts] = {}
         self.loss = HALF_MEAN
-        self.settings = ExitStack()  # for the life of the process, and so off the clock
         self.timeout: float | None = None
-        self._forget()
+        self.settings = ExitStack()  # for the life of the process, and so off the clock
+        self.forget()
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
         """Lets the last shape's memory go."""
-        self.shape: tuple[int, int] | None = None
-        self.arguments: Args = ()
+        self.probe = whole_number_probes()[0]
+        self.data: dict[Layout, Args] = {}
+        self.conversion: dict[Layout, float] = {}
         self.calls: dict[Entry, tuple] = {}
-        self.probes: list[Probe] = []
 
     def load(self, source: Implementation | UserFile, device: str) -> tuple[float, list[Entry]]:
-        """Seconds to import, beyond NumPy, and the variants, the plainest first."""
+        """Seconds to import, beyond what is loaded already, and its entries."""
+        start = perf_counter()
         if isinstance(source, UserFile):
-            seconds = stopwatch.once(lambda: self._load_users(source))
+            method, self.loss = source.load(first_contact(whole_number_probes()), watched=False)
+            self.function = method.functions[Quantity.GRADIENT]
+            self.framework, self.timeout = Framework(source.name, wait=to_numpy), source.timeout
+            way = Way(source.name, source.name, Kind.USER, False, "gradient(w, X, y)", "Your own.")
+            found = {Entry(way, Layout.ROWS): Parts(lambda: (None, self.function.call))}
         else:
-            seconds = stopwatch.once(lambda: self._load_ours(source, device))
-        self.settings.enter_context(self.framework.precision())
-        return seconds, list(self.makers)
-
-    def _load_users(self, file: UserFile) -> None:
-        method, self.loss = file.load(first_contact(whole_number_probes()), watched=False)
-        self.function, name = method.functions[Quantity.GRADIENT], method.about.name
-        self.framework, self.timeout = Framework(name, wait=to_numpy), file.timeout
-        self.makers[Entry(name, name, Kind.USER)] = lambda: (None, self.function.call)
-
-    def _load_ours(self, source: Implementation, device: str) -> None:
-        self.framework, name = source.framework(), source.name
-        self.function = Function(source.function(source.gradient), self.framework.arrays_on(device))
-        loss = source.function(source.loss) if source.loss else None
-        if source.prepare:
-            self.prepare = source.function(source.prepare)
-        if not (loss and self.framework.variants):
-            self.makers[Entry(name, name, source.kind)] = lambda: (loss, self.function.call)
-            return
-        for variant in self.framework.variants:
-            self._enter(name, variant.name, variant, loss)
-            for idiom in source.idioms:
-                if variant.name in idiom.variants:
-                    label = f"{variant.name} {idiom.name}"
-                    self._enter(name, label, variant, source.function(idiom.loss))
-
-    def _enter(self, name: str, label: str, variant: Variant, loss: Callable) -> None:
-        kind = Kind.FORWARD if variant.forward_mode else Kind.AUTODIFF
-        traits = variant.slow_to_start, variant.needs_compiler, self.framework.repeat is not None
-        self.makers[Entry(f"{name} {label}", name, kind, *traits)] = partial(variant.make, loss)
+            found, self.framework = dict(entries_of(source)), source.framework()
+            self.function = Function(lambda: None, self.framework.arrays_on(device))
+            self.settings.enter_context(self.framework.precision())
+        self.parts |= found
+        return perf_counter() - start, list(found)
 
     def guarded(self, method: Callable, *arguments: Any) -> Any:
         """A user's code may hang, and is watched over whole requests to keep that off the clock."""
         with watchdog(self.timeout) if self.timeout else nullcontext():
             return method(self, *arguments)
 
-    def start(self, entry: Entry, shape: tuple[int, int]) -> Timing:
-        """Makes the first call at this shape, and checks the variant there."""
-        if shape != self.shape:
-            self._new_data(shape)
-        loss, gradient = self.makers[entry]()
-        w, *args = self.arguments
-        start = perf_counter()
-        call = self._waiting(gradient, w, *self.prepare(*args))
-        call()
-        first_call = perf_counter() - start
-        if entry.kind is not Kind.FLOOR and (fault := self._fault(gradient)):
-            return entry.row(shape, Timed.WRONG, fault)
-        self.calls[entry] = call, loss and self._waiting(loss, w, *args)
-        peak = stopwatch.peak_bytes(self._waiting(lambda: gradient(w, *self.prepare(*args))))
+    def settle(self) -> None:
         stopwatch.settle()
-        row = entry.row(shape)
-        return replace(row, conversion=self.conversion, first_call=first_call, peak_bytes=peak)
+
+    def start(self, entry: Entry, shape: tuple[int, int]) -> Timing:
+        """Makes the first call at this shape, and checks the entry there."""
+        if not self.data:
+            self._make_data(shape)
+        parts, (w, *args) = self.parts[entry], self.data[entry.layout]
+        began = perf_counter()
+        loss, gradient = parts.make()
+        prepared = parts.prepare(*args)
+        call = self._waiting(gradient, w, *prepared)
+        call()
+        first_call, conversion = perf_counter() - began, self.conversion[entry.layout]
+        row = replace(entry.row(shape), conversion=conversion, first_call=first_call)
+        if entry.way.kind is not Kind.FLOOR:
+            trial = self._check(entry, gradient, prepared)
+            if trial.status is not Status.PASS:
+                return entry.row(shape, Timed.WRONG, trial.fault or "the check was not sharp")
+            row = replace(row, rows_checked=shape[0] if self.dense else min(shape[0], LIVE_ROWS))
+        # The loss is timed in one layout only, since it may need compiling too.
+        with_loss = loss and entry.layout is Layout.ROWS and entry.way.kind is not Kind.PREPARED
+        self.calls[entry] = call, self._waiting(loss, w, *args) if loss and with_loss else None
+        peak = stopwatch.peak_bytes(self._waiting(lambda: gradient(w, *parts.prepare(*args))))
+        return replace(row, peak_bytes=peak)
 
     def sample(self, entry: Entry, seconds: float) -> tuple[list[float], list[float]]:
         """Times of the gradient, and of the loss."""
         gradient, loss = self.calls[entry]
         of_gradient = stopwatch.samples(gradient, seconds)
-        of_loss = stopwatch.samples(loss, seconds / 3) if loss else []
-        stopwatch.settle()
-        return of_gradient, of_loss
+        return of_gradient, stopwatch.samples(loss, seconds / 3) if loss else []
 
     def race(
         self, entry: Entry, start: np.ndarray, args: Args, rate: float, steps: int, whole_loop: bool
     ) -> tuple[float, np.ndarray]:
         """Descent in the framework's own arrays. Compiling and preparing are on the clock."""
-        self._forget()
-        w, *data = self._convert(start, args)
-        gradient, began = self.makers[entry]()[1], perf_counter()
-        data = self.prepare(*data)
+        w, *data = self._convert(start, args, entry.layout)
+        began = perf_counter()
+        gradient, data = self.parts[entry].make()[1], self.parts[entry].prepare(*data)
         if whole_loop and (repeat := self.framework.repeat):
             w = repeat(lambda w, *data: descend(w, gradient(w, *data), rate), steps)(w, *data)
         else:
@@ -145,32 +119,38 @@ class Worker:
         stopwatch.settle()
         return seconds, w
 
-    def _new_data(self, shape: tuple[int, int]) -> None:
+    def _make_data(self, shape: tuple[int, int]) -> None:
         (n, d), rng = shape, np.random.default_rng(SEED)
-        self._forget()
-        self.arguments = self._convert(rng.random(d), (rng.random(shape), rng.random(n)))
-        self.probes = [uncancelled("few rows", n, d, live=LIVE_ROWS)] if n > LIVE_ROWS else []
-        if n * d**2 <= DENSE_CHECK_WORK or not self.probes:
-            self.probes.append(uncancelled("all rows", n, d))
-        self.shape = shape
+        self.dense = n * d**2 <= DENSE_CHECK_WORK
+        self.probe = uncancelled("", n, d, live=None if self.dense else LIVE_ROWS)
+        self.truth = self.loss.truths(self.probe)[0][Quantity.GRADIENT]
+        ((self.point, w),) = self.probe.points.items()
+        args = self.probe.args if self.dense else (rng.random(shape), rng.random(n))
+        for layout in {entry.layout for entry in self.parts}:
+            self.data[layout] = self._convert(w, args, layout)
+        stopwatch.settle()
 
-    def _convert(self, w: np.ndarray, args: Args) -> Args:
+    def _convert(self, w: np.ndarray, args: Args, layout: Layout) -> Args:
+        X, y = (laid_out(a, layout) for a in args)
+        if layout is Layout.COLUMNS and not self.framework.has_strides:
+            X = X.T
         weights, start = self.function.weights(w), perf_counter()
-        data = self.function.data(args, copy=False)
+        data = self.function.data((X, y), copy=False)
         for array in data:
             self._waiting(lambda array: array, array)()
-        self.conversion = perf_counter() - start
+        self.conversion.setdefault(layout, perf_counter() - start)
         return weights, *data
+
+    def _check(self, entry: Entry, gradient: Callable, prepared: Args) -> Trial:
+        """On the timed data, or else on data of their shape and layout with few rows not zero."""
+        w = self.data[entry.layout][0]
+        if not self.dense:
+            w, *args = self._convert(self.probe.points[self.point], self.probe.args, entry.layout)
+            prepared = self.parts[entry].prepare(*args)
+        reply = Reply(to_numpy(gradient(w, *prepared)).copy(), to_numpy(gradient(w, *prepared)))
+        return Trial(self.loss, self.probe, self.point, Quantity.GRADIENT, reply, self.truth)
 
     def _waiting(self, function: Callable, *arguments: Any) -> Callable[[], object]:
         if wait := self.framework.wait:
             return lambda: wait(function(*arguments))
         return lambda: function(*arguments)
-
-    def _fault(self, gradient: Callable) -> str:
-        function = replace(self.function, call=lambda w, *args: gradient(w, *self.prepare(*args)))
-        method = LocalMethod(About(""), {Quantity.GRADIENT: function})
-        verdict = check(method, self.loss, self.probes)
-        if verdict.failure:
-            return verdict.failure.fault
-        return "" if verdict.passed else "no check was sharp enough"

@@ -18,6 +18,8 @@ class Idiom:
     name: str
     loss: str
     variants: tuple[str, ...]
+    prepare: str | None = None
+    transposed: bool = False  # it takes Xᵀ
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ def _jitted(derivative: Callable) -> Callable:
 JAX = Framework(
     name="JAX",
     array=_array,
+    has_strides=False,
     parameter=np.asarray,  # jit takes in a new w several times quicker than device_put does
     wait=lambda result: result.block_until_ready(),
     precision=_precision,

@@ -45,7 +45,7 @@ TORCH = Framework(
     to_numpy=lambda tensor: tensor.numpy(force=True),
     wait=_wait,
     variants=(
-        Variant("autograd.grad", "torch.autograd.grad(loss(w, *args), w)", _recorded),
+        Variant("autograd.grad", "torch.autograd.grad(loss(w, X, y), w)", _recorded),
         Variant("func.grad", "torch.func.grad(loss)", _functional, slow_to_start=True),
         Variant("compile", "torch.compile(torch.func.grad(loss))", _compiled, needs_compiler=True),
     ),

@@ -24,6 +24,7 @@ class Variant:
 class Framework:
     name: str
     array: Callable[[np.ndarray, str], Any] = lambda values, device: values
+    has_strides: bool = True  # without, a column-major table must come as its transpose
     parameter: Callable[[np.ndarray], Any] | None = None  # for a new w, if quicker than `array`
     to_numpy: Callable[[Any], np.ndarray] = np.asarray
     wait: Callable[[Any], object] | None = None  # for a result that may not be ready yet

@@ -3,7 +3,6 @@
 import io
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import astuple
 from typing import Any
 
 import matplotlib
@@ -12,9 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 
-from study.report.findings import best_of_each
-from study.report.words import duration, number
-from study.results import Contours, Cost, Dataset, Kind, Optimiser, Results, Run, Timing
+from study.report.words import number
+from study.results import Contours, Dataset, Optimiser, Results, Run
 
 # The page replaces these with its own, which follow light and dark.
 THEME = {"paper": "#fffffe", "ink": "#1f2329", "faint": "#8a9099", "rule": "#e4e6ea"}
@@ -50,10 +48,7 @@ class Charts:
 
     def __init__(self, results: Results) -> None:
         self.files: dict[str, str] = {}
-        names = [run.method for d in results.datasets[:1] for run in d.convergence.runs]
-        if results.cost:
-            names += [t.implementation for t in results.cost.timings if t.kind is not Kind.FLOOR]
-        self.order = list(dict.fromkeys(names))
+        self.order = [run.method for d in results.datasets[:1] for run in d.convergence.runs]
 
     def draw(self, name: str, size: tuple[float, float], plot: Callable[[Axes], None]) -> str:
         # The viewer's fonts draw the text, so a glyph that Matplotlib lacks does no harm.
@@ -133,35 +128,6 @@ class Charts:
         axes.ticklabel_format(scilimits=(-3, 5))
         axes.set(title=title, xlabel=_short(f"actual {dataset.target}"), ylabel="predicted")
         axes.locator_params(nbins=5)
-
-    def time_against_size(self, axes: Axes, cost: Cost) -> None:
-        best = best_of_each(cost)
-        self._curves(axes, best, lambda t: t.implementation, lambda t: 8 * t.shape[0] * t.shape[1])
-        axes.set(title="One gradient, by each one's quickest variant", xlabel="bytes in X")
-
-    def time_against_width(self, axes: Axes, timings: list[Timing]) -> None:
-        self._curves(axes, timings, lambda t: t.label, lambda t: t.shape[1])
-        title = f"Reverse and forward mode on {timings[0].shape[0]:,} rows"
-        axes.set(title=title, xlabel="columns, d")
-
-    def _curves(self, axes: Axes, timings: list[Timing], name: Callable, x: Callable) -> None:
-        rank = {implementation: k for k, implementation in enumerate(self.order)}
-        timings = sorted(timings, key=lambda timing: rank.get(timing.implementation, len(rank)))
-        lines, labels = [], list(dict.fromkeys(name(timing) for timing in timings if timing.call))
-        for label in labels:
-            rows = [timing for timing in timings if name(timing) == label and timing.call]
-            xs = _decades(map(x, rows))
-            look: Any = {"color": THEME["faint"]}
-            if rows[0].kind is not Kind.FLOOR:
-                look = self._look(rows[0].implementation)
-            dashed = all(timing.kind in (Kind.FLOOR, Kind.FORWARD) for timing in rows)
-            calls = [timing.call for timing in rows if timing.call]
-            median, low, high = map(_decades, zip(*map(astuple, calls), strict=True))
-            lines += axes.plot(xs, median, "--" if dashed else "-", **look)
-            axes.vlines(xs, low, high, look["color"], linewidth=1)
-        _in_decades(axes.xaxis)
-        _in_decades(axes.yaxis, duration)
-        axes.legend(lines, map(_short, labels))
 
 
 def _decades(values: Iterable[float]) -> np.ndarray:

@@ -4,8 +4,8 @@ import math
 from collections import Counter
 
 from study import results as record
-from study.report.words import count, duration, listed, number, shape, span, times
-from study.results import Cost, Ending, Kind, Optimiser, Quantity, Results, Status, Timing
+from study.report.words import count, listed, number, span
+from study.results import Ending, Optimiser, Quantity, Results, Status
 
 GOOD_DIGITS = 6
 
@@ -54,23 +54,6 @@ def reaches_closed_form(results: Results) -> str:
     if helped := listed(name for name, run in runs if run.optimiser is not Optimiser.DESCENT):
         sentence += f", though the {helped} data need conjugate gradients"
     return sentence + "."
-
-
-def at_what_cost(cost: Cost | None) -> str:
-    if cost is None or not cost.standings:
-        return "Not measured in this run."
-    largest = max((standing.shape for standing in cost.standings), key=math.prod)
-    best = [t for t in best_of_each(cost) if t.shape == largest and t.kind is not Kind.FLOOR]
-    prices = [f"{duration(t.call.median)} ({t.label})" for t in best if t.call]
-    return f"At {shape(largest)}, one gradient takes {listed(prices)}."
-
-
-def best_of_each(cost: Cost) -> list[Timing]:
-    """At each shape, the smallest first, of the ways that take X afresh on every call."""
-    rows = {(timing.shape, timing.label): timing for timing in cost.timings}
-    standings = sorted(cost.standings, key=lambda standing: math.prod(standing.shape))
-    best = [rows[each.shape, label] for each in standings for label in each.best_of_each]
-    return [timing for timing in best if timing.kind is not Kind.PREPARED]
 
 
 def agreement(checks: list[record.Check]) -> str:
@@ -142,37 +125,3 @@ def faults(found: record.Faults) -> str:
 
     tried = f"{len(found.planted)} planted faults and {len(found.rewritings)} right rewritings"
     return f"Of {tried}, {'; '.join(map(score, found.checkers))}."
-
-
-def which_to_use(cost: Cost) -> str:
-    if not cost.standings:
-        return "Nothing could be timed."
-
-    def winner(leaders: list[list[str]]) -> str:
-        label, wins = Counter(label for labels in leaders for label in labels).most_common(1)[0]
-        tied = any(label in labels and len(labels) > 1 for labels in leaders)
-        sizes = "every size" if wins == len(leaders) else f"{wins} of {len(leaders)} sizes"
-        return f"{label}, which is {'first or tied for first' if tied else 'first'} at {sizes}"
-
-    sentences = [f"The quickest way is {winner([s.fastest for s in cost.standings])}."]
-    if autodiff := [s.fastest_autodiff for s in cost.standings if s.fastest_autodiff]:
-        sentences.append(f"Among autodiff variants it is {winner(autodiff)}.")
-    if gains := [s.tuned_beats_autodiff for s in cost.standings if s.tuned_beats_autodiff]:
-        sentences.append(
-            f"The tuned hand gradient is {span(gains, '{:.1f}')} times as fast as the best "
-            f"autodiff, {times(cost.tuned_beats_autodiff)} in geometric mean."
-        )
-    return " ".join(sentences)
-
-
-def growth(by_width: list[Timing]) -> str:
-    parts = []
-    for label in dict.fromkeys(timing.label for timing in by_width):
-        rows = [timing for timing in by_width if timing.label == label and timing.multiple_of_loss]
-        if len(rows) > 1:
-            mode = "forward" if rows[0].kind is Kind.FORWARD else "reverse"
-            ends = [f"{times(t.multiple_of_loss)} at d = {t.shape[1]:,}" for t in rows]
-            parts.append(f"{mode} mode costs {ends[0]} and {ends[-1]}")
-    if not parts:
-        return "The two modes could not be timed."
-    return f"As a multiple of the loss's time, {'; '.join(parts)}."

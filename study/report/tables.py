@@ -7,8 +7,8 @@ from markupsafe import Markup
 
 from study import results as record
 from study.report.markdown import marked, table
-from study.report.words import duration, listed, megabytes, number, shape, times
-from study.results import Cost, Dataset, Ending, Faults, Kind, Optimiser, Quantity, Status
+from study.report.words import listed, number
+from study.results import Dataset, Ending, Faults, Optimiser, Quantity, Status
 
 ENTRIES_SHOWN = 12
 
@@ -143,54 +143,3 @@ def float32(rows: list[record.Float32Default]) -> Rows:
     for row in rows:
         here = "the same call" if row.error_here is None else number(row.error_here, 2)
         yield [row.method, number(row.error_at_defaults, 2), here, row.diagnosis or "rounding"]
-
-
-@_table
-def standings(cost: Cost) -> Rows:
-    def leaders(labels: list[str]) -> str:
-        return f"tie: {listed(labels)}" if len(labels) > 1 else listed(labels) or "–"
-
-    of_tuned = ["tuned against autodiff", "against NumPy", "in reads of X"]
-    yield ["shape", "quickest", "quickest autodiff", *of_tuned]
-    for s in cost.standings:
-        ratios = times(s.tuned_beats_autodiff), times(s.tuned_beats_plain), number(s.tuned_in_reads)
-        yield [shape(s.shape), leaders(s.fastest), leaders(s.fastest_autodiff), *ratios]
-
-
-@_table
-def timings(cost: Cost) -> Rows:
-    yield ["shape", "", "a call", "spread", "first call", "× the loss", "peak memory", "conversion"]
-    for t in cost.timings:
-        call = [f"{t.status}: {t.reason}", "–"]
-        if t.call:
-            call = [duration(t.call.median), f"{duration(t.call.low)} to {duration(t.call.high)}"]
-        others = duration(t.first_call), times(t.multiple_of_loss), megabytes(t.peak_bytes)
-        yield [shape(t.shape), t.label, *call, *others, duration(t.conversion)]
-
-
-@_table
-def break_even(cost: Cost) -> Rows:
-    calls = {
-        (row.label, row.shape): "tie" if row.tie else number(row.calls) if row.calls else "never"
-        for row in cost.break_even
-    }
-    labels = list(dict.fromkeys(row.label for row in cost.break_even))
-    yield ["shape", *labels]
-    for s in cost.standings:
-        yield [shape(s.shape), *(calls.get((label, s.shape), "–") for label in labels)]
-
-
-@_table
-def race(run: record.Race) -> Rows:
-    yield ["", "by", "time", "digits"]
-    for finish in sorted(run.finishes, key=lambda finish: finish.seconds or float("inf")):
-        by = "direct" if finish.kind is Kind.DIRECT else "descent"
-        yield [finish.label, by, finish.reason or duration(finish.seconds), number(finish.digits)]
-
-
-@_table
-def fits(cost: Cost) -> Rows:
-    yield ["shape", "exact fit", "scikit-learn", "speed-up"]
-    for fit in cost.fits:
-        ours, theirs = fit.exact.median, fit.scikit_learn.median
-        yield [shape(fit.shape), duration(ours), duration(theirs), times(theirs / ours)]

@@ -6,11 +6,20 @@ from study import frameworks
 from study.frameworks.implementation import Idiom, Implementation, three_ways
 from study.results import Kind
 
-BY_ROWS = Idiom("by rows", "implementations.idioms:by_rows", ("jit(grad)",))
-BUILT_IN = Idiom("with mse_loss", "implementations.idioms:built_in", ("autograd.grad",))
+_IDIOMS, _GRAM, _JIT = "implementations.idioms", "implementations.gram_form", ("jit(grad)",)
+_OF_JAX = (
+    Idiom("by rows", f"{_IDIOMS}:by_rows", _JIT),
+    Idiom("on Xᵀ", f"{_IDIOMS}:transposed", _JIT, transposed=True),
+    Idiom("of the Gram form", f"{_GRAM}:loss", _JIT, f"{_GRAM}:prepare"),
+    Idiom("of the Gram form", f"{_GRAM}:loss", _JIT, f"{_GRAM}:prepare_transposed", True),
+)
+_OF_TORCH = (
+    Idiom("with mse_loss", f"{_IDIOMS}:built_in", ("autograd.grad",)),
+    Idiom("of the Gram form", f"{_GRAM}:loss", ("autograd.grad",), f"{_GRAM}:prepare"),
+)
 
 BY_HAND, JAX, TORCH = three_ways("implementations")
-STUDIED = (BY_HAND, replace(JAX, idioms=(BY_ROWS,)), replace(TORCH, idioms=(BUILT_IN,)))
+STUDIED = (BY_HAND, replace(JAX, idioms=_OF_JAX), replace(TORCH, idioms=_OF_TORCH))
 
 _ALONE = replace(BY_HAND, loss=None)
 BY_COORDINATE = {
@@ -20,6 +29,4 @@ FUSED = Implementation("Fused", "implementations.fused", kind=Kind.TUNED, loss=N
 FUSED_ON_GPU = Implementation(
     "Fused, Triton", "implementations.fused.gpu", frameworks.torch, Kind.TUNED, loss=None
 )
-GRAM_FORM = Implementation(
-    "Gram form", "implementations.gram_form", kind=Kind.PREPARED, loss=None, prepare="prepare"
-)
+GRAM_FORM = Implementation("Gram form", _GRAM, kind=Kind.PREPARED, loss=None, prepare="prepare")

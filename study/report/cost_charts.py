@@ -1,0 +1,49 @@
+"""The benchmark's charts."""
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from study.report.charts import COLOURS, THEME
+from study.report.costs import by_size
+from study.report.words import duration, number, shape
+from study.results import Cost, Kind, Timing
+
+ROW_INCHES = 0.17
+
+
+def size(cost: Cost) -> tuple[float, float]:
+    return 4.8, ROW_INCHES * sum(len(each.best_of_each) + 1.7 for each in cost.standings)
+
+
+def times(axes: Axes, cost: Cost) -> None:
+    """A group of bars for each shape. An implementation keeps its place and colour in each."""
+    ways = sorted(cost.ways, key=lambda way: way.kind is Kind.FLOOR)
+    names = list(dict.fromkeys(way.implementation for way in ways if way.kind is not Kind.PREPARED))
+    row = 0.0
+    for standing in by_size(cost.standings):
+        axes.text(-0.35, row, shape(standing.shape), va="center", weight="bold")
+        longest = max((best.seconds for best in standing.best_of_each), default=1)
+        for best in sorted(standing.best_of_each, key=lambda b: names.index(b.implementation)):
+            colour = COLOURS[names.index(best.implementation) % len(COLOURS)]
+            row, length = row + 1, best.seconds / longest
+            axes.barh(
+                row, length, 0.75, color=THEME["faint"] if best.kind is Kind.FLOOR else colour
+            )
+            axes.text(-0.02, row, best.implementation, ha="right", va="center", size=9)
+            axes.text(length + 0.02, row, duration(best.seconds), va="center", size=9)
+        row += 1.7
+    axes.set(position=(0, 0, 1, 1), xlim=(-0.36, 1.2), ylim=(row - 1, -0.7))
+    axes.set_axis_off()
+
+
+def modes(axes: Axes, timings: list[Timing]) -> None:
+    for label, kind in {timing.label: timing.kind for timing in timings if timing.call}.items():
+        points = [(t.shape[1], t.call.median) for t in timings if t.label == label and t.call]
+        style = "s--" if kind is Kind.FORWARD else "o-"
+        axes.loglog(*zip(*points, strict=True), style, color=COLOURS[1], label=label)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda columns, _: number(columns)))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda seconds, _: duration(seconds)))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_minor_formatter(NullFormatter())
+    axes.set(title=f"One gradient on {timings[0].shape[0]:,} rows", xlabel="columns")
+    axes.legend()

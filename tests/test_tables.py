@@ -248,6 +248,7 @@ SUMMARIES = {  # each holds the rows of A and B, or of SIX, and lines that sum t
     "subtotals": [*A, ("North Total", 31, 331), *B, ("Sum", 20, 233), ("Grand Total", 51, 564)],
     "two totals": [*A, ("Total", 31, 331), *B, ("Total", 20, 233)],
     "in an unknown language": [*A, ("Jumla", 31, 331), *B, ("Jumla", 20, 233), ("Zote", 51, 564)],
+    "of subtotals too": [*A, ("Sum", 31, 331), *B, ("Sum", 20, 233), ("Total", 102, 1128)],
     "with no label": [*A, ("", 31, 331), *B, ("", 20, 233)],
     "above their rows": [("All", 51, 564), ("Sum", 31, 331), *A, ("Sum", 20, 233), *B],
     "in the middle": [*A, ("Total", 51, 564), *B],

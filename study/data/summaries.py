@@ -48,6 +48,8 @@ def find_summaries(table: Table, rows: np.ndarray) -> list[int]:
             block = start + np.flatnonzero(data[start:end] & ~(named[start:end] & (end > row)))
             if verdict := _judge(row, block, numeric, meant, label is not None):
                 break
+        if meant and sure and not verdict:  # a total that counts the subtotals too
+            verdict = _judge(row, order[order < row], numeric, meant, True)
         if verdict == "unsure" and (row == order[-1] or np.sum in (meant or [])):
             raise BadInput(
                 f"Line {table.lines[row]} sums up other rows in part, or perhaps by chance. If it "
@@ -70,7 +72,7 @@ def find_summaries(table: Table, rows: np.ndarray) -> list[int]:
 
 def _suspects(table: Table, rows: np.ndarray) -> tuple[dict[int, str], dict, np.ndarray]:
     """Each row's label, if it is odd or missing; what the labels mean; and which rows mean any."""
-    first = next((column for column in table.columns if column.held.any()), table.columns[0])
+    first = next(column for column in table.columns if column.held.any())
     labels = dict.fromkeys(np.flatnonzero(rows & ~first.held).tolist(), "no label")
     meanings, named = dict[str, list](), np.append(np.zeros_like(rows), True)
     for column in table.columns:
@@ -120,8 +122,7 @@ def _fits(row: int, block: np.ndarray, numeric: list, statistics: list, slack: f
     """For each figure of the row: is it one of these statistics, as far as it is written out?"""
     fits = []
     for values in numeric:
-        value, others = values[row], values[block]
-        others = others[~gaps] if (gaps := np.isnan(others)).any() else others
+        value, others = values[row], (cells := values[block])[~np.isnan(cells)]
         if np.isnan(value) or len(others) < (1 if np.sum in statistics else 2):
             continue
         within = max(_last_place(value) / 2, slack * abs(value)) + 1e-12 * abs(value)

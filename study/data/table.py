@@ -175,7 +175,7 @@ def _remarks(name: str, values: np.ndarray, lines: np.ndarray, options: ReadOpti
     if (largest := max(-low, high)) and not 1e-150 <= largest <= 1e150:  # squares must be finite
         raise BadInput(f"{name} reaches {largest:.0e}; the limits are 1e-150 to 1e150. Rescale it.")
     if low in (0, 1) and len(values) > 2 and np.array_equal(np.diff(values), np.diff(lines)):
-        return [f"{name} counts the rows. It stays; if it only labels them, see --features"]
+        return [f"the column {name} counts the rows. It stays; to drop it, see --features"]
     for code in (low, high):
         usual = USUAL_CODES.fullmatch(text := f"{code:.15g}")
         repeated = code % 1 == 0 and np.count_nonzero(values == code) > 1
@@ -202,5 +202,5 @@ def _categories(name: str, column: Column, rows: np.ndarray, baseline: bool, not
             f"categories it needs 2 to {MOST_CATEGORIES}, and fewer than there are rows."
         )
     against = f", each measured from {levels[0]}" if baseline else ""
-    notes.append(f"{name} is fitted as {len(levels)} categories{against}")
+    notes.append(f"fitted {name} as {len(levels)} categories{against}")
     return {f"{name} = {levels[k]}": codes == k for k in range(baseline, len(levels))}

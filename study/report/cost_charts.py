@@ -12,7 +12,8 @@ ROW_INCHES = 0.17
 
 
 def size(cost: Cost) -> tuple[float, float]:
-    return 4.8, ROW_INCHES * sum(len(each.best_of_each) + 1.7 for each in cost.standings)
+    rows = sum(len(each.best_of_each) + 1.7 for each in cost.standings)
+    return 4.8, max(1, ROW_INCHES * rows)
 
 
 def times(axes: Axes, cost: Cost) -> None:

@@ -122,6 +122,7 @@ def _study(
         rows=len(problem.y),
         columns=problem.columns,
         closed_form=problem.closed_form.tolist(),
+        standard_errors=problem.standard_errors.tolist(),
         target=problem.target_name,
         mse=mse,
         r2=r2,

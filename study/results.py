@@ -76,17 +76,6 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Implementation:
-    name: str
-    source: str
-    notes: list[str]
-    diagnosis: str  # the checker's account of it, if anything failed
-    loss: str  # the formula that it is held to
-    status: Status  # the verdict on all of its checks
-    unproved_on: list[str]  # the data on which none of them was sharp
-
-
-@dataclass(frozen=True)
 class Check:
     method: str
     data: str
@@ -98,6 +87,18 @@ class Check:
     same_bits: bool
     share_of_bound: float
     resolution: float
+
+
+@dataclass(frozen=True)
+class Implementation:
+    name: str
+    source: str
+    notes: list[str]
+    diagnosis: str  # the checker's account of it, if anything failed
+    loss: str  # the formula that it is held to
+    status: Status  # the verdict on all of its checks
+    unproved_on: list[str]  # the data on which none of them was sharp
+    probe_checks: list[Check]  # on the checker's own inputs: for a user's code, and for a failure
 
 
 @dataclass(frozen=True)
@@ -152,15 +153,41 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Contours:
-    """The loss in two weights is L* + (w − w*)ᵀH(w − w*)/2."""
+class Walk:
+    """Plain descent in two weights, at one rate."""
 
-    title: str
-    axes: list[str]
+    rate: float
+    status: Ending
+    overshoots: bool  # a step ends beyond the lowest point of the steepest direction
+    steps: list[int]
+    path: list[Vector]
+    distances: Vector
+
+
+@dataclass(frozen=True)
+class Bowl:
+    """One scaling of the data. Its loss is L* + (w − w*)ᵀH(w − w*)/2."""
+
+    scaling: str
+    X: list[Vector]
+    y: Vector
     hessian: list[Vector]
     optimum: Vector
-    condition: float
-    path: list[Vector]
+    unit: float  # distances are shares of this
+    forecast: Forecast  # at the best fixed rate
+    walks: list[Walk]
+
+
+@dataclass(frozen=True)
+class Playground:
+    """All that is needed to repeat a descent at any of `rates`."""
+
+    method: str  # whose gradient took the walks
+    start: Vector
+    steps: int
+    target: float  # the distance within which a run has converged
+    rates: Vector
+    bowls: list[Bowl]
 
 
 @dataclass(frozen=True)
@@ -170,7 +197,7 @@ class WorkedExample:
     dummy_column: Recipe
     digits_shared: float  # by the two recipes' closed forms
     centred_closed_form: Vector  # with the intercept put back
-    pictures: list[Contours]
+    playground: Playground
 
 
 @dataclass(frozen=True)
@@ -179,6 +206,9 @@ class Validation:
     held_out_rows: int
     mse: float
     r2: float | None
+    rmse: float
+    rmse_of_the_mean: float  # of always guessing the fitted rows' mean
+    dominant_rows: int  # the fewest that hold half of either squared error
     actual: Vector  # a sample, for the chart
     predicted: Vector
 
@@ -189,6 +219,7 @@ class Dataset:
     rows: int
     columns: list[str]
     closed_form: Vector
+    standard_errors: Vector
     target: str
     mse: float
     r2: float | None

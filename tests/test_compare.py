@@ -108,7 +108,7 @@ def test_one_part_in_a_billion_fails_the_run_by_name(cli, monkeypatch, each):
     assert all(each.name in failure for failure in report.results["failures"])
     for text in (flat(result.output), report.markdown, report.html):
         assert f"No: {each.name} fails" in text
-        assert "× (1 + 1e-09)" in text
+        assert "× (1 + 1e-9)" in text
 
 
 def test_a_table_with_own_settings(cli):
@@ -160,7 +160,7 @@ def test_with_a_users_file(cli, body, status, said):
     found, output, report = on_table(cli, "--with", "mine.py", "--loss", "sum")
     assert (found, said in output) == (status, True)
     assert report.results["datasets"][0]["convergence"]["runs"][-1]["method"] == "mine.py"
-    assert ">mine.py</text>" in report.html
+    assert (">mine.py (failed)<" if status else ">mine.py</text>") in report.html
 
 
 def test_a_users_gradient_is_run_and_shown_as_written(cli):

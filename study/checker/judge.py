@@ -10,6 +10,7 @@ from study.checker.probe import Probe, Truth
 from study.frameworks.method import Method, Reply
 from study.reference.bound import SHARP
 from study.results import Quantity, Status
+from study.text import number
 
 if TYPE_CHECKING:
     from study.checker.diagnosis import Hypothesis
@@ -73,7 +74,7 @@ class Trial:
         if not np.isfinite(reply.value).all():
             return "it returned NaN or infinity"
         if not self.within(self.expected, self.bound).all():
-            return f"its error is {self.share_of_bound:.3g} times what rounding can explain"
+            return f"its error is {number(self.share_of_bound)} times what rounding can explain"
         return ""
 
     @property

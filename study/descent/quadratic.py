@@ -46,9 +46,9 @@ def reach_optimum(method: Method, landscape: Landscape, budget: int) -> Outcome:
         iterates = conjugate_gradients(gradient, hessian_times, start, curvature.eigenvalues[0])
     run = follow(optimiser, start, iterates, landscape.distance)
     distance, floor = run.distances[-1], landscape.rounding_floor
-    ending, where = run.ending(floor), f"it ended {number(distance, 1)} from w*"
+    ending, where = run.ending(floor), f"it ended {number(distance, 1)} from the best fit"
     if ending is Ending.DIVERGED:
-        reason = run.error or "it moved away from w* where a right gradient would not"
+        reason = run.error or "it moved away from the best fit where a right gradient would not"
     elif ending is Ending.CONVERGED:
         reason = f"{where}, and rounding allows {number(floor, 1)}"
     elif distance <= floor:
@@ -75,7 +75,9 @@ def try_settings(
         excess = f"{number(rate, 6)} is {number(rate / limit, 4)} times that"
         reason = f"the rate must be under {number(limit)}, and {excess}"
     else:
-        return Outcome(run, ending, run.error or "it moved away from w* at a stable rate", False)
+        return Outcome(
+            run, ending, run.error or "it moved away from the best fit at a stable rate", False
+        )
     return Outcome(run, ending, reason, True)
 
 

@@ -1,5 +1,6 @@
 """Are the gradients identical? Bit for bit where nothing rounds, and within the bound elsewhere."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -57,30 +58,40 @@ def verdict_on(
 ) -> tuple[Implementation, list[str]]:
     """And its failures. A user's code, and any of ours that failed, meets all of `probes` too."""
     about, failures, account = subject.method.about, [], ""
-    own = [row for row in checks if row.method == about.name]
+    own, probed = [row for row in checks if row.method == about.name], []
     on = {row.data: conclude([each for each in own if each.data == row.data]) for row in own}
     unproved = [data for data, status in on.items() if status is Status.INCONCLUSIVE]
-    status = conclude(own)
+    if about.users or conclude(own) is Status.FAIL:
+        verdict = check(*subject, probes)
+        probed = [_row(about, trial, _with_shape(trial)) for trial in verdict.trials]
+        if diagnosis := verdict.diagnosis:
+            account = verdict.describe()
+            failures.append(f"Diagnosis of {about.name}: {diagnosis.name}. {diagnosis.advice}")
+    status = conclude(own + probed)
     if status is Status.FAIL:
-        failed = [row for row in own if row.status is Status.FAIL]
-        failures.append(
-            f"{about.name} fails {len(failed)} of its checks. The first is the "
-            f"{failed[0].quantity} on {failed[0].data}, at {failed[0].point}: {failed[0].fault}."
-        )
+        failures.insert(0, _first_failure(own + probed))
     elif unproved:
         status, places = Status.INCONCLUSIVE, ", ".join(unproved)
         failures.append(f"{about.name} is unproved on {places}: no check was sharp enough.")
-    if about.users or status is Status.FAIL:
-        verdict = check(*subject, probes)
-        if (failure := verdict.failure) and (diagnosis := verdict.diagnosis):
-            status, account, (n, d) = Status.FAIL, verdict.describe(), failure.probe.shape
-            failures.append(
-                f"Diagnosis of {about.name}: {diagnosis.name}. {diagnosis.advice} The smallest "
-                f"of the checker's own probes that it fails is {n:,} × {d}."
-            )
     notes, formula = list(about.notes), subject.loss.formula
-    row = Implementation(about.name, about.source, notes, account, formula, status, unproved)
+    row = Implementation(
+        about.name, about.source, notes, account, formula, status, unproved, probed
+    )
     return row, failures
+
+
+def _first_failure(checks: list[Check]) -> str:
+    first = next(row for row in checks if row.status is Status.FAIL)
+    tally = Counter(row.status for row in checks if row.quantity is first.quantity)
+    wrong, sharp = tally[Status.FAIL], tally[Status.FAIL] + tally[Status.PASS]
+    return (
+        f"The {first.quantity} of {first.method} fails {wrong} of {sharp} checks. The first is on "
+        f"{first.data}, at {first.point}: {first.fault}."
+    )
+
+
+def _with_shape(trial: Trial) -> str:
+    return "{} ({:,} × {:,})".format(trial.probe.name, *trial.probe.shape)
 
 
 def _trials(subjects: list[Subject], probes: list[Probe]) -> Iterator[tuple[About, Trial]]:

@@ -24,7 +24,7 @@ def converge(
         outcome = quadratic.reach_optimum(subject.method, own, budget)
         with np.errstate(all="ignore"):
             w = in_original_units(problem, outcome.trajectory.points[-1])
-        runs.append(_row(subject, _forecast(own, None, zeros), outcome, problem, w))
+        runs.append(_row(subject, forecast_for(own, None, zeros), outcome, problem, w))
     # Those runs start with the intercept right, where its zero slope would blunt every check.
     forecast, method = runs[0].forecast, subjects[0].method
     short = quadratic.try_settings(method, landscape, zeros + 1, forecast.rate / 4, max(WAYPOINTS))
@@ -45,10 +45,10 @@ def follow_recipe(
     steps, runs = steps or USUAL_STEPS, []
     for subject in subjects:
         own = landscape.times(subject.loss.scale(len(problem.y)))
-        forecast = _forecast(own, rate, w)
+        forecast = forecast_for(own, rate, w)
         outcome = quadratic.try_settings(subject.method, own, w, forecast.rate, steps)
         runs.append(_row(subject, forecast, outcome, problem, outcome.trajectory.points[-1]))
-    at_best_rate = _forecast(landscape, None, w).steps_to_six_digits
+    at_best_rate = forecast_for(landscape, None, w).steps_to_six_digits
     return Recipe(steps, problem.closed_form.tolist(), runs[0].forecast, at_best_rate, runs)
 
 
@@ -57,12 +57,12 @@ def failures(datasets: list[Dataset]) -> list[str]:
     for dataset in datasets:
         for run in dataset.convergence.runs:
             if not run.as_promised:
-                where = f"{run.method} misses the closed form on {dataset.name}"
+                where = f"{run.method} misses the best fit on {dataset.name}"
                 short.setdefault(run.method, f"{where}: {run.reason}.")
     return list(short.values())
 
 
-def _forecast(landscape: Landscape, rate: float | None, start: np.ndarray) -> Forecast:
+def forecast_for(landscape: Landscape, rate: float | None, start: np.ndarray) -> Forecast:
     curvature = landscape.curvature
     rate = rate or curvature.best_rate
     needed = landscape.steps_needed(rate, start, SIX_DIGITS)

@@ -34,7 +34,23 @@ def validate(problem: Problem) -> Validation | None:
     predicted = problem.features[held_out][:, fit.kept] @ slopes + intercept.sum()
     mse = float(np.mean((predicted - actual) ** 2))
     r2 = float(1 - mse / actual.var()) if np.ptp(actual) else None
-    sample = slice(CHART_POINTS)
+    misses = predicted - actual, problem.y[fitted].mean() - actual
+    rmse, rmse_of_the_mean = (float(np.hypot.reduce(m)) / len(m) ** 0.5 for m in misses)
     return Validation(
-        len(fitted), len(held_out), mse, r2, actual[sample].tolist(), predicted[sample].tolist()
+        fitted_rows=len(fitted),
+        held_out_rows=len(held_out),
+        mse=mse,
+        r2=r2,
+        rmse=rmse,
+        rmse_of_the_mean=rmse_of_the_mean,
+        # Where the fit misses by rounding alone, it doesn't matter which rows do.
+        dominant_rows=min(map(_dominant, misses[1:] if rmse < 1e-9 * rmse_of_the_mean else misses)),
+        actual=actual[:CHART_POINTS].tolist(),
+        predicted=predicted[:CHART_POINTS].tolist(),
     )
+
+
+def _dominant(misses: np.ndarray) -> int:
+    """The fewest rows that hold half of the sum of squares."""
+    lengths = np.hypot.accumulate(np.sort(np.abs(misses))[::-1])
+    return int(np.searchsorted(lengths, lengths[-1] / 2**0.5)) + 1

@@ -6,12 +6,11 @@ import numpy as np
 
 from study.data import builtin
 from study.data.problem import Problem
-from study.descent.landscape import Landscape, standardise
-from study.descent.quadratic import try_settings
 from study.experiments.convergence import follow_recipe
+from study.experiments.rates import playground
 from study.frameworks.method import LocalMethod
 from study.models.least_squares.loss import SUM, Subject
-from study.results import Contours, Quantity, WorkedExample
+from study.results import Quantity, WorkedExample
 
 START, STEPS = 1.0, 50
 CENTRED_RATE, DUMMY_COLUMN_RATE = 3e-5, 0.01
@@ -19,34 +18,18 @@ CENTRED_RATE, DUMMY_COLUMN_RATE = 3e-5, 0.01
 
 def worked_example(subjects: list[Subject], by_coordinate: list[Subject]) -> WorkedExample:
     """`by_coordinate` are the same, taking one partial derivative at a time if they can."""
-    problem, alone = builtin.worked_example(), builtin.height_alone()
+    problem = builtin.worked_example()
     means = problem.moments.means
     centred = Problem.of(problem.features - means[:-1], problem.y - means[-1], intercept=False)
     restored = np.append(centred.closed_form, means[-1] - means[:-1] @ centred.closed_form)
-
-    def picture(title: str, axes: list[str], landscape: Landscape, rate: float = 0) -> Contours:
-        curvature, start = landscape.curvature, np.full_like(landscape.optimum, START)
-        rate = rate or curvature.best_rate
-        run = try_settings(subjects[0].method, landscape, start, rate, STEPS).trajectory
-        # Two weights are enough: a standardised intercept is independent of the slopes.
-        points = [point[:2].tolist() for point in run.points]
-        hessian, optimum = curvature.hessian[:2, :2].tolist(), landscape.optimum[:2].tolist()
-        return Contours(title, axes, hessian, optimum, curvature.condition, points)
-
-    raw, centred_rate = Landscape.raw(alone), CENTRED_RATE * SUM.scale(len(problem.y))
-    summed, names = list(map(_summed, by_coordinate)), problem.feature_names
+    summed = list(map(_summed, by_coordinate))
     return WorkedExample(
         rows=builtin.HEIGHT_WAIST_WEIGHT.tolist(),
         centred=follow_recipe(summed, centred, START, CENTRED_RATE, STEPS),
         dummy_column=follow_recipe(subjects, problem, START, DUMMY_COLUMN_RATE, STEPS),
         digits_shared=problem.digits(restored),
         centred_closed_form=restored.tolist(),
-        pictures=[
-            picture("Height alone, raw", alone.columns, raw, raw.curvature.rate_limit / 2),
-            picture("Height alone, standardised", alone.columns, standardise(alone)),
-            picture("The centred recipe", names, Landscape.raw(centred), centred_rate),
-            picture("Standardised", names, standardise(problem)),
-        ],
+        playground=playground(subjects[0].method),
     )
 
 

@@ -16,7 +16,9 @@ def at_what_cost(cost: Cost | None) -> str:
     largest = by_size(cost.standings)[-1]
     best = [each for each in largest.best_of_each if each.kind is not Kind.FLOOR]
     prices = [f"{duration(each.seconds)} ({each.implementation})" for each in best]
-    return f"On a table of {shape(largest.shape)}, one gradient takes {listed(prices)}."
+    tuned = listed(each.implementation for each in best if each.kind is Kind.TUNED)
+    gloss = f" {tuned} is the hand formula again, tuned for speed." if tuned else ""
+    return f"On a table of {shape(largest.shape)}, one gradient takes {listed(prices)}.{gloss}"
 
 
 def which_framework(cost: Cost) -> str:

@@ -10,12 +10,12 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 from mdit_py_plugins.anchors.index import slugify
 
-from study.report import charts, cost_charts, costs, findings, markdown, tables, words
+from study.report import charts, cost_charts, costs, findings, fit, markdown, slider, tables, words
 from study.report.folder import FIGURES
 from study.results import Results
 
 FILTERS = ("number", "duration", "times", "shape", "vector", "listed", "span", "count")
-CONTENTS = "<!-- contents -->"
+CONTENTS, SLIDER = "<!-- contents -->", "<!-- slider -->"
 
 _templates = Environment(
     loader=PackageLoader("study.report"),
@@ -25,9 +25,10 @@ _templates = Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_templates.globals.update(findings=findings, tables=tables, WIDE=charts.WIDE, SMALL=charts.SMALL)
-_templates.globals.update(code=markdown.code, folded=markdown.folded, table=markdown.table)
+_templates.globals.update(charts=charts, findings=findings, fit=fit, slider=slider, tables=tables)
 _templates.globals.update(costs=costs, cost_charts=cost_charts)
+_templates.globals.update(code=markdown.code, folded=markdown.folded, table=markdown.table)
+_templates.globals.update(WIDE=charts.WIDE, SMALL=charts.SMALL)
 _templates.filters.update({name: vars(words)[name] for name in FILTERS})
 
 
@@ -35,28 +36,36 @@ _templates.filters.update({name: vars(words)[name] for name in FILTERS})
 class Document:
     markdown: str
     figures: dict[str, str]  # file name: SVG
+    slider: str  # HTML, which the page puts at SLIDER
 
 
 def verdict(results: Results) -> str:
-    return _templates.get_template("verdict.md").render(vars(results), results=results)
+    return _templates.get_template("verdict.md").render(vars(results), results=results, brief=True)
 
 
 def compose(results: Results, neighbours: Sequence[Markup] = ()) -> Document:
     """`neighbours` are links to the other pages."""
-    drawn = charts.Charts(results)
+    figures: dict[str, str] = {}
 
     def figure(
-        name: str, caption: str, size: tuple[float, float], plot: Callable | str, **data: object
+        name: str, caption: str, size: tuple[float, float], plot: Callable, **data: object
     ) -> Markup:
         """The chart that `plot(axes, **data)` draws, over a caption that says what to see in it."""
-        call = getattr(drawn, plot) if isinstance(plot, str) else plot
-        file = drawn.draw(name, size, partial(call, **data))
-        return markdown.captioned(f"{FIGURES}/{file}", f"Chart: {name}", caption)
+        figures[f"{name}.svg"] = charts.draw(name, size, partial(plot, **data))
+        return markdown.captioned(f"{FIGURES}/{name}.svg", f"Chart: {name}", caption)
 
     text = _templates.get_template("report.md").render(
-        vars(results), results=results, figure=figure, charts=drawn, neighbours=neighbours
+        vars(results), results=results, figure=figure, neighbours=neighbours, brief=False
     )
     pairs = pairwise(MarkdownIt().parse(text))
     titles = [b.content for a, b in pairs if (a.type, a.tag) == ("heading_open", "h2")]
     contents = "\n".join(f"1. [{title}](#{slugify(title)})" for title in titles)
-    return Document(text.replace(CONTENTS, contents, 1), drawn.files)
+    return Document(text.replace(CONTENTS, contents, 1), figures, _controls(results))
+
+
+def _controls(results: Results) -> str:
+    if results.worked_example is None:
+        return ""
+    playground = results.worked_example.playground
+    template = _templates.get_template("slider.html")
+    return template.render(playground=playground, data=slider.data(playground))

@@ -1,27 +1,36 @@
 """The sentences that open the report and its sections, each worded from the run."""
 
-import math
-from collections import Counter
-
 from study import results as record
-from study.report.words import count, listed, number, span
-from study.results import Ending, Optimiser, Quantity, Results, Status
+from study.report.words import listed, number, span
+from study.results import Ending, Optimiser, Results, Status
 
 GOOD_DIGITS = 6
+MARKS = {Status.PASS: "", Status.FAIL: " (failed)", Status.INCONCLUSIVE: " (unproved)"}
+
+
+def mark(results: Results, name: str) -> str:
+    """What follows an implementation's name wherever its results are shown."""
+    return next(MARKS[each.status] for each in results.implementations if each.name == name)
+
+
+def label(results: Results, name: str) -> str:
+    return name + mark(results, name)
+
+
+def failed(results: Results) -> list[str]:
+    return [each.name for each in results.implementations if each.status is Status.FAIL]
 
 
 def same_gradient(results: Results) -> str:
-    if wrong := [each.name for each in results.implementations if each.status is Status.FAIL]:
+    if wrong := failed(results):
         verb = "fails" if len(wrong) == 1 else "fail"
-        return f"No: {listed(wrong)} {verb} against the exact gradient and its rounding bound."
+        rest = {each.status for each in results.implementations if each.name not in wrong}
+        others = " The others pass." if rest == {Status.PASS} else ""
+        return f"No: {listed(wrong)} {verb} the checks against exact arithmetic.{others}"
     if blunt := [data for each in results.implementations for data in each.unproved_on]:
-        return f"Not proved: nothing failed, but on {listed(blunt)} no check was sharp enough."
-    passed = [check for check in results.checks if check.status is Status.PASS]
-    other_bits = listed(check.method for check in results.bit_checks if not check.same_bits)
-    exception = f" (but for {other_bits})" if other_bits else ""
+        return f"Not proved: nothing failed, but on {listed(blunt)} rounding could hide a mistake."
     return (
-        f"Yes: bit for bit where nothing rounds{exception}, and on real data within the proved "
-        f"rounding bound of the exact value, in all {len(passed):,} checks sharp enough to count."
+        "Yes: each matches the exact gradient, up to the rounding of a computer's arithmetic."
     ) + "".join(
         f" {each.name} is held to its own loss, {each.loss}, so its values are a multiple of these."
         for each in results.implementations
@@ -39,62 +48,42 @@ def own_losses(runs: list[record.Run]) -> str:
     )
 
 
-def reaches_closed_form(results: Results) -> str:
+def reaches_best_fit(results: Results) -> str:
     runs = [(dataset.name, run) for dataset in results.datasets for run in dataset.convergence.runs]
-    if short := [(name, run) for name, run in runs if run.status is not Ending.CONVERGED]:
+    short = [(name, run) for name, run in runs if run.status is not Ending.CONVERGED]
+    fell_short = [run.method for _, run in short]
+    arrived = {run.method for _, run in runs} - set(fell_short)
+    lucky = listed(name for name in failed(results) if name in arrived)
+    caveat = f" That doesn't clear {lucky}: wrong code can get there too." if lucky else ""
+    if short:
         first = "in the first case " if len(short) > 1 else ""
         verdict = "Not in float64" if all(run.as_promised for _, run in short) else "No"
         return (
-            f"{verdict}: {listed(run.method for _, run in short)} fell short on "
-            f"{listed(name for name, _ in short)}; {first}{short[0][1].reason}."
+            f"{verdict}: {listed(fell_short)} fell short on {listed(name for name, _ in short)}; "
+            f"{first}{short[0][1].reason}.{caveat}"
         )
-    where = f" on all {len(results.datasets)} data sets" if len(results.datasets) > 1 else ""
-    digits = span(run.digits for _, run in runs)
-    sentence = f"Yes: all get there{where}, with {digits} correct digits in the worst coefficient"
+    where = f", on all {len(results.datasets)} data sets" if len(results.datasets) > 1 else ""
+    digits = span(int(run.digits) for _, run in runs)
+    sentence = f"Yes{where}, with {digits} correct digits in the worst coefficient"
     if helped := listed(name for name, run in runs if run.optimiser is not Optimiser.DESCENT):
-        sentence += f", though the {helped} data need conjugate gradients"
-    return sentence + "."
+        sentence += f", though the {helped} data need a cleverer choice of steps"
+    return f"{sentence}.{caveat}"
 
 
-def agreement(checks: list[record.Check]) -> str:
-    tally = Counter(check.status for check in checks)
-    passed, failed, blunt = (f"{tally[status]:,}" for status in Status)
-    sentence = f"Of {len(checks):,} checks on real data, {passed} pass, {failed} fail and {blunt} "
-    sentence += "are inconclusive."
-    sharp = [check for check in checks if check.status is Status.PASS]
-    same = [c.same_bits for c in sharp if (c.quantity, c.dtype) == (Quantity.GRADIENT, "float64")]
-    if not same:
-        return sentence
-    return (
-        f"{sentence} Of the {len(same)} float64 gradients that pass, {sum(same)} are exact to the "
-        f"last bit, and no passing value uses more than "
-        f"{math.ceil(100 * max(check.share_of_bound for check in sharp))}% of its bound."
-    )
+def curves(results: Results, runs: list[record.Run]) -> str:
+    """What to see in a chart of these runs."""
+    if astray := [run for run in runs if run.status is not Ending.CONVERGED]:
+        whose = listed(label(results, run.method) for run in astray)
+        return f"A run that works falls to the bottom. Not so: {whose}."
+    return "Every curve falls to the bottom; where they lie on one another, the steps are alike."
 
 
-def forecasts(results: Results) -> str:
-    runs = [run for dataset in results.datasets for run in dataset.convergence.runs]
-    runs = [run for run in runs if run.optimiser is Optimiser.DESCENT]
-    arrivals = [(run.six_digits_at, run.forecast.steps_to_six_digits) for run in runs]
-    gaps = [abs(taken - forecast) for taken, forecast in arrivals if taken is not None]
-    conditions = [dataset.convergence.forecast.condition for dataset in results.datasets]
-    low, high = number(min(conditions)), number(max(conditions))
-    extent = f"is {low}" if low == high else f"runs from {low} to {high}"
-    sentence = f"After standardising, κ {extent}"
-    if not gaps:
-        return f"{sentence}, and no run of plain descent reached six digits."
-    accuracy = f"to within {count(max(gaps), 'step')}" if max(gaps) else "to the step"
-    astray = listed(run.method for run in runs if run.six_digits_at is None)
-    exception = f", except with {astray}" if astray else ""
-    return f"{sentence}, and plain descent reaches six digits as forecast, {accuracy}{exception}."
-
-
-def recipe(tried: record.Recipe) -> str:
+def recipe(results: Results, tried: record.Recipe) -> str:
     """How the runs ended, once for each different ending."""
     endings: dict[str, list[str]] = {}
     for run in tried.runs:
         verb = "was too slow" if run.status is Ending.TOO_SLOW else run.status
-        endings.setdefault(f"{verb}: {run.reason}", []).append(run.method)
+        endings.setdefault(f"{verb}: {run.reason}", []).append(label(results, run.method))
     if len(endings) == 1:
         return f"In every implementation it {next(iter(endings))}."
     return " ".join(f"With {listed(methods)} it {ending}." for ending, methods in endings.items())
@@ -109,8 +98,8 @@ def solvers(results: Results) -> str:
         return f"All get at least {digits:g} digits right here; the weakest is {solver}, on {data}."
     poor = listed(solver for d, solver, _ in found if d < GOOD_DIGITS)
     return (
-        f"Not always good: {poor} can get fewer than {GOOD_DIGITS} digits right, and on the "
-        f"{data} data {solver} has {digits:g}."
+        f"Fewer than {GOOD_DIGITS} correct digits can come from {poor}: on the {data} data, "
+        f"{solver} has {digits:g}."
     )
 
 

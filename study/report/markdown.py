@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from os.path import commonprefix
 
 from markupsafe import Markup
 
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|$&~#]|^[-+=](?!\d)|(?<=^\d)[.)](?= )")
-_NUMERIC = re.compile(r"(<b>)?[-+−]?\d.*|[–∞]|never|tie")
+_NUMERIC = re.compile(r"(<b>|\*\*)?[-+−]?\d.*|[–∞]|never|tie")
 
 
 def escape(value: object) -> str:
@@ -40,13 +41,9 @@ def captioned(file: str, description: str, caption: str) -> Markup:
 
 def marked(value: float, exact: float) -> Markup:
     """`value` to 17 digits, in bold from the first that differs from `exact`."""
-    text, truth = f"{value:.16e}", f"{exact:.16e}"
-    same = 0
-    if text.partition("e")[2] == truth.partition("e")[2]:
-        same = next(
-            (k for k, (a, b) in enumerate(zip(text, truth, strict=False)) if a != b), len(text)
-        )
-    digits, e, exponent = text.partition("e")
-    scale = f"{e}{int(exponent)}" if e and int(exponent) else ""
+    (digits, e, exponent), truth = f"{value:#.17g}".partition("e"), f"{exact:#.17g}".partition("e")
+    same = len(commonprefix([digits, truth[0]]))  # noqa: RUF071
+    if (exponent, digits.find(".")) != (truth[2], truth[0].find(".")):
+        same = 0
     wrong = f"<b>{digits[same:]}</b>" if digits[same:] else ""
-    return Markup(digits[:same] + wrong + scale)
+    return Markup(digits[:same] + wrong + (f"e{int(exponent)}" if e else ""))

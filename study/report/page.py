@@ -1,4 +1,4 @@
-"""The document as one HTML file that needs no network and runs no script."""
+"""The document as one HTML file that needs no network."""
 
 import re
 from importlib.resources import files
@@ -14,7 +14,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer, TextLexer
 
 from study.report.charts import THEME
-from study.report.document import Document
+from study.report.document import SLIDER, Document
 
 SKELETON = """<!doctype html>
 <html lang="en">
@@ -41,6 +41,9 @@ def html(document: Document) -> str:
     parser.add_render_rule("table_open", lambda *_: '<div class="scroll"><table>')
     parser.add_render_rule("table_close", lambda *_: "</table></div>")
     body = re.sub(r'(<a href="[^"]*report)\.md"', r'\1.html"', parser.render(document.markdown))
+    inline = r'<span class="math inline">(?:(?!</span>).)*</span>[.,;:]'
+    body = re.sub(inline, r'<span class="whole">\g<0></span>', body)  # the stop stays on its line
+    body = body.replace(SLIDER, document.slider)
     style = (files("study.report") / "templates" / "page.css").read_text(encoding="utf-8")
     return SKELETON.format(title=re.findall("<h1>(.*)</h1>", body)[0], style=style, body=body)
 
@@ -63,6 +66,7 @@ def _highlighted(source: str, language: str, _attributes: str) -> str:
 
 def _inline(svg: str, description: str) -> str:
     """In the page's own colours, and without the style sheet and ids that would leak into it."""
+    svg = re.sub(r'<g id="(frame|fixed|goal)[^"]*"', r'<g class="\1"', svg)  # for slider.js
     svg = re.sub(r'<style.*?</style>|(?<=<g) id="[^"]*"', "", svg[svg.index("<svg") :], flags=re.S)
     for name, colour in THEME.items():
         svg = re.sub(rf'(style="[^"]*?(?:fill|stroke): ){colour}', rf"\1var(--{name})", svg)

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 from markupsafe import Markup
 
 from study import results as record
-from study.report.markdown import marked, table
+from study.report.findings import failed, label
+from study.report.markdown import escape, marked, table
 from study.report.words import listed, number
-from study.results import Dataset, Ending, Faults, Optimiser, Quantity, Status
-
-ENTRIES_SHOWN = 12
+from study.results import Dataset, Ending, Faults, Optimiser, Quantity, Results, Status
 
 Rows = Iterator[list]
 
@@ -19,91 +18,78 @@ def _table(rows: Callable[..., Rows]) -> Callable[..., Markup]:
     return lambda *data: table(next(found := rows(*data)), found)
 
 
-@_table
-def side_by_side(dataset: Dataset, gradients: record.SideBySide) -> Rows:
-    """One row for each value, so that the digits stand above one another."""
-    yield ["weight", "from", "gradient"]
-    for j, column in enumerate(dataset.columns[:ENTRIES_SHOWN]):
-        yield [column, "exact", marked(gradients.exact[j], gradients.exact[j])]
-        for name, values in gradients.received.items():
-            exact = gradients.exact_of_own_loss.get(name, gradients.exact)[j]
-            if name in gradients.exact_of_own_loss:
-                yield ["", f"exact, for the loss of {name}", marked(exact, exact)]
-            yield ["", name, marked(values[j], exact)]
+def _name(results: Results, name: str) -> str:
+    text = label(results, name)
+    return text if text == name else Markup(f"**{escape(text)}**")
 
 
 @_table
-def check_summary(results: record.Results) -> Rows:
-    statuses = Status.PASS, Status.INCONCLUSIVE, Status.FAIL
-    yield ["", "exact where nothing rounds", *statuses]
+def side_by_side(results: Results, gradients: record.SideBySide) -> Rows:
+    """The entry that is furthest off, with the digits above one another."""
+    exact = {n: gradients.exact_of_own_loss.get(n, gradients.exact) for n in gradients.received}
+
+    def gap(j: int) -> float:
+        worst = max(abs(values[j] - exact[n][j]) for n, values in gradients.received.items())
+        return worst / (abs(gradients.exact[j]) or 1)
+
+    j = max(range(len(gradients.exact)), key=gap)
+    yield ["", f"slope for {results.datasets[0].columns[j]}"]
+    yield ["exact", marked(gradients.exact[j], gradients.exact[j])]
+    for name, values in gradients.received.items():
+        if name in gradients.exact_of_own_loss:
+            yield [f"exact, for the loss of {name}", marked(exact[name][j], exact[name][j])]
+        yield [_name(results, name), marked(values[j], exact[name][j])]
+
+
+@_table
+def verdicts(results: Results) -> Rows:
+    def wrong(checks: list[record.Check], quantity: Quantity) -> str:
+        tally = Counter(check.status for check in checks if check.quantity is quantity)
+        bad, sharp = tally[Status.FAIL], tally[Status.FAIL] + tally[Status.PASS]
+        return Markup(f"**{bad} of {sharp}**") if bad else f"0 of {sharp}" if sharp else "–"
+
+    yield ["", "verdict", "wrong gradients", "wrong losses"]
     for each in results.implementations:
-        bits = [check.same_bits for check in results.bit_checks if check.method == each.name]
-        tally = Counter(check.status for check in results.checks if check.method == each.name)
-        yield [each.name, f"{sum(bits)} of {len(bits)}", *(tally[status] for status in statuses)]
+        own = [check for check in results.bit_checks + results.checks if check.method == each.name]
+        counts = [wrong(own + each.probe_checks, q) for q in (Quantity.GRADIENT, Quantity.LOSS)]
+        verdict = each.status.upper()
+        yield [
+            each.name,
+            verdict if each.status is Status.PASS else Markup(f"**{verdict}**"),
+            *counts,
+        ]
 
 
 @_table
-def every_point(checks: list[record.Check]) -> Rows:
-    methods = list(dict.fromkeys(check.method for check in checks))
-    rows: dict[tuple, dict[str, str]] = {}
-    for c in (check for check in checks if check.quantity is Quantity.GRADIENT):
-        cell = Markup("**fail**") if c.status is Status.FAIL else str(c.status)
-        if c.status is Status.PASS:
-            cell = f"{number(100 * c.share_of_bound, 2)}%"
-        rows.setdefault((c.data, c.dtype, c.point), {})[c.method] = cell
-    yield ["data", "dtype", "point", *methods]
-    yield from ([*key, *(row.get(m, "–") for m in methods)] for key, row in rows.items())
-
-
-@_table
-def forecasts(datasets: list[Dataset]) -> Rows:
-    yield ["data", "κ", "rate's limit", "rate", "steps to six digits: forecast", "taken"]
-    for dataset in datasets:
+def forecasts(results: Results) -> Rows:
+    yield ["data", "κ", "rate", "steps forecast", "steps taken"]
+    for dataset in results.datasets:
         told, runs = dataset.convergence.forecast, dataset.convergence.runs
-        taken = listed("never" if (n := r.six_digits_at) is None else number(n) for r in runs)
-        observed = taken if runs[0].optimiser is Optimiser.DESCENT else "–"
-        values = told.condition, told.rate_limit, told.rate, told.steps_to_six_digits
+        right = [run.six_digits_at for run in runs if run.method not in failed(results)]
+        taken = listed("never" if n is None else number(n) for n in right)
+        observed = taken if taken and runs[0].optimiser is Optimiser.DESCENT else "–"
+        values = told.condition, told.rate, told.steps_to_six_digits
         yield [dataset.name, *map(number, values), observed]
 
 
 @_table
-def digits_reached(datasets: list[Dataset]) -> Rows:
+def digits_reached(results: Results) -> Rows:
     def cell(run: record.Run) -> str:
-        return f"{run.digits:.1f}" + ("" if run.status is Ending.CONVERGED else f" ({run.status})")
+        return (
+            f"{run.digits:.1f}" if run.status is Ending.CONVERGED else Markup(f"**{run.status}**")
+        )
 
-    yield ["data", "optimiser", *(run.method for run in datasets[0].convergence.runs)]
-    for d in datasets:
-        yield [d.name, d.convergence.runs[0].optimiser, *map(cell, d.convergence.runs)]
-
-
-@_table
-def every_run(datasets: list[Dataset]) -> Rows:
-    yield ["data", "", "steps", "ending"]
-    for dataset in datasets:
-        for run in dataset.convergence.runs:
-            yield [dataset.name, run.method, number(run.steps[-1]), f"{run.status}: {run.reason}"]
+    yield ["data", *(_name(results, run.method) for run in results.datasets[0].convergence.runs)]
+    yield from ([d.name, *map(cell, d.convergence.runs)] for d in results.datasets)
 
 
 @_table
-def recipe(tried: record.Recipe, columns: list[str]) -> Rows:
+def recipe(results: Results, tried: record.Recipe, columns: list[str]) -> Rows:
     shown = min(len(tried.closed_form), 6)
     yield ["", *columns[:shown]]
-    yield ["closed form", *(number(w, 8) for w in tried.closed_form[:shown])]
-    yield from ([run.method, *(number(w, 8) for w in run.w[:shown])] for run in tried.runs)
-
-
-def coefficients(dataset: Dataset) -> Markup:
-    return table(["column", "coefficient"], zip(dataset.columns, dataset.closed_form, strict=True))
-
-
-@_table
-def prediction(datasets: list[Dataset]) -> Rows:
-    yield ["data", "rows", "MSE", "R²", "rows held out", "MSE there", "R² there"]
-    for d in datasets:
-        held_out = ["–"] * 3
-        if held := d.validation:
-            held_out = [number(held.held_out_rows), number(held.mse, 4), number(held.r2, 4)]
-        yield [d.name, number(d.rows), number(d.mse, 4), number(d.r2, 8), *held_out]
+    yield ["best fit", *(number(w, 4) for w in tried.closed_form[:shown])]
+    for run in tried.runs:
+        yield [_name(results, run.method), *(number(w, 4) for w in run.w[:shown])]
 
 
 def solvers(datasets: list[Dataset]) -> Markup:

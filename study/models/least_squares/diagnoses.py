@@ -10,6 +10,7 @@ from study.checker.diagnosis import SLACK, Diagnosis, Hypothesis, failures, righ
 from study.checker.judge import Trial
 from study.reference.bound import SHARP, SPARE_ROUNDINGS, gamma
 from study.results import Quantity
+from study.text import number
 
 Scale = Callable[[int], int]  # the loss on n rows, as a multiple of mean(r²)/2
 
@@ -66,7 +67,7 @@ def _factor(trials: list[Trial]) -> Diagnosis | None:
         constant = ratio / sharpest.n**power
         if constant and doubt < SHARP and _is_multiple(trials, constant, power, doubt):
             sign = "-" if constant < 1 else "+"
-            excess = f"(1 {sign} {abs(constant - 1):.3g})"
+            excess = f"(1 {sign} {number(abs(constant - 1))})"
             shown = excess if 0 < abs(constant - 1) < 1e-3 else f"{constant:.6g}"
             return Diagnosis("a constant factor", f"It is the right value × {shown}{times}.")
     return None

@@ -48,8 +48,8 @@ Missing = Annotated[
 Device = Annotated[Literal["cpu", "cuda"], Option(help="Where JAX and PyTorch run.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write; else under results/.")]
 Loss = Annotated[
-    Literal["half-mean", "mean", "sum"] | None,
-    Option(help="The loss of a file that defines none; by default half-mean."),
+    str | None,
+    Option(metavar="NAME", help="The loss in your file; or half-mean, mean or sum of squares."),
 ]
 Timeout = Annotated[
     float, Option(min=0.1, max=1e6, metavar="SECONDS", help="How long a call of yours may take.")
@@ -64,9 +64,13 @@ Timing = Annotated[
     bool | None,
     Option("--timing/--no-timing", help="The brief benchmark; by default only without a table."),
 ]
-File = Annotated[str, Argument(metavar="FILE.py[:function]", help="Defines gradient(w, X, y).")]
+Files = Annotated[list[str], Argument(metavar="FILE.py[:name]…", help="A loss and its gradient.")]
+Json = Annotated[bool, Option("--json", help="Answer with a JSON list, an entry for each file.")]
 Data = Annotated[Path | None, Option(metavar="TABLE", help="Check on this, not on the probes.")]
-Dtype = Annotated[Literal["float64", "float32"], Option(help="The precision to check.")]
+Dtype = Annotated[
+    Literal["float64", "float32", "bfloat16"] | None,
+    Option(help="The precision to check; by default the function's own."),
+]
 
 READ_OPTIONS = ("encoding", "decimal", "header", "sheet", "missing")
 TIMEOUT = 15.0
@@ -132,9 +136,10 @@ def compare(
 @app.command()
 def check(
     context: typer.Context,
-    file: File,
+    files: Files,
+    json: Json = False,
     data: Data = None,
-    dtype: Dtype = "float64",
+    dtype: Dtype = None,
     loss: Loss = None,
     device: Device = "cpu",
     timeout: Timeout = TIMEOUT,
@@ -147,29 +152,25 @@ def check(
     sheet: Sheet = None,
     missing: Missing = None,
 ) -> None:
-    """Check your own gradient: rounding or bug, and if a bug, which one."""
+    """Check any gradient: prove the formula, then say what rounding cost and where."""
     with _without_traceback():
-        from study.checker import verdict
         from study.host.device import select
-        from study.models.least_squares import probes
-        from study.userfile.file import UserFile, running
+        from study.models.least_squares.probes import table_probes
+        from study.userfile.answers import answer, as_json, show
 
-        users_file = UserFile.parse(file, loss, timeout, device)
         select(device)
-        chosen = None
+        probes, notes = None, []
         if problem := _load_table(data, context):
             X, typical = problem.design(), problem.typical_weights
-            chosen = probes.table_probes(problem.name, X, problem.y, typical, dtype)
+            probes = table_probes(problem.name, X, problem.y, typical, dtype or "float64")
             set_aside = [f"set aside {name}: {why}" for name, why in problem.set_aside.items()]
-            for line in problem.notes + set_aside:
-                typer.echo(f"{problem.name}: {line}")
-        inputs = probes.probes_for(dtype, device, chosen)
-        with running(users_file, probes.first_contact(inputs)) as (method, held_to):
-            outcome = verdict.check(method, held_to, inputs, timeout)
-    headline, *rest = outcome.describe().split("\n")
-    typer.secho(headline, bold=True, fg="green" if outcome.passed else "red")
-    typer.echo("\n".join(rest))
-    raise typer.Exit(0 if outcome.passed else 1)
+            notes = [printable(f"{problem.name}: {line}") for line in problem.notes + set_aside]
+        answers = [answer(file, loss, timeout, device, dtype, probes, notes) for file in files]
+    if json:
+        typer.echo(as_json(answers))
+    else:
+        show(answers)
+    raise typer.Exit(max(each.status for each in answers))
 
 
 @app.command()
@@ -248,5 +249,6 @@ def _without_traceback() -> Iterator[None]:
     except (BadInput, OSError, MemoryError) as error:
         too_large = isinstance(error, MemoryError)
         message = "Out of memory. Take a sample of the rows." if too_large else str(error)
-        typer.secho(f"Error: {printable(message)}", err=True, fg="red")
+        message = message if isinstance(error, BadInput) else printable(message)
+        typer.secho(f"Error: {message}", err=True, fg="red")
         raise typer.Exit(2) from None

@@ -42,7 +42,7 @@ def test_each_planted_fault_gets_its_name(fault):
 @pytest.mark.parametrize("rewriting", catalogue.REWRITINGS)
 def test_each_right_rewriting_passes(rewriting):
     function, dtype = catalogue.REWRITINGS[rewriting]
-    assert assert_gradient(function, dtype=dtype) is None
+    assert assert_gradient(function, dtype=dtype).proved
 
 
 @settings(max_examples=150)
@@ -113,7 +113,7 @@ def remembers():
             {},
             "sum for mean",
         ),
-        (lambda w, X, y: X.T @ (X @ w - y.reshape(-1, 1)) / len(y), {}, "broadcasting"),
+        (lambda w, X, y: X.T @ (X @ w.ravel() - y.reshape(-1, 1)) / len(y), {}, "broadcasting"),
         (
             lambda w, X, y: np.array([g / (len(y) - 1) for g in (X.T @ (X @ w - y)).tolist()]),
             {},
@@ -135,8 +135,8 @@ def remembers():
         (lambda w, X, y: X.T @ (X.squeeze() @ w - y) / len(y), {}, "an error on some inputs"),
         (
             lambda w, X, y: X.T @ (X @ w - y),
-            {"loss": lambda w, X, y: np.sum((X @ w - y) ** 2) / 2},
-            "loss does not match",
+            {"loss": lambda w, X, y: np.sum((X @ w - y) ** 2) / 4},
+            "a factor of 2",
         ),
         (lambda w, X, y: right(w, X[:1024], y[:1024]), {}, "the last rows left out"),
         (lambda w, X, y: right(w, X, y) * (np.arange(len(w)) < 256), {}, "2 × 515"),
@@ -147,9 +147,17 @@ def remembers():
             "TF32",
         ),
         (right, {"loss": "mean"}, "half the right value"),
-        (right, {"loss": lambda w, X, y: np.abs(X @ w - y).mean()}, "the loss does not match"),
-        (jax.jit(jax.grad(lambda w, X, y: jnp.mean((X @ w - y) ** 2) / 2)), {}, "jax_enable_x64"),
-        (lambda w, X, y: 2 * right(w, X, y).astype(np.float32), {}, "may hide a second fault"),
+        (right, {"loss": lambda w, X, y: np.abs(X @ w - y).mean()}, "the gradient is wrong"),
+        (
+            jax.jit(jax.grad(lambda w, X, y: jnp.mean((X @ w - y) ** 2) / 2)),
+            {"dtype": "float64"},
+            "jax_enable_x64",
+        ),
+        (
+            lambda w, X, y: 2 * right(w, X, y).astype(np.float32),
+            {"dtype": "float64"},
+            "may hide a second fault",
+        ),
         (jax_norm, {}, "NaN at a zero residual"),
         (accumulates, {}, "state kept between calls"),
         (remembers(), {}, "state kept between calls"),
@@ -184,15 +192,15 @@ def from_arrays(X, y, w):
     ],
 )
 def test_functions_as_people_write_them(function, loss):
-    assert assert_gradient(function, loss=loss) is None
+    assert assert_gradient(function, loss=loss).proved
 
 
 @pytest.mark.parametrize(
     ("function", "options", "said"),
     [
-        (lambda w, b, X, y: w, {}, "three arguments"),
+        (lambda w, q, X, y: w, {}, "example = dict"),
         (lambda w, X, y: None, {}, "returned NoneType"),
-        (lambda w, X, y: (0.5, w), {}, "several things"),
+        (lambda w, X, y: (0.5, w), {}, "no number that depends on the weights"),
         (right, {"loss": "rms"}, "half-mean, mean, sum"),
         (right, {"dtype": "int32"}, "float64 or float32"),
     ],

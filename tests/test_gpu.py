@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from study import frameworks
+from study import assert_gradient, frameworks
 from study.checker.verdict import check
 from study.errors import BadInput
 from study.experiments import float32
@@ -21,7 +21,6 @@ from study.host import device
 from study.models.least_squares import ways
 from study.models.least_squares.loss import HALF_MEAN
 from study.models.least_squares.probes import probes_for
-from study.userfile.adapter import adapt
 from tests.conftest import written
 from tests.test_checker import in_tf32
 
@@ -125,11 +124,23 @@ def test_without_a_gpu_there_is_no_falling_back(cli, monkeypatch, command):
     assert "make setup DEVICE=cuda" in result.output
 
 
-def test_code_that_only_runs_on_the_cpu_is_not_passed_for_a_gpu(monkeypatch):
-    monkeypatch.delitem(sys.modules, "torch")
-    monkeypatch.delitem(sys.modules, "jax")
-    with pytest.raises(BadInput, match="can't run on a GPU"):
-        adapt("", right, None, None, probes_for("float64")[0], "cuda")
+def test_code_that_only_runs_on_the_cpu_is_not_passed_for_a_gpu():
+    script = """
+import sys, study
+try:
+    study.assert_gradient(lambda w, X, y: X.T @ (X @ w - y) / len(y), device="cuda")
+except ValueError as error:
+    assert "can't run on a GPU" in str(error) and not {"jax", "torch"} & set(sys.modules)
+else:
+    sys.exit("it passed")
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.skipif(not MISSING, reason="there is a GPU")
+def test_an_assertion_does_not_fall_back_to_the_cpu():
+    with pytest.raises(BadInput, match="No usable GPU"):
+        assert_gradient(right, device="cuda")
 
 
 @needs_gpu

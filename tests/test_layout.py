@@ -10,10 +10,13 @@ from tests.conftest import ROOT, run_process, written
 
 # A part may import only from the rows above its own.
 LAYERS = [
-    {"errors", "text", "results"},
+    {"text", "results", "trees"},
+    {"errors"},
     {"host", "frameworks", "reference"},
-    {"data", "checker"},
+    {"data", "checker", "replay"},
+    {"proof"},
     {"descent", "models"},
+    {"calling"},
     {"estimator", "userfile"},
     {"bench", "experiments", "__init__"},
     {"compare", "report"},

@@ -12,22 +12,21 @@ INSTALL = (
 )
 
 
-def require(device: str) -> None:
-    if device == "cpu":
-        return
-    if device != "cuda":
+def prepare(device: str) -> None:
+    """Imports no framework, so that it is still plain which of them a user's code has imported."""
+    if device not in ("cpu", "cuda"):
         raise BadInput(f"The device must be cpu or cuda, not {device!r}.")
-    # Or JAX would take three quarters of the card. Child processes inherit this.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    if lacking := missing_for_cuda():
-        raise BadInput(f"No usable GPU: {'; '.join(lacking)}. {INSTALL}")
+    if device == "cuda":  # or JAX would take three quarters of the card. Children inherit this.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def select(device: str) -> None:
     """For a whole command, its children included. On the CPU, JAX then leaves any GPU alone."""
+    prepare(device)
     if device == "cpu":
         os.environ["JAX_PLATFORMS"] = "cpu"
-    require(device)
+    elif lacking := missing_for_cuda():
+        raise BadInput(f"No usable GPU: {'; '.join(lacking)}. {INSTALL}")
 
 
 def missing_for_cuda() -> list[str]:

@@ -3,7 +3,7 @@
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,15 +12,23 @@ from typing import Concatenate
 
 import numpy as np
 
+from study.calling import checks, least_squares
+from study.calling.binding import Example, library_among
+from study.calling.ways import Request
 from study.checker.probe import Probe
 from study.errors import BadInput
 from study.frameworks.method import About, Args, Gradient, LocalMethod, Reply
 from study.host.child import Answer, Child, ChildDied, P, watchdog
-from study.models.least_squares.loss import SquaredError, Subject, named
+from study.models.least_squares.loss import LOSSES, SquaredError, Subject
+from study.proof.verdict import Verdict
+from study.replay import of_numpy
+from study.replay.places import failure_of
 from study.results import Quantity
 from study.text import printable
-from study.userfile.adapter import adapt, failure_in
+from study.userfile.discovery import functions_in, lookalikes, refuse_notebook
 from study.userfile.siblings import Siblings
+
+REPLAY_SECONDS = 120  # beyond the timeout: a replay's time is ours, and its work has a limit
 
 
 @dataclass(frozen=True)
@@ -29,27 +37,67 @@ class UserFile:
 
     path: Path
     function: str | None
-    convention: SquaredError | None
+    loss: str | None  # a function in the file, or a convention of least squares
     timeout: float
     device: str
 
     @classmethod
-    def parse(cls, text: str, convention: str | None, timeout: float, device: str) -> "UserFile":
+    def parse(cls, text: str, loss: str | None, timeout: float, device: str) -> "UserFile":
         """From FILE.py or FILE.py:function."""
         path, colon, function = text.rpartition(":")
         if not (colon and (function.isidentifier() or path.endswith(".py"))):
             path, function = text, ""
         if not Path(path).is_file():
             raise BadInput(f"There is no file {path}. Give a Python file with gradient(w, X, y).")
-        loss = named(convention) if convention else None
+        refuse_notebook(Path(path))
         return cls(Path(path).resolve(), function or None, loss, timeout, device)
 
     @property
     def name(self) -> str:
         return printable(self.path.name)
 
+    def check(self, dtype: str | None, table: list[Probe] | None) -> Verdict:
+        with Child(object) as child:
+            try:
+                return child.start(self._check_here, dtype, table)()
+            except ChildDied as death:
+                raise self.explain(death) from None
+
+    def _check_here(self, dtype: str | None, table: list[Probe] | None) -> Verdict:
+        module, request = self._run()
+        if isinstance(example := getattr(module, "example", None), Mapping):
+            request = replace(
+                request, example=Example.of(dict(example)), given=library_among(example)
+            )
+        elif example is not None and not callable(example):
+            raise BadInput(
+                f"`example` in {self.name} must be a dict by argument name:",
+                "example = dict(w=…, X=…, y=…)",
+            )
+        verdict = checks.check(replace(request, dtype=dtype, table=table))
+        if len(request.functions) == 1 and (others := lookalikes(module, *request.functions)):
+            how = (
+                "the loss, give --loss NAME"
+                if request.gradient
+                else f"its gradient, give {self.name}:NAME"
+            )
+            verdict = verdict.adding(f"Not used: {', '.join(others)}. If that is {how}.")
+        return verdict
+
     def load(self, probe: Probe, watched: bool = True) -> tuple[LocalMethod, SquaredError]:
-        """Runs the file in this process. Calls that are to be timed are not `watched` for hangs."""
+        """As least squares, in this process. Calls that are timed are not `watched` for hangs."""
+        _, request = self._run(watched)
+        method, held_to = least_squares.for_the_study(
+            replace(request, dtype="float64", table=[probe])
+        )
+        sources = []
+        for function in request.functions:
+            with suppress(OSError, TypeError):  # not everything callable has source
+                sources.append(inspect.getsource(function))
+        about = replace(method.about, name=self.name, source="\n\n".join(dict.fromkeys(sources)))
+        return replace(method, about=about), held_to
+
+    def _run(self, watched: bool = True) -> tuple[ModuleType, Request]:
         module = ModuleType("users_file")
         module.__file__ = str(self.path)
         sys.modules[module.__name__] = module
@@ -57,51 +105,33 @@ class UserFile:
 
         @contextmanager
         def guard(watched: bool = watched) -> Iterator[None]:
-            with watchdog(self.timeout) if watched else nullcontext(), siblings.in_front():
+            seconds = self.timeout + (REPLAY_SECONDS if of_numpy.current.tape else 0)
+            with watchdog(seconds) if watched else nullcontext(), siblings.in_front():
                 yield
 
         try:
             with guard(watched=True):
                 exec(compile(self.path.read_bytes(), str(self.path), "exec"), vars(module))
         except (Exception, SystemExit) as error:
-            failure = failure_in(str(self.path), error)
-            raise BadInput(f"{self.path.name} could not be run: {failure}") from None
-        gradient, loss = self._find_gradient(module), getattr(module, "loss", None)
-        loss = loss if callable(loss) and loss is not gradient else None
-        around = guard if watched or siblings.clash else None
-        method, held_to = adapt(
-            self.name, gradient, loss, self.convention, probe, self.device, around
+            raise BadInput(f"{self.name} could not be run: {failure_of(error)}") from None
+        convention = next((each for each in LOSSES if each.name == self.loss), None)
+        gradient, loss = functions_in(
+            module, self.name, self.function, None if convention else self.loss
         )
-        sources = []
-        for function in filter(None, (loss, gradient)):
-            with suppress(OSError, TypeError):  # not everything callable has source
-                sources.append(inspect.getsource(function))
-        about = replace(method.about, source="\n\n".join(dict.fromkeys(sources)))
-        return replace(method, about=about), held_to
-
-    def _find_gradient(self, module: ModuleType) -> Callable:
-        wanted = self.function or "gradient"
-        if callable(getattr(module, wanted, None)):
-            return getattr(module, wanted)
-        own = [
-            name
-            for name, value in vars(module).items()
-            if callable(value)
-            and not isinstance(value, type)
-            and getattr(value, "__module__", "") == module.__name__
-        ]
-        likely = [name for name in own if "grad" in name.lower() and "descent" not in name.lower()]
-        if self.function is None and len(likely) == 1:
-            return getattr(module, likely[0])
-        choice = f" Choose one of {', '.join(own)} with {self.path.name}:NAME." if own else ""
-        raise BadInput(f"{self.path.name} defines no top-level function `{wanted}`.{choice}")
+        request = Request(
+            gradient, loss, convention=convention, device=self.device, patience=self.timeout
+        )
+        return module, replace(request, guard=guard) if watched or siblings.clash else request
 
     def explain(self, death: ChildDied) -> BadInput:
-        name = re.escape(ascii(self.path.name)[1:-1])
-        line = re.search(rf'File ".*{name}", line (\d+)', death.log)
+        line = re.search(
+            rf'File ".*{re.escape(ascii(self.path.name)[1:-1])}", line (\d+)', death.log
+        )
         place = self.path.name + (f", line {line[1]}" if line else "")
         if death.timed_out:
             advice = "If it is slow and not stuck, raise --timeout."
+            if " in <module>" in death.log:
+                advice += ' Put any training loop under `if __name__ == "__main__":`.'
             return BadInput(f"{place}: no answer after {self.timeout:g} s. {advice}")
         return BadInput(f"{place}: Python exited or crashed with status {death.status}.")
 

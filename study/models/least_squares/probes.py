@@ -46,6 +46,12 @@ def standard_probes() -> list[Probe]:
     scales = 10.0 ** np.array([-4, 0, 4])
     mixed = normal("columns on different scales", 7, 3)
     X, y = mixed.args
+    again = [0, 1, 1, 2, 0, 3, 1]
+    sparse = {
+        "zeros in y": (X, np.where([1, 0, 1, 1, 0, 1, 0], y, 0)),
+        "zeros in X": (np.where(np.arange(X.size).reshape(X.shape) % 4, X, 0), y),
+        "repeated rows": (X[again], y[again]),
+    }
     probes = [
         *whole_number_probes(),
         Probe("points on a line", (line, np.array([3.0, 5, 7])), {"w = 0": np.zeros(2), **fits}),
@@ -57,6 +63,8 @@ def standard_probes() -> list[Probe]:
         normal("tiny values", 7, 3, scale=1e-8),
         normal("huge values", 7, 3, scale=1e8),
         Probe(mixed.name, (X * scales, y), {k: w / scales for k, w in mixed.points.items()}),
+        *(Probe(name, args, mixed.points) for name, args in sparse.items()),
+        Probe("zeros in w", mixed.args, {"some zeros": np.array([0, 1.5, 0])}),
         uncancelled("nothing cancels", 7, 3),
         uncancelled("more columns than rows", 3, 67),
         uncancelled("very many columns", 2, 515),
@@ -100,7 +108,9 @@ def table_probes(
         Probe(f"the first {n} rows of {name}", (X[:n], y[:n]), points) for n in (2, 5) if n < len(y)
     ]
     whole = Probe(name, (X, y), points)
-    blunt = gamma(len(y), dtype) > SHARP**2  # with little room left for terms that cancel
+    blunt = (
+        dtype in DTYPES and gamma(len(y), dtype) > SHARP**2
+    )  # with little room left for terms that cancel
     return [*heads, whole, few_live_rows(whole)] if blunt else [*heads, whole]
 
 

@@ -1,0 +1,1 @@
+"""Calling functions as people write them, and choosing the check that fits."""

@@ -1,0 +1,122 @@
+"""Try a subject at its example and at a few points of ours, and come to a verdict."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from study.errors import BadInput
+from study.proof import wording
+from study.proof.estimate import estimate
+from study.proof.finding import Evidence, Finding, examine, length
+from study.proof.mistakes import name_the_mistake
+from study.proof.subject import Point, Subject, end_to_end
+from study.proof.verdict import Verdict
+from study.reference.bound import OTHER_WAY
+from study.replay.tape import MOST_WORK, TooLarge, Unreplayable
+from study.trees import is_float, to_array
+
+LARGE = 50_000  # cells. Past this, points of ours are tried only while there is something to gain.
+
+
+def prove(subject: Subject) -> Verdict:
+    if 4 * sum(value.size for value in subject.values if is_float(value)) > MOST_WORK:
+        raise TooLarge
+    start = subject.start()
+    if misbehaviour := _misbehaviour(subject, start):
+        return misbehaviour
+    try:
+        findings = _replay(subject, start)
+    except Unreplayable as obstacle:
+        findings = _estimate(subject, start, str(obstacle))
+
+    # On a measure-zero tie of our own choosing, a wrong slope is a remark.
+    judged = [f for f in findings if f.point.given or not (f.ties and f.wrong.any())]
+    wrong, sharp = [f for f in judged if f.wrong.any()], [f for f in judged if f.sharp]
+    remarks = wording.remarks(findings)
+    if wrong:
+        mistake = name_the_mistake(wrong + [f for f in sharp if not f.wrong.any()])
+        return wording.wrong(wrong[0], mistake)
+    if not sharp and not any(finding.finite for finding in findings):
+        return wording.misbehaves(subject, "NaN everywhere", "It is not finite at any point tried.")
+    if not sharp:
+        return wording.inconclusive(findings[0]).adding(*remarks)
+    if findings[0].point.given and findings[0].unstable:
+        return wording.unstable(findings[0], sharp).adding(*remarks)
+    return wording.right(findings, sharp).adding(*remarks)
+
+
+def _misbehaviour(subject: Subject, start: Point) -> Verdict | None:
+    """Only a function of its inputs alone has a gradient."""
+
+    def differ(a: np.ndarray, b: np.ndarray) -> bool:
+        return length(a - b) > subject.roundoff**0.5 * length(a)  # a GPU may sum in any order
+
+    with np.errstate(all="ignore"):
+        if differ(*(end_to_end(subject.function.run(start.values)) for _ in range(2))):
+            raise BadInput(
+                "The function gives another value each time it is called. Fix its random "
+                "numbers with a seed inside it, or call .eval() on a module that has dropout."
+            )
+        values = subject.for_gradient(start)
+        given, results = subject.gradient.converted(values), []
+        for _ in range(2):
+            results.append(end_to_end(list(map(to_array, subject.gradient.call(list(given))))))
+            for name, before, now in zip(subject.names, values, given, strict=False):
+                if is_float(before) and to_array(now).tobytes() != before.tobytes():
+                    advice = f"The call wrote to {name}. Look for an operation such as -= or *=."
+                    return wording.misbehaves(subject, "inputs changed", advice)
+        if differ(*results):
+            advice = (
+                "The same arguments gave another answer the second time. Start sums from zero on "
+                "each call; in PyTorch .grad accumulates, so use torch.autograd.grad."
+            )
+            return wording.misbehaves(subject, "state kept between calls", advice)
+    return None
+
+
+def _replay(subject: Subject, start: Point) -> list[Finding]:
+    first = examine(subject, start)
+    if first is None or first.truth is None:
+        raise BadInput(
+            f"The function has no finite value or slope at {subject.example}, even in exact "
+            "arithmetic. Give an example inside its domain."
+        )
+    findings, large = [first], first.truth.tape.work > LARGE
+    points = [subject.beside(start)] if first.at_kink else []
+    for point in subject.others(start):
+        points.append(subject.beside(point) if first.at_kink and point.name != "zero" else point)
+    for point in points:
+        settled = len(findings) > 1 and any(f.sharp or f.wrong.any() for f in findings[1:])
+        if large and settled and not wording.untaken(findings):
+            break
+        findings += _if_it_runs(examine, subject, point, 0 if large else 2)
+    # Another method may cancel terms as large as the gradient ever gets, as 1 − tanh² does.
+    sizes = [np.abs(f.true).max() for f in findings if np.isfinite(f.true).all()]
+    floor = OTHER_WAY * subject.roundoff * max(sizes, default=0)
+    return [
+        replace(f, doubt=f.doubt + floor) if f.evidence is Evidence.OUTPUT else f for f in findings
+    ]
+
+
+def _estimate(subject: Subject, start: Point, why_not: str) -> list[Finding]:
+    """Off each point by a little, since a difference across a kink looks like a slope."""
+    findings = []
+    for point in [start, *subject.others(start)][:4]:
+        findings += _if_it_runs(estimate, subject, subject.beside(point), why_not)
+    if not findings:
+        raise BadInput(f"The function is not finite near {subject.example}. Give another example.")
+    received = subject.received(start)
+    if not np.isfinite(received).all():
+        findings.insert(
+            0, replace(findings[0], point=start, received=received, error=received * np.nan)
+        )
+    return findings
+
+
+def _if_it_runs(look: Callable, subject: Subject, point: Point, setting: object) -> list[Finding]:
+    """A point of ours may be outside the function's domain."""
+    try:
+        return list(filter(None, [look(subject, point, setting)]))
+    except Exception:
+        return []

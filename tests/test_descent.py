@@ -78,3 +78,13 @@ def test_descent_passes_on_arguments_that_it_knows_nothing_of():
     iterates = gradient_descent(method.bind((centre, 4.0)), start, 0.125, 30)
     run = follow(Optimiser.DESCENT, start, iterates, lambda w: np.abs(w - centre).max())
     assert (run.six_digits_at, run.ending()) == (21, "converged")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_conjugate_gradients_stop_at_the_floor(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(3000, 150))
+    landscape = standardise(Problem.of(X, X @ rng.normal(size=150) + rng.normal(size=3000)))
+    outcome = reach_optimum(HAND, landscape, 0)
+    assert outcome.ending == "converged"
+    assert outcome.trajectory.steps[-1] < 60

@@ -57,7 +57,7 @@ def conjugate_gradients(
 def _sweep(hessian_times: Gradient, downhill: np.ndarray) -> Iterator[tuple[np.ndarray, Any]]:
     """Solves H·x = downhill. Each direction is made conjugate to all earlier ones, not just the
     last, because on ill-conditioned data rounding soon undoes the textbook's short recurrence."""
-    d, x = len(downhill), np.zeros_like(downhill)
+    d, x, at_first = len(downhill), np.zeros_like(downhill), np.linalg.norm(downhill)
     directions, products = np.zeros((d, d)), np.zeros((d, d))
     for k in range(d):
         p = downhill
@@ -72,4 +72,7 @@ def _sweep(hessian_times: Gradient, downhill: np.ndarray) -> Iterator[tuple[np.n
         directions[k], products[k] = p, product / curvature
         length = p @ downhill / curvature
         x, downhill = x + length * p, downhill - length * product
-        yield x, np.linalg.norm(downhill)
+        yield x, (slope := np.linalg.norm(downhill))
+        # What is left is then the rounding of earlier steps, which no new direction can reach.
+        if slope <= SETTLED * at_first and abs(length) <= EPSILON * np.linalg.norm(x):
+            return

@@ -49,5 +49,7 @@ endif
 	@touch $@
 
 .venv/ready-cuda: .venv/ready
+# To pip, a CPU build of PyTorch meets the pin. With three = signs, only the plain CUDA build does.
+	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.version.cuda)' || $(INSTALL) '$(subst ==,===,$(TORCH))'
 	$(INSTALL) --editable '.[cuda]'
 	@touch $@

@@ -11,6 +11,7 @@ from study.data.problem import MOST_DIGITS, Problem
 from study.experiments import agreement, convergence, float32, prediction, solvers, textbook
 from study.host import machine
 from study.host.child import Child
+from study.host.device import require_compiler
 from study.models.least_squares import ways
 from study.models.least_squares.loss import Subject
 from study.models.least_squares.probes import TF32_SHAPE, first_contact, probes_for
@@ -71,6 +72,8 @@ def _plant_faults() -> tuple[Faults, list[str]]:
 
 
 def _blank(command: str, device: str) -> Results:
+    if device == "cuda":
+        require_compiler()
     rules = Rules(SHARP, MOST_DIGITS, 1 / prediction.HELD_OUT)
     return Results(command, SEED, device, machine.describe(device), rules=rules)
 
@@ -116,6 +119,7 @@ def _study(
     own_settings, rate, steps = None, settings.rate, settings.steps
     if rate or steps:
         own_settings = convergence.follow_recipe(subjects, problem, 0.0, rate, steps)
+    with_solvers = settings.timing or solvers.are_quick(problem)
     mse, r2 = prediction.fit_on_all_rows(problem)
     dataset = Dataset(
         name=problem.name,
@@ -133,6 +137,6 @@ def _study(
         gradients=gradients,
         convergence=converged,
         own_settings=own_settings,
-        solver_digits=solvers.correct_digits(problem),
+        solver_digits=solvers.correct_digits(problem) if with_solvers else {},
     )
     return dataset, checks

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from study.data import builtin
+from study.experiments import solvers
 from study.models.least_squares.direct import SOLVERS
 from study.models.least_squares.ways import STUDIED
 from study.report import files
@@ -183,6 +184,15 @@ def test_a_users_gradient_is_run_and_shown_as_written(cli):
     ours, *_, theirs = dataset["convergence"]["runs"]
     assert theirs["forecast"]["rate"] == ours["forecast"]["rate"] / 2
     assert theirs["status"] == "converged"
+
+
+def test_a_table_is_timed_and_a_large_one_solved_only_on_request(cli, monkeypatch):
+    monkeypatch.setattr(solvers, "QUICK_WORK", 10)
+    Path("t.csv").write_text(TABLE)
+    assert cli("compare", "t.csv").exit_code == 0
+    report = written(Path("results/local/t"))
+    assert (report.results["cost"], report.results["datasets"][0]["solver_digits"]) == (None, {})
+    assert "Add `--timing`" in report.markdown
 
 
 def contents(folder):

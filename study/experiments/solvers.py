@@ -7,6 +7,12 @@ import numpy as np
 from study.data.problem import Problem
 from study.models.least_squares.direct import SOLVERS
 
+QUICK_WORK = 1e10  # n·d². Beyond it, the libraries' solvers run only on request.
+
+
+def are_quick(problem: Problem) -> bool:
+    return len(problem.y) * len(problem.columns) ** 2 <= QUICK_WORK
+
 
 def correct_digits(problem: Problem) -> dict[str, float]:
     X, digits = problem.design(), {}

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import jax
 import numpy as np
 
+from study.errors import BadInput
 from study.frameworks.record import Framework, Variant
 
 
@@ -18,7 +19,13 @@ def _precision() -> Iterator[None]:
 
 @jax.enable_x64(True)
 def _array(values: np.ndarray, device: str) -> jax.Array:
-    return jax.device_put(values, jax.devices(device)[0])
+    try:
+        found = jax.devices(device)[0]
+    except (RuntimeError, AssertionError) as error:  # the second, if no listed platform starts
+        setting = jax.config.values["jax_platforms"]
+        cure = f"JAX_PLATFORMS is {setting}: unset it." if setting else "Install jax[cuda13]."
+        raise BadInput(f"JAX can't use the {device} device. {cure}") from error
+    return jax.device_put(values, found)
 
 
 def _repeat(step: Callable, times: int) -> Callable:

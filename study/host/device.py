@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 from importlib.util import find_spec
 
 from study.errors import BadInput
@@ -41,10 +42,23 @@ def missing_for_cuda() -> list[str]:
     try:
         logging.disable()  # JAX logs a traceback when its plugin finds no driver
         jax.devices("cuda")
-    except RuntimeError:
+        jax.devices("cpu")  # for the libraries' own solvers
+    except (RuntimeError, AssertionError):  # the second, if no listed platform starts
         lacking.append("JAX has no CUDA backend")
+        if platforms := os.environ.get("JAX_PLATFORMS"):
+            lacking[-1] = f"JAX lacks CUDA or the CPU with JAX_PLATFORMS={platforms}, so unset that"
     finally:
         logging.disable(logging.NOTSET)
     if find_spec("triton") is None:
         lacking.append("Triton is not installed")
     return lacking
+
+
+def require_compiler() -> None:
+    """Triton builds a launcher in C for each kernel, with $CC, gcc or clang."""
+    names = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    if not any(map(shutil.which, names)):
+        raise BadInput(
+            f"The GPU kernel needs a C compiler, and there is no {' or '.join(names)}. Install one "
+            "with Python's headers (on Debian, gcc and python3-dev), or name yours in CC."
+        )

@@ -41,13 +41,14 @@ def compare(settings: Settings, progress: Progress = lambda stage: None) -> Resu
     with ExitStack() as stack:
         probe = first_contact(probes_for("float64"))
         users = [stack.enter_context(running(file, probe))] if file else []
+        untimed: list[str] = []
         if settings.timing:  # first, while the machine is idle and no framework is loaded here
             plan = plans.brief_at((len(table.y), len(table.columns))) if table else plans.BRIEF
-            results.cost, failures = driver.measure(plan, device, file, progress)
-            results.failures += failures
+            results.cost, untimed = driver.measure(plan, device, file, progress)
         if table is None:  # the planted faults depend on no implementation: they take another core
             planted = stack.enter_context(Child(object, ONE_CORE)).start(_plant_faults)
         _add_correctness(results, settings, users, progress)
+        results.failures += untimed  # after the diagnoses, which say more
         if table is None:
             results.faults, failures = planted()
             results.failures += failures

@@ -1,6 +1,7 @@
 """The study from end to end."""
 
 import os
+import re
 import signal
 from importlib import import_module
 from pathlib import Path
@@ -109,7 +110,7 @@ def test_one_part_in_a_billion_fails_the_run_by_name(cli, monkeypatch, each):
     assert all(each.name in failure for failure in report.results["failures"])
     for text in (flat(result.output), report.markdown, report.html):
         assert f"No: {each.name} fails" in text
-        assert "× (1 + 1e-9)" in text
+        assert "× (1 + 1e-9)" in re.sub("<[^>]*>", "", text)
 
 
 def test_a_table_with_own_settings(cli):

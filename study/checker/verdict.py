@@ -14,6 +14,7 @@ from study.checker.probe import Probe
 from study.frameworks.method import About, Method
 from study.reference.bound import SHARP
 from study.results import Check, Quantity, Status
+from study.text import number
 
 BLUNT = f"INCONCLUSIVE: nothing failed, but no check could have seen an error of {SHARP:.0%}."
 LARGE = 10_000  # rows; a broadcasting fault would need the square of this in memory
@@ -74,8 +75,8 @@ class Verdict:
             f"{len(sharp)} checks in {sharp[0].probe.dtype} passed, with "
             f"{len(gradients) - len(sharp)} more too blunt to count.",
             f"The largest error is {max(t.share_of_bound for t in sharp):.0%} of the proved "
-            f"bound, and the sharpest bound is {min(t.resolution for t in sharp):.0e} of the "
-            "gradient.",
+            f"bound, and the sharpest bound is {number(min(t.resolution for t in sharp), 1)} of "
+            "the gradient.",
         ]
         if exact:
             share = f"{sum(exact)} of {len(exact)}"
@@ -120,11 +121,13 @@ def _show(trial: Trial) -> list[str]:
     if value is None or value.shape != trial.expected.shape:
         received = "nothing" if value is None else text(value)
         return [*lines, f"  expected {text(trial.expected)}", f"  received {received}"]
-    lines.append(f"  {'entry':<5} {'expected':>24} {'received':>24} {'bound':>8}")
+    width = max(9, *(len(str(x)) + 1 for x in np.append(trial.expected, trial.received)))
+    lines.append(f"  {'entry':<5}{'expected':>{width}} {'received':>{width}} {'bound':>8}")
     right = np.atleast_1d(trial.within(trial.expected, trial.bound))
     for j in sorted(np.argsort(right, kind="stable")[:8]):
         exact, got, bound = (np.ravel(a)[j] for a in (trial.expected, trial.received, trial.bound))
-        lines.append(f"  {j:<5} {exact:>24} {got:>24} {bound:>8.0e}{'' if right[j] else '  ←'}")
+        row = f"  {j:<5}{exact:>{width}} {got:>{width}} {number(bound, 1):>8}"
+        lines.append(row if right[j] else f"{row}  ←")
     if not trial.repeats and trial.reply.again is not None:
         lines.append(f"  second call: {text(trial.reply.again)}")
     return lines

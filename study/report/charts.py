@@ -20,7 +20,7 @@ THEME = {"paper": "#fffffe", "ink": "#1f2329", "faint": "#8a9099", "rule": "#e4e
 # After Okabe and Ito: told apart with any colour vision, and by the markers without it.
 COLOURS = ("#1f83c4", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c6d31")
 MARKERS = "os^DvPX"
-WIDE, SMALL = (4.8, 3.1), (3.5, 2.8)
+WIDE, SMALL = (4.2, 2.8), (3.5, 2.8)
 NO_METADATA = dict.fromkeys(["Date", "Creator", "Format", "Type"])
 FLOOR = 1e-17  # where a distance of zero is drawn
 
@@ -51,7 +51,7 @@ def draw(name: str, size: tuple[float, float], plot: Callable[[Axes], None]) -> 
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure, text = Figure(size), io.StringIO()
         width, height = size
-        figure.subplots_adjust(0.78 / width, 0.52 / height, 1 - 0.2 / width, 1 - 0.3 / height)
+        figure.subplots_adjust(0.86 / width, 0.52 / height, 1 - 0.2 / width, 1 - 0.3 / height)
         plot(figure.subplots())
         figure.savefig(text, format="svg", metadata=NO_METADATA)
     return text.getvalue()
@@ -71,6 +71,8 @@ def distances(axes: Axes, results: Results, runs: list[Run]) -> None:
         if len(run.steps) > 3 * len(runs):
             marks = {"ms": 7, "markevery": (0.2 * (k + 0.5) / len(runs), 0.2)}
         style = look(k) | marks | {"lw": 1 + 1.6 * beneath, "mec": THEME["paper"], "mew": 0.6}
+        if mark(results, run.method):
+            style |= {"linestyle": "--", "lw": max(style["lw"], 2)}
         lines += axes.plot(run.steps, decades(run.distances), **style)
     axes.update_datalim([(0, 0.3), (1, -6)])  # against six digits, a run that crawls looks flat
     if steady := [run for run in runs if run.status is not Ending.DIVERGED]:
@@ -92,7 +94,7 @@ def predictions(axes: Axes, held: Validation, target: str) -> None:
     axes.set(xlabel=_short(f"actual {target}"), ylabel="predicted")
     axes.locator_params(nbins=4)
     for axis in axes.xaxis, axes.yaxis:
-        axis.set_major_formatter(lambda value, _: number(value, 8))
+        axis.set_major_formatter(lambda value, _: number(value, 6))
 
 
 def decades(values: Iterable[float]) -> np.ndarray:

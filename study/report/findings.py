@@ -70,11 +70,18 @@ def reaches_best_fit(results: Results) -> str:
     return f"{sentence}.{caveat}"
 
 
+def timed_though_wrong(results: Results) -> str:
+    standings = results.cost.standings if results.cost else []
+    timed = {best.implementation for each in standings for best in each.best_of_each}
+    wrong = listed(name for name in failed(results) if name in timed)
+    return f"The times of {wrong} are those of code that failed." if wrong else ""
+
+
 def curves(results: Results, runs: list[record.Run]) -> str:
     """What to see in a chart of these runs."""
     if astray := [run for run in runs if run.status is not Ending.CONVERGED]:
         whose = listed(label(results, run.method) for run in astray)
-        return f"A run that works falls to the bottom. Not so: {whose}."
+        return f"A run that works falls to the bottom. With {whose}, it doesn't get there."
     return "Every curve falls to the bottom; where they lie on one another, the steps are alike."
 
 
@@ -83,7 +90,9 @@ def recipe(results: Results, tried: record.Recipe) -> str:
     endings: dict[str, list[str]] = {}
     for run in tried.runs:
         verb = "was too slow" if run.status is Ending.TOO_SLOW else run.status
-        endings.setdefault(f"{verb}: {run.reason}", []).append(label(results, run.method))
+        # A reason rests on the forecast, which is for a right gradient.
+        ending = verb if run.method in failed(results) else f"{verb}: {run.reason}"
+        endings.setdefault(ending, []).append(label(results, run.method))
     if len(endings) == 1:
         return f"In every implementation it {next(iter(endings))}."
     return " ".join(f"With {listed(methods)} it {ending}." for ending, methods in endings.items())

@@ -30,6 +30,8 @@ def headline(dataset: Dataset) -> str:
 
 
 def score(dataset: Dataset) -> str:
+    if dataset.r2 is None and dataset.validation:
+        return ""
     if (held := dataset.validation) is None:
         return (
             "There are too few rows to hold any out. On the rows that it was fitted to, which "
@@ -70,11 +72,15 @@ def coefficients(dataset: Dataset, start: int = 0, stop: int | None = None) -> M
         digits = 8
         if 0 < abs(w) < math.inf and 0 < error < math.inf:
             digits = math.floor(math.log10(abs(w))) - math.floor(math.log10(error)) + 2
-        remark = "could be 0" if abs(w) < 2 * error else ""
-        rows.append([name, number(w, min(max(digits, 3), 8)), number(error, 2), remark])
+        remark = "could be 0".replace(" ", "\N{NO-BREAK SPACE}") if abs(w) < 2 * error else ""
+        rows.append([name, _rounded(w, min(max(digits, 3), 8)), _rounded(error, 2), remark])
     width = 4 if any(row[-1] for row in rows[start:stop]) else 3
     header = ["column", "coefficient", "standard error", ""]
     return table(header[:width], [row[:width] for row in rows[start:stop]])
+
+
+def _rounded(value: float, digits: int) -> str:
+    return number(float(f"{value:.{digits}g}"), digits)
 
 
 def scores(datasets: list[Dataset]) -> Markup:

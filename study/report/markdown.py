@@ -7,7 +7,7 @@ from os.path import commonprefix
 from markupsafe import Markup
 
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|$&~#]|^[-+=](?!\d)|(?<=^\d)[.)](?= )")
-_NUMERIC = re.compile(r"(<b>|\*\*)?[-+−]?\d.*|[–∞]|never|tie")
+_NUMERIC = re.compile(r"(<b>|\*\*)?[-+−]?\d.*|–|-?∞|never|tie")
 
 
 def escape(value: object) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from latex2mathml.converter import convert
 from markdown_it import MarkdownIt
-from markupsafe import escape
+from markdown_it.common.utils import escapeHtml
 from mdit_py_plugins.anchors import anchors_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from pygments import highlight
@@ -38,6 +38,7 @@ def html(document: Document) -> str:
     parser = MarkdownIt("commonmark", {"highlight": _highlighted}).enable("table")
     parser.use(anchors_plugin, min_level=2).use(dollarmath_plugin, renderer=_mathematics)
     parser.add_render_rule("image", image)
+    parser.add_render_rule("text", _text)
     parser.add_render_rule("table_open", lambda *_: '<div class="scroll"><table>')
     parser.add_render_rule("table_close", lambda *_: "</table></div>")
     body = re.sub(r'(<a href="[^"]*report)\.md"', r'\1.html"', parser.render(document.markdown))
@@ -46,6 +47,12 @@ def html(document: Document) -> str:
     body = body.replace(SLIDER, document.slider)
     style = (files("study.report") / "templates" / "page.css").read_text(encoding="utf-8")
     return SKELETON.format(title=re.findall("<h1>(.*)</h1>", body)[0], style=style, body=body)
+
+
+def _text(_renderer: Any, tokens: list, index: int, *_: Any) -> str:
+    """A browser would break 1e-6 at its minus sign."""
+    text = escapeHtml(tokens[index].content)
+    return re.sub(r"\de-\d+", r'<span class="whole">\g<0></span>', text)
 
 
 def _mathematics(latex: str, options: dict) -> str:
@@ -71,4 +78,4 @@ def _inline(svg: str, description: str) -> str:
     for name, colour in THEME.items():
         svg = re.sub(rf'(style="[^"]*?(?:fill|stroke): ){colour}', rf"\1var(--{name})", svg)
         svg = re.sub(rf'(style="[^"]*?stroke: ){colour}', rf"\1var(--{name})", svg)
-    return svg.replace("<svg", f'<svg role="img" aria-label="{escape(description)}"', 1)
+    return svg.replace("<svg", f'<svg role="img" aria-label="{escapeHtml(description)}"', 1)

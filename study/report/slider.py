@@ -56,8 +56,10 @@ def contours(axes: Axes, playground: Playground, bowl: Bowl) -> None:
         floor = optimum + vectors[:, 0]
         axes.axline(tuple(optimum), tuple(floor), color=THEME["ink"], linestyle=":", linewidth=1)
     axes.plot(*optimum, "*", color=THEME["ink"], markersize=10, zorder=3, gid="goal")
-    for text, point in (("start", playground.start), ("best fit", bowl.optimum)):
-        axes.annotate(text, (point[0], point[1]), (7, -11), textcoords="offset points")
+    axes.annotate(
+        "start", (playground.start[0], playground.start[1]), (-26, 4), textcoords="offset points"
+    )
+    axes.annotate("best fit", tuple(optimum), (7, -11), textcoords="offset points")
     for k, walk in enumerate(bowl.walks):
         path = np.array([point for point in walk.path if np.abs(point).max() < 1e3])
         axes.plot(*path.T, **_look(k), markersize=3.5)
@@ -73,12 +75,12 @@ def course(axes: Axes, playground: Playground, bowl: Bowl) -> None:
     axes.axhline(np.log10(playground.target), color=THEME["faint"], linestyle="--", linewidth=1)
     for k, walk in enumerate(bowl.walks):
         zigzag = "overshoots, " if walk.overshoots and walk.status is not Ending.DIVERGED else ""
-        label = f"{number(walk.rate)}: {zigzag}{walk.status}"
+        label = f"rate {number(walk.rate)}: {zigzag}{walk.status}"
         axes.plot(walk.steps, decades(walk.distances), **_look(k), markevery=0.2, ms=4, label=label)
     axes.set(title=f"Descent on {bowl.scaling} data", xlim=xlim, ylim=ylim)
     axes.set(xlabel="step", ylabel="distance from the best fit")
     in_decades(axes.yaxis)
-    axes.legend(loc="center right", bbox_to_anchor=(1, 0.38)).set_gid("fixed-legend")
+    axes.legend(frameon=True, edgecolor=THEME["rule"]).set_gid("fixed-legend")
     axes.patch.set_gid("frame")
 
 

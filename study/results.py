@@ -253,12 +253,22 @@ class Sensitivity:
 
 
 @dataclass(frozen=True)
+class OtherLoss:
+    name: str
+    due: str  # the verdict that it deserves
+    verdict: str
+    diagnosis: str
+    accepted_by: dict[str, bool]
+
+
+@dataclass(frozen=True)
 class Faults:
     checkers: list[str]  # ours first
     points: int
     planted: list[Planted]
     rewritings: list[Rewriting]
     sensitivity: list[Sensitivity]
+    other_losses: list[OtherLoss]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
+import json
 from pathlib import Path
 
 import pytest
 
+from study.host.child import Child
+from study.userfile.file import UserFile
 from tests.conftest import flat
 
 RIGHT = "def gradient(w, X, y):\n    return X.T @ (X @ w - y) / len(y)\n"
@@ -84,3 +87,75 @@ def test_on_a_table_with_code_that_knows_its_width(check):
     source += "    return [(r * X[:, 0]).mean(), r.mean()]\n"
     assert check(source, "--data", "t.csv")[0] == 0
     assert "last entry" in check(source.replace("r.mean()]", "r.sum()]"), "--data", "t.csv")[1]
+
+
+LOGISTIC = """
+import numpy as np
+def cost(w, X, y):
+    return np.mean(np.logaddexp(0, X @ w) - y * (X @ w))
+def cost_gradient(w, X, y):
+    return X.T @ (1 / (1 + np.exp(-X @ w)) - y) / len(y)
+"""
+MSE = "def mse_cost(w, X, y):\n    return ((X @ w - y) ** 2).mean()\n"
+CUBE = "example = dict(x=[0.5, -2])\ndef loss(x):\n    return (x**3).sum()\n"
+INSIDE = """
+def gradient(w, X, y):
+    import torch
+    w = w.detach().requires_grad_()
+    return torch.autograd.grad(((X @ w - y) ** 2).mean() / 2, w)[0]
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "arguments", "status", "said"),
+    [
+        (LOGISTIC, [], 0, "PASS: the formula is right"),
+        (LOGISTIC, ["--dtype", "bfloat16"], 0, "the bfloat16 result"),
+        (MSE + RIGHT, [], 1, "FAIL: the gradient is wrong: a factor of 2"),
+        (MSE + LOGISTIC, [], 2, "mse_cost, cost. Choose one with --loss NAME"),
+        (MSE + LOGISTIC, ["--loss", "cost"], 0, "PASS"),
+        (LOGISTIC, ["--loss", "nll"], 2, "no top-level function `nll`"),
+        (LOGISTIC.replace("cost(", "f("), [], 1, "FAIL: with no loss given, it is held to least"),
+        (LOGISTIC.replace("cost(", "f("), [], 1, "Not used: f. If that is the loss"),
+        (CUBE + "def gradient(x):\n    return 3 * x * x\n", [], 0, "at your inputs"),
+        (CUBE, [], 2, "no autodiff"),
+        ("import torch\n" + CUBE, [], 0, "PyTorch's autodiff"),
+        (INSIDE, [], 0, "PASS"),
+        ("example = 3\n" + RIGHT, [], 2, "example = dict("),
+        ("class Net:\n    def loss(self): pass\n", [], 2, "model = Net()"),
+        ("def train(X, y): pass\n", [], 2, "def gradient(w, X, y):"),
+    ],
+)
+def test_finding_the_loss_and_the_inputs(check, source, arguments, status, said):
+    found, output = check(source, *arguments)
+    assert said in output
+    assert found == status
+
+
+def test_several_files_and_json(cli):
+    sources = {"a.py": LOGISTIC, "b.py": MSE + RIGHT, "c.ipynb": "{}"}
+    for name, source in sources.items():
+        Path(name).write_text(source)
+    both = cli("check", "a.py", "b.py")
+    assert (both.exit_code, both.output.split("\n")[0]) == (1, "FAIL: 1 of 2 files pass.")
+    result = cli("check", *sources, "--json")
+    a, b, c = json.loads(result.output)
+    assert (a["verdict"], a["proved"], a["digits"] > 14) == ("PASS", True, True)
+    assert (b["file"], b["status"], b["mistake"]) == ("b.py", 1, "a factor of 2")
+    assert (result.exit_code, c["verdict"], "assert_gradient(" in c["text"]) == (2, None, True)
+
+
+def test_a_loss_of_ones_own_on_a_table(check):
+    Path("t.csv").write_text("x,y\n" + "".join(f"{100 * k},{k % 2}\n" for k in range(80)))
+    assert "rows of t.csv" in check(LOGISTIC, "--data", "t.csv")[1].partition("In exact")[0]
+
+
+def test_the_outside_gradient_files(outside_data):
+    """In one process, as starting a framework for each file would take a minute."""
+    files = sorted((outside_data.parent / "gradients").glob("*.py"))
+    assert files
+    with Child(object) as child:
+        for file in sorted(files, key=lambda file: "jax_enable_x64" in file.read_text()):
+            users = UserFile.parse(str(file), None, 100, "cpu")
+            verdict = child.start(users._check_here, None, None)()
+            assert file.read_text().startswith(f"# {verdict.outcome.value}"), (file, verdict)

@@ -15,6 +15,7 @@ from study.checker.verdict import check
 from study.errors import BadInput
 from study.experiments import catalogue, peers
 from study.experiments.catalogue import right
+from study.experiments.faults import on_least_squares
 from study.frameworks.method import LocalMethod
 from study.models.least_squares.loss import HALF_MEAN
 from study.models.least_squares.probes import few_live_rows, uncancelled
@@ -214,13 +215,19 @@ def test_a_right_gradient_that_the_peers_reject():
     case = np.array([0.3, 0.7]), BASE_X, 1e6 * np.array([1.0, -2, 1])
     assert trial(right, *case).status == "pass"
     assert trial(right, *case).expected == pytest.approx([1.7, 3.8666666666666667])
-    assert [accepts(right, *case) for accepts, _ in peers.PEERS.values()] == [False, False]
+    assert [on_least_squares(accepts, right, *case) for accepts, _ in peers.PEERS.values()] == [
+        False,
+        False,
+    ]
 
 
 def test_a_wrong_gradient_that_the_peers_accept():
     case, flipped = (np.zeros(2), 1e-4 * BASE_X, 1e-4 * BASE_Y), lambda w, X, y: -right(w, X, y)
     assert trial(flipped, *case).status == "fail"
-    assert [accepts(flipped, *case) for accepts, _ in peers.PEERS.values()] == [True, True]
+    assert [on_least_squares(accepts, flipped, *case) for accepts, _ in peers.PEERS.values()] == [
+        True,
+        True,
+    ]
 
 
 def test_a_blunt_check_is_inconclusive_and_no_pass():

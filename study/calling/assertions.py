@@ -54,7 +54,7 @@ def assert_autodiff(function: Callable, *args: Any, wrt: Wrt = None) -> Verdict:
     __tracebackhide__ = True
     if len(args) == 1 and type(args[0]) is tuple and _needs_several(function):  # as gradcheck has
         args = args[0]
-    request = _on(Request(None, function), args, wrt)
+    request = _on(Request(None, function, autodiff=True), args, wrt)
     if "torch" in sys.modules:
         request = _with_modules(request, args)
     assert request.example is not None

@@ -93,6 +93,8 @@ class Example:
     def floats(self, wrt: Sequence[str] | None) -> list[int]:
         """The leaves that a derivative could be by, the likeliest first."""
         rank = {Role.WEIGHTS: 0, Role.BIAS: 0, Role.PREDICTION: 0, None: 1, Role.TABLE: 2}
+        if Role.WEIGHTS not in self.roles.values():  # then b is only a letter
+            rank[Role.BIAS] = 1
         found = [
             (rank.get(self.roles[name], 3), not is_float(value), k)
             for k, ((name, *_), value) in enumerate(zip(self.paths, self.values, strict=True))
@@ -200,7 +202,9 @@ _DATA = (Role.TABLE, Role.TARGET, Role.PENALTY)
 def _kinds_of_array(function: Callable, device: str, given: Library) -> Iterator[Arrays]:
     """Only of frameworks that the user's code has imported, which an earlier attempt may do."""
     likely = [*_mentioned(function), given]
-    if Library.JAX in likely:  # it takes NumPy's, and then rounds them as it does for its user
+    if (
+        Library.JAX in likely and given is not Library.JAX
+    ):  # it takes NumPy's, and then rounds them as it does for its user
         likely.insert(likely.index(Library.JAX), Library.NUMPY)
     for library in dict.fromkeys([*likely, Library.NUMPY, Library.TORCH, Library.JAX]):
         if library is Library.TORCH and "torch" in sys.modules:
@@ -213,7 +217,7 @@ def _kinds_of_array(function: Callable, device: str, given: Library) -> Iterator
 
 def _mentioned(function: Callable) -> list[Library]:
     """The frameworks that its code names, itself or through what it uses."""
-    homes: set[str] = set()
+    homes = {type(function).__module__}
     for each in users_functions(function):
         for name in each.__code__.co_names:
             value = each.__globals__.get(name)

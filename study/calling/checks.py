@@ -17,7 +17,7 @@ from study.proof.prove import prove
 from study.proof.subject import Subject, autodiff
 from study.proof.verdict import Outcome, Verdict
 from study.replay.program import Library
-from study.trees import is_array, is_float, part, to_array
+from study.trees import is_float, part, to_array
 
 MOST_WAYS = 6
 IN_ANY_LAYOUT = ("inputs changed", "state kept between calls", "not repeatable")
@@ -87,7 +87,7 @@ def _proof(request: Request, way: Way) -> Verdict:
     example = way.example.varying(varied)
     loss = way.loss or _least_squares_on(request, way)
     if way.gradient is None:
-        wanted = [k for k in parts_of(loss.result) if _is_float_array(part(loss.result, k))]
+        wanted = [k for k in parts_of(loss.result) if is_float(to_array(part(loss.result, k)))]
         if not (wanted and varied):
             raise BadInput(f"{loss.caller.name} must take and return arrays of floats.")
         function = loss.program(varied, wanted)
@@ -106,10 +106,6 @@ def _proof(request: Request, way: Way) -> Verdict:
         raise BadInput(f"It failed at {example.name}: {failure}.") from failure.__cause__
 
 
-def _is_float_array(value: object) -> bool:
-    return is_array(value) and is_float(to_array(value))
-
-
 def _differentiated(request: Request, way: Way) -> list[int]:
     """The weights, if any are named so, or else every array of floats but the target."""
     example = way.example
@@ -118,6 +114,8 @@ def _differentiated(request: Request, way: Way) -> list[int]:
     floats = example.floats(request.wrt)
     roles = {k: example.roles[example.paths[k][0]] for k in floats}
     weights = [k for k in floats if roles[k] in (Role.WEIGHTS, Role.BIAS, Role.PREDICTION)]
+    if not any(is_float(example.values[k]) and roles[k] is not Role.BIAS for k in weights):
+        weights = []  # a lone `beta=1.5` is a setting
     arrays = [k for k in floats if is_float(example.values[k]) and roles[k] is not Role.TARGET]
     return sorted(floats if request.wrt else weights or arrays or floats)
 

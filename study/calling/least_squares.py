@@ -45,7 +45,9 @@ def convention_of(request: Request, way: Way) -> SquaredError | None:
         return None
     if way.loss is None:
         return request.convention or HALF_MEAN
-    dtype = example.values[example.floats(None)[0]].dtype
+    dtype = np.asarray(example.values[example.floats(None)[0]]).dtype
+    if dtype.name not in DTYPES:
+        return None
     sample = layout.fitted(uncancelled("", 7, 3))
     if request.table:  # the code may know its width
         sample = layout.fitted(uncancelled("", 7, request.table[0].shape[1]))
@@ -134,9 +136,9 @@ def _function(way: Way, bound: Bound, wanted: list[Keys]) -> Function:
 
 def check(request: Request, way: Way) -> Verdict | None:
     """None, if it is not least squares after all."""
-    dtype = way.example.values[way.example.floats(None)[0]].dtype.name
-    convention = convention_of(request, way) if dtype in DTYPES and way.gradient else None
-    if convention is None or way.layout is None:
+    convention = convention_of(request, way) if way.gradient else None
+    dtype = np.asarray(way.example.values[way.example.floats(None)[0]]).dtype.name
+    if convention is None or way.layout is None or dtype not in DTYPES:
         return None
     method = method_of(way)
     probes = [way.layout.fitted(p) for p in probes_for(dtype, request.device, request.table)]

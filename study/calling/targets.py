@@ -1,10 +1,11 @@
 """Which targets of ours suit a loss: any numbers, or the labels of two classes."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from study.calling.binding import Bound, Example, bind, numbers_in, parts_of
+from study.calling.binding import Bound, Example, Keys, bind, numbers_in, parts_of
 from study.calling.roles import Role
 from study.frameworks.method import CallFailed
 
@@ -23,9 +24,17 @@ def labelled(example: Example) -> Example:
 
 
 def with_suitable_targets(loss: Bound, example: Example, classes: bool) -> Example:
+    """Raises CallFailed if no part of the result behaves as a loss does."""
+    *others, last = numbers_in(loss) or parts_of(loss.result)
+    for keys in others:
+        with suppress(CallFailed):
+            return _suited(loss, keys, example, classes)
+    return _suited(loss, last, example, classes)
+
+
+def _suited(loss: Bound, keys: Keys, example: Example, classes: bool) -> Example:
     """A classifier's formula may hold only for its labels. The loss itself tells which they are."""
     y, labels = (each.arguments[_target(each)] for each in (example, loss.example))
-    keys = next(iter(numbers_in(loss) or parts_of(loss.result)))
 
     def at(factor: float, targets: np.ndarray) -> float:
         scaled = example.arguments | {
@@ -45,7 +54,7 @@ def with_suitable_targets(loss: Bound, example: Example, classes: bool) -> Examp
         raise CallFailed(f"{loss.caller.name} returns no number that depends on the weights")
     if classes:
         return example
-    if at(1, labels) == at(1, np.roll(labels, 1)) or same(at(1, y), at(1, np.roll(y, 1))):
+    if same(at(1, labels), at(1, np.roll(labels, 1))) and same(at(1, y), at(1, np.roll(y, 1))):
         raise CallFailed(
             f"{loss.caller.name} is the same for shuffled targets, as when a column minus a row "
             "is broadcast to n × n"

@@ -40,6 +40,7 @@ class Request:
     gradient: Callable | None  # None: the loss returns it too, or its framework works it out
     loss: Callable | None
     example: Example | None = None
+    autodiff: bool = False  # nothing but autodiff will do
     positional: bool = False  # the example's arguments go to both in order, and not by name
     wrt: Wrt = None
     varied: Sequence[int] | None = None  # the leaves for autodiff, if their framework tells
@@ -115,14 +116,30 @@ def _ways_on(request: Request, example: Example, layout: Layout | None) -> list[
     has_loss = request.loss or (numbers_in(first) and not any(readings(first, wrt)))
     if layout and has_loss and not request.table:
         example = with_suitable_targets(first, example, layout.classes)
+    if layout and not has_loss:  # least squares has no penalty, so an optional one stays off
+        example = _without_options(example, request.functions[0])
     calls = [bound(function, example) for function in request.functions]
-    if not request.dtype and example.in_double and calls[-1].in_single:  # whatever it is given
+    by_autodiff = not request.gradient and calls[0].library is not Library.NUMPY
+    narrowed = calls[-1].in_single or (by_autodiff and calls[0].library.rounds_doubles)
+    if narrowed and example.in_double and not request.dtype:
         return _ways_on(replace(request, dtype="float32"), example.in_dtype("float32"), layout)
     if len(calls) == 2:
         return _of_two(calls[0], calls[1], wrt, layout)
-    if request.loss and calls[0].library is not Library.NUMPY:
+    if by_autodiff:
         return [Way(example, calls[0], (), None, None, layout)]
+    if request.autodiff:
+        raise BadInput(
+            f"{calls[0].caller.name} ran in NumPy, which has no autodiff. Give it tensors or JAX "
+            "arrays, or check a gradient of your own with assert_gradient."
+        )
     return _of_one(calls[0], request.loss is not None, wrt, layout)
+
+
+def _without_options(example: Example, function: Callable) -> Example:
+    optional = {p.name for p in parameters(function) if p.default is not p.empty}
+    off = {name for name in optional if example.roles.get(name) is Role.PENALTY}
+    kept = {name: role for name, role in example.roles.items() if name not in off}
+    return replace(example, arguments={name: example.arguments[name] for name in kept}, roles=kept)
 
 
 def _of_two(loss: Bound, gradient: Bound, wrt: Wrt, layout: Layout | None) -> list[Way]:
@@ -231,7 +248,7 @@ def _our_names(request: Request) -> dict[Role, str]:
         for p in parameters(function):
             role = own[p.name]
             off = type(p.default) in (int, float) and p.default == 0
-            shared = request.loss and all(role in other.values() for other in taken)
+            shared = all(role in other.values() for other in taken)
             if role and (p.default is p.empty or role in CORE or (off and shared)):
                 names.setdefault(role, p.name)
     return names

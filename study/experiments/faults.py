@@ -5,16 +5,21 @@ from itertools import takewhile
 
 import numpy as np
 
+from implementations.by_hand import loss
 from study.checker.judge import judge
 from study.checker.probe import DTYPES, Probe
 from study.checker.verdict import check
 from study.experiments import catalogue
 from study.experiments.catalogue import Candidate
+from study.experiments.other_losses import CASES, Case
 from study.experiments.peers import PEERS
 from study.frameworks.method import LocalMethod
 from study.models.least_squares.loss import HALF_MEAN
 from study.models.least_squares.probes import probes_for
-from study.results import Faults, Planted, Rewriting, Sensitivity
+from study.proof.prove import prove
+from study.proof.subject import Subject
+from study.replay.program import Library, Program
+from study.results import Faults, OtherLoss, Planted, Rewriting, Sensitivity
 
 OURS = "gradstudy"
 MOST_ROWS, MOST_COLUMNS = 2000, 100  # finite differences are slow on the largest probes
@@ -27,7 +32,7 @@ def try_the_checkers() -> tuple[Faults, list[str]]:
     probes = {dtype: list(filter(_small, probes_for(dtype))) for dtype in DTYPES}
     points = {dtype: _single_points(each) for dtype, each in probes.items()}
     accepts: dict[str, Callable[[Candidate, Probe], bool]] = {OURS: _we_accept}
-    accepts |= {name: _on_copies(peer) for name, (peer, _) in PEERS.items()}
+    accepts |= {name: _at_probes(peer) for name, (peer, _) in PEERS.items()}
     dtypes = {OURS: DTYPES} | {name: meant_for for name, (_, meant_for) in PEERS.items()}
     # A checker gets no credit for rejecting a fault where it rejects the right gradient too.
     trusted = {n: [p for p in points["float64"] if accepts[n](catalogue.right, p)] for n in accepts}
@@ -39,7 +44,7 @@ def try_the_checkers() -> tuple[Faults, list[str]]:
         seen = takewhile(lambda e: catches(name, catalogue.last_entry_times(1 + e), data), ERRORS)
         return min(seen, default=None)
 
-    found, shortfalls = Faults(list(accepts), len(points["float64"]), [], [], []), []
+    found, shortfalls = Faults(list(accepts), len(points["float64"]), [], [], [], []), []
     for fault, (function, expected) in catalogue.faults().items():
         diagnosis = check(LocalMethod.of(function), HALF_MEAN, probes["float64"]).diagnosis
         caught = {name: catches(name, catalogue.faults()[fault][0]) for name in accepts}
@@ -56,6 +61,9 @@ def try_the_checkers() -> tuple[Faults, list[str]]:
     for data in ("", "tiny values", "huge values", "many rows"):
         errors = {name: smallest_error(name, data) for name in accepts}
         found.sensitivity.append(Sensitivity(data or "all probes", errors))
+    found.other_losses.extend(map(_of_another_loss, CASES))
+    for row in (row for row in found.other_losses if row.verdict != row.due):
+        shortfalls.append(f"The checker says {row.verdict} of “{row.name}”, and not {row.due}.")
     return found, shortfalls
 
 
@@ -71,5 +79,20 @@ def _we_accept(function: Candidate, point: Probe) -> bool:
     return not any(trial.fault for trial in judge(LocalMethod.of(function), HALF_MEAN, point))
 
 
-def _on_copies(peer: Callable) -> Callable[[Candidate, Probe], bool]:
-    return lambda function, p: peer(function, *(a.copy() for a in (*p.points.values(), *p.args)))
+def on_least_squares(peer: Callable, gradient: Candidate, *point: np.ndarray) -> bool:
+    w, X, y = (array.copy() for array in point)
+    return peer(lambda w: loss(w, X, y), lambda w, incoming: incoming * gradient(w, X, y), w)
+
+
+def _at_probes(peer: Callable) -> Callable[[Candidate, Probe], bool]:
+    return lambda function, p: on_least_squares(peer, function, *p.points.values(), *p.args)
+
+
+def _of_another_loss(case: Case) -> OtherLoss:
+    shape = np.shape(case.function(case.x))
+    function = Program.of(case.function, Library.NUMPY)
+    backward = Program.of(lambda x, g: case.backward(x, g.reshape(shape)), Library.NUMPY)
+    verdict = prove(Subject(["x"], [case.x], function, backward, backward=True))
+    accepted = {n: peer(case.function, case.backward, case.x) for n, (peer, _) in PEERS.items()}
+    accepted = {OURS: verdict.passed} | accepted
+    return OtherLoss(case.name, case.due.value, verdict.outcome.value, verdict.mistake, accepted)

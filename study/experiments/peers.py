@@ -1,39 +1,40 @@
 """The frameworks' own checkers, at their defaults, on a custom backward pass as their docs show."""
 
+from collections.abc import Callable
+
 import jax
 import numpy as np
 import torch
 from jax.test_util import check_grads
 
-from implementations.by_hand import loss
-from study.experiments.catalogue import Candidate
 
+def gradcheck_accepts(function: Callable, backward: Callable, x: np.ndarray) -> bool:
+    """Both are of NumPy arrays: `backward` takes x and the incoming gradient."""
 
-def gradcheck_accepts(gradient: Candidate, w: np.ndarray, X: np.ndarray, y: np.ndarray) -> bool:
-    class Loss(torch.autograd.Function):
+    class Rule(torch.autograd.Function):
         @staticmethod
-        def forward(context: torch.autograd.function.FunctionCtx, w: torch.Tensor) -> torch.Tensor:
-            context.save_for_backward(w)
-            return torch.tensor(loss(w.detach().numpy(), X, y))
+        def forward(context: torch.autograd.function.FunctionCtx, x: torch.Tensor) -> torch.Tensor:
+            context.save_for_backward(x)
+            return torch.tensor(function(x.detach().numpy()))
 
         @staticmethod
-        def backward(context, upstream: torch.Tensor) -> torch.Tensor:  # type: ignore[no-untyped-def]
-            (w,) = context.saved_tensors
-            return upstream * torch.from_numpy(gradient(w.detach().numpy(), X, y))
+        def backward(context, incoming: torch.Tensor) -> torch.Tensor:  # type: ignore[no-untyped-def]
+            (x,) = context.saved_tensors
+            return torch.tensor(backward(x.detach().numpy(), incoming.numpy()))
 
-    point = torch.tensor(w, requires_grad=True)
-    return torch.autograd.gradcheck(Loss.apply, point, raise_exception=False)
+    point = torch.tensor(x, requires_grad=True)
+    return torch.autograd.gradcheck(Rule.apply, point, raise_exception=False)
 
 
-def check_grads_accepts(gradient: Candidate, w: np.ndarray, X: np.ndarray, y: np.ndarray) -> bool:
-    function = jax.custom_vjp(lambda w: loss(np.asarray(w), X, y))
-    function.defvjp(
-        lambda w: (loss(np.asarray(w), X, y), w),
-        lambda w, upstream: (np.asarray(upstream) * gradient(np.asarray(w), X, y),),
+def check_grads_accepts(function: Callable, backward: Callable, x: np.ndarray) -> bool:
+    rule = jax.custom_vjp(lambda x: function(np.asarray(x)))
+    rule.defvjp(
+        lambda x: (function(np.asarray(x)), x),
+        lambda x, incoming: (backward(np.asarray(x), np.asarray(incoming)),),
     )
     try:
         with jax.enable_x64(True):
-            check_grads(function, (w,), order=1, modes=["rev"])
+            check_grads(rule, (x,), order=1, modes=["rev"])
     except AssertionError:
         return False
     return True

@@ -85,7 +85,7 @@ def _replay(subject: Subject, start: Point) -> list[Finding]:
     findings, large = [first], first.truth.tape.work > LARGE
     points = [subject.beside(start)] if first.at_kink else []
     for point in subject.others(start):
-        points.append(subject.beside(point) if first.at_kink and point.name != "zero" else point)
+        points.append(subject.beside(point) if first.ties and point.name != "zero" else point)
     for point in points:
         settled = len(findings) > 1 and any(f.sharp or f.wrong.any() for f in findings[1:])
         if large and settled and not wording.untaken(findings):

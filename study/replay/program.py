@@ -1,6 +1,7 @@
 """A function in any framework, which can be run for real or replayed on a tape."""
 
 import inspect
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -24,6 +25,11 @@ class Library(Enum):
     NUMPY = "NumPy"
     JAX = "JAX"
     TORCH = "PyTorch"
+
+    @property
+    def rounds_doubles(self) -> bool:
+        """JAX does, unless it is told not to."""
+        return self is Library.JAX and not sys.modules["jax"].enable_x64.value
 
 
 def library_of(value: Any) -> Library:
@@ -49,7 +55,7 @@ class Arrays:
         if self.library is Library.JAX:
             import jax
 
-            with jax.enable_x64(is_float(value) or jax.enable_x64.value):
+            with jax.enable_x64(is_float(value) or not self.library.rounds_doubles):
                 return jax.device_put(value.copy(), jax.devices(self.device)[0])
         import torch
 
@@ -143,7 +149,7 @@ class Program:
         key = tuple((v.shape, v.dtype) if is_float(v) else id(v) for v in values)
         if key not in self._jaxprs:
             rest = self.converted(values)
-            wide = jax.enable_x64.value or any(v.dtype == float for v in floats.values())
+            wide = not self.library.rounds_doubles or any(v.dtype == float for v in floats.values())
             with jax.enable_x64(wide), self._stand_ins():
                 trace = jax.make_jaxpr(
                     lambda new: self.call([new.get(*x) for x in enumerate(rest)])

@@ -113,13 +113,16 @@ def solvers(results: Results) -> str:
 
 
 def faults(found: record.Faults) -> str:
+    wrong = [row for row in found.other_losses if row.due != "PASS"]
+    right = [row for row in found.other_losses if row.due == "PASS"]
+
     def score(checker: str) -> str:
         caught = sum(fault.caught_by[checker] for fault in found.planted)
-        points = [n for rewriting in found.rewritings if (n := rewriting.rejected_at[checker])]
-        rejected = "none"
-        if points:
-            rejected = f"{len(points)}, each at {span(points)} of {found.points} points"
-        return f"{checker} catches {caught} and wrongly rejects {rejected}"
+        caught += sum(not row.accepted_by[checker] for row in wrong)
+        rejected = sum(bool(rewriting.rejected_at[checker]) for rewriting in found.rewritings)
+        rejected += sum(not row.accepted_by[checker] for row in right)
+        return f"{checker} catches {caught} and wrongly rejects {rejected or 'none'}"
 
-    tried = f"{len(found.planted)} planted faults and {len(found.rewritings)} right rewritings"
-    return f"Of {tried}, {'; '.join(map(score, found.checkers))}."
+    faulty, sound = len(found.planted) + len(wrong), len(found.rewritings) + len(right)
+    scores = "; ".join(map(score, found.checkers))
+    return f"Of {faulty} gradients with a planted fault and {sound} right ones, {scores}."

@@ -105,6 +105,18 @@ def planted(faults: Faults) -> Rows:
         yield [fault.name, *cells, fault.diagnosis or "–"]
 
 
+@_table
+def other_losses(faults: Faults) -> Rows:
+    ours, *peers = faults.checkers
+    yield ["backward rule", ours, *peers]
+    for row in faults.other_losses:
+        right = row.due == "PASS"
+        words = {right: "accepted" if right else "caught"}
+        words[not right] = Markup("**rejected**" if right else "**missed**")
+        name = f"{row.name} (right)" if right else row.name
+        yield [name, row.verdict, *(words[row.accepted_by[peer]] for peer in peers)]
+
+
 def rewritings(faults: Faults) -> Markup:
     def cell(rejected: int | None) -> str:
         if rejected is None:

@@ -23,6 +23,7 @@ from study.models.least_squares.loss import LOSSES, SquaredError, Subject
 from study.proof.verdict import Verdict
 from study.replay import of_numpy
 from study.replay.places import failure_of
+from study.replay.program import Library
 from study.results import Quantity
 from study.text import printable
 from study.userfile.discovery import functions_in, lookalikes, refuse_notebook
@@ -74,6 +75,9 @@ class UserFile:
                 f"`example` in {self.name} must be a dict by argument name:",
                 "example = dict(w=…, X=…, y=…)",
             )
+        if not request.gradient and request.given is Library.NUMPY:  # its code may name neither
+            imported = [each for each in Library if each.name.lower() in sys.modules]
+            request = replace(request, given=imported[-1])
         verdict = checks.check(replace(request, dtype=dtype, table=table))
         if len(request.functions) == 1 and (others := lookalikes(module, *request.functions)):
             how = (

@@ -34,6 +34,7 @@ class Example:
     arguments: dict[str, Any]
     roles: dict[str, Role | None]
     name: str = "your inputs"
+    dtype: str = "float64"  # for a Python float, if there is no array to go by
 
     @classmethod
     def of(
@@ -73,18 +74,21 @@ class Example:
 
     @property
     def in_double(self) -> bool:
-        return any(is_float(value) and value.dtype == np.float64 for value in self.values)
+        return np.float64 in (
+            [x.dtype for x in self.values if is_float(x)] or [np.dtype(self.dtype)]
+        )
 
     def with_values(self, values: Sequence[Any]) -> "Example":
         return replace(self, arguments=rebuilt(self.arguments, iter(values)))
 
-    def in_dtype(self, dtype: Any) -> "Example":
+    def in_dtype(self, dtype: str) -> "Example":
         with np.errstate(over="ignore"):
-            return self.with_values([x.astype(dtype) if is_float(x) else x for x in self.values])
+            values = [x.astype(dtype) if is_float(x) else x for x in self.values]
+        return replace(self.with_values(values), dtype=dtype)
 
     def varying(self, varied: Sequence[int]) -> "Example":
         """A Python float that the derivative is by becomes an array, like the others."""
-        dtype = next((x.dtype for x in self.values if is_float(x)), float)
+        dtype = next((x.dtype for x in self.values if is_float(x)), self.dtype)
         values = list(self.values)
         for k in varied:
             values[k] = values[k] if is_float(values[k]) else np.array(values[k], dtype)

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 from study import frameworks
 from study.bench import driver, fits, plans, race, schedule, standings, worker
@@ -172,3 +173,20 @@ def test_break_even():
         ("T compiled", 51),
         ("T slow", None),
     ]
+
+
+def test_compiling_one_entry_leaves_the_others_compiled(monkeypatch):
+    built = []
+
+    def backend(graph, _):
+        built.append(graph)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    (variant,) = (each for each in frameworks.torch().variants if each.needs_compiler)
+    losses = []
+    for _ in range(10):  # past the number of programs that PyTorch keeps for one function
+        losses.append(variant.make(torch.sum)[0])
+        for loss in losses:
+            loss(torch.ones(2))
+    assert len(built) == 10

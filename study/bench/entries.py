@@ -73,7 +73,7 @@ def _body(function: Callable) -> str:
     """Its assignments and its result, if it is nothing more than those."""
     (definition,) = ast.parse(inspect.getsource(function)).body
     assert isinstance(definition, ast.FunctionDef)
-    body = [each for each in definition.body if not isinstance(each, ast.Expr | ast.ImportFrom)]
+    body = [each for each in definition.body if not isinstance(each, ast.Expr)]
     if all(isinstance(each, ast.Assign | ast.Return) for each in body) and len(body) <= 2:
         return "\n".join(ast.unparse(each).removeprefix("return ") for each in body)
     return ""

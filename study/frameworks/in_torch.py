@@ -34,9 +34,17 @@ def _functional(loss: Callable) -> tuple[Callable, Callable]:
 
 
 def _compiled(loss: Callable) -> tuple[Callable, Callable]:
-    torch.compiler.reset()  # a fresh program for each shape, as jax.jit has
-    compiler = torch.compile(dynamic=False, fullgraph=True)
-    return compiler(loss), compiler(torch.func.grad(loss))
+    return _afresh(loss), _afresh(torch.func.grad(loss))
+
+
+def _afresh(function: Callable) -> Callable:
+    """PyTorch files its programs under a code object: a new one shares nothing, as with jax.jit."""
+
+    def call(*args: Any) -> Tensor:
+        return function(*args)
+
+    call.__code__ = call.__code__.replace()
+    return torch.compile(call, dynamic=False, fullgraph=True)
 
 
 TORCH = Framework(

@@ -74,21 +74,26 @@ def by_size(standings: list[Standing]) -> list[Standing]:
     return sorted(standings, key=lambda each: (math.prod(each.shape), each.shape))
 
 
+def _cell(size: tuple[int, int]) -> str:
+    """A shape that may wrap after its ×, since a narrow table would else break a number."""
+    return shape(size).replace("×\N{NO-BREAK SPACE}", "× ")
+
+
 def frameworks(cost: Cost) -> Markup:
+    """Their times side by side, and beneath that the variants that took them."""
     names = list(dict.fromkeys(way.implementation for way in cost.ways if way.autodiff))
-    rows = []
+    timed, winners = [], []
     for each in by_size(cost.standings):
-        cells = {}
-        for best in each.best_of_each:
-            variant = best.label.removeprefix(best.implementation).strip()
-            cells[best.implementation] = f"{duration(best.seconds)} ({variant}, {best.layout})"
-        quicker = (
-            f"{each.leading_framework}, {times(each.lead)}" if each.leading_framework else "tie"
-        )
-        rows.append(
-            [shape(each.shape), *(cells.get(n, "–") for n in names), quicker if each.lead else "–"]
-        )
-    return table(["rows × columns", *names, "quicker"], rows)
+        found = {best.implementation: best for best in each.best_of_each}
+        seconds = [duration(found[name].seconds) if name in found else "–" for name in names]
+        quicker = "tie" if each.lead else "–"
+        if each.lead and each.leading_framework:
+            quicker = f"{each.leading_framework}, {times(each.lead)}"
+        timed.append([_cell(each.shape), *seconds, quicker])
+        ways = {n: f"{b.label.removeprefix(n).strip()}, {b.layout}" for n, b in found.items()}
+        winners.append([_cell(each.shape), *(ways.get(name, "–") for name in names)])
+    header = ["rows × columns", *names]
+    return Markup("\n\n").join([table([*header, "quicker"], timed), table(header, winners)])
 
 
 def variants(cost: Cost, size: tuple[int, int]) -> Markup:
@@ -110,7 +115,7 @@ def tuned(cost: Cost) -> Markup:
     for each in by_size(cost.standings):
         same = [gain[each.shape, layout] for layout in means]
         reads = number(each.tuned_in_reads, 2)
-        rows.append([shape(each.shape), times(each.tuned_beats_autodiff), *same, reads])
+        rows.append([_cell(each.shape), times(each.tuned_beats_autodiff), *same, reads])
     rows.append(["geometric mean", *map(times, (cost.tuned_beats_autodiff, *means.values())), "–"])
     layouts = [f"both {layout}" for layout in means]
     return table(["rows × columns", "each at its best", *layouts, "in reads of X"], rows)
@@ -119,7 +124,7 @@ def tuned(cost: Cost) -> Markup:
 def lines_of_code(cost: Cost) -> Markup:
     ways = [way for way in cost.ways if way.kind is not Kind.FLOOR]
     return Markup("\n\n").join(
-        Markup(f"**{escape(way.label)}**. {escape(way.note)}\n\n{code(way.code, 'python')}")
+        Markup(f"**{escape(way.label)}.** {escape(way.note)}\n\n{code(way.code, 'python')}")
         for way in ways
     )
 
@@ -155,5 +160,5 @@ def fits(cost: Cost) -> Markup:
     rows = []
     for fit in sorted(cost.fits, key=lambda fit: math.prod(fit.shape)):
         ours, theirs = fit.exact.median, fit.scikit_learn.median
-        rows.append([shape(fit.shape), duration(ours), duration(theirs), times(theirs / ours)])
+        rows.append([_cell(fit.shape), duration(ours), duration(theirs), times(theirs / ours)])
     return table(["rows × columns", "exact fit", "scikit-learn", "speed-up"], rows)

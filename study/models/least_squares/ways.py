@@ -8,13 +8,13 @@ from study.results import Kind
 
 _IDIOMS, _GRAM, _JIT = "implementations.idioms", "implementations.gram_form", ("jit(grad)",)
 _OF_JAX = (
-    Idiom("by rows", f"{_IDIOMS}:by_rows", _JIT),
-    Idiom("on Xᵀ", f"{_IDIOMS}:transposed", _JIT, transposed=True),
+    Idiom("by rows", f"{_IDIOMS}.with_jax:by_rows", _JIT),
+    Idiom("on Xᵀ", f"{_IDIOMS}.with_jax:transposed", _JIT, transposed=True),
     Idiom("of the Gram form", f"{_GRAM}:loss", _JIT, f"{_GRAM}:prepare"),
     Idiom("of the Gram form", f"{_GRAM}:loss", _JIT, f"{_GRAM}:prepare_transposed", True),
 )
 _OF_TORCH = (
-    Idiom("with mse_loss", f"{_IDIOMS}:built_in", ("autograd.grad",)),
+    Idiom("with mse_loss", f"{_IDIOMS}.with_torch:built_in", ("autograd.grad",)),
     Idiom("of the Gram form", f"{_GRAM}:loss", ("autograd.grad",), f"{_GRAM}:prepare"),
 )
 

@@ -382,6 +382,15 @@ class FitTiming:
 
 
 @dataclass(frozen=True)
+class CheckTiming:
+    weights: int
+    rows: int
+    proof: float
+    gradcheck: float
+    fast_mode: float
+
+
+@dataclass(frozen=True)
 class Cost:
     full: bool  # or else without the variants that are slow to start
     spread: tuple[int, int]  # the percentiles that `low` and `high` are
@@ -396,6 +405,7 @@ class Cost:
     break_even: list[BreakEven]
     races: list[Race]
     fits: list[FitTiming]
+    checks: list[CheckTiming] = field(default_factory=list)
 
 
 @dataclass

@@ -21,7 +21,9 @@ from study.report.document import compose
 from study.results import Finish, Kind, Layout, Machine, Results, Seconds, Timing, Way
 from tests.conftest import flat
 
-TINY = plans.Plan(((40, 3),), races=((40, 3),), fits=((40, 3),), rounds=1, seconds=0.001)
+TINY = plans.Plan(
+    ((40, 3),), races=((40, 3),), fits=((40, 3),), networks=(1,), rounds=1, seconds=0.001
+)
 
 
 def timing(label, kind, median, spread=0.0, first_call=0.0, layout=Layout.ROWS):
@@ -70,6 +72,7 @@ def test_a_race_and_a_fit_reach_the_report(monkeypatch):
     text = compose(Results("gradstudy bench", 0, "cpu", machine, cost=found)).markdown
     assert "### At 40" in text
     assert "scikit-learn" in text
+    assert "| 805 |" in text.partition("## The checker against gradcheck")[2]
 
 
 def test_a_contestant_that_crashes_fails_the_benchmark(cli, monkeypatch):

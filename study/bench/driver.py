@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from tempfile import TemporaryDirectory
 
-from study.bench import fits, schedule, standings, stopwatch
+from study.bench import checks, fits, schedule, standings, stopwatch
 from study.bench.contestant import Contestant, Dropped, Source, dropping, environment
 from study.bench.plans import Plan, teams
 from study.bench.race import race
@@ -56,6 +56,14 @@ def measure(
                     fitted.append(child.start(fits.fit, shape, plan.rounds)())
             except Dropped as reason:
                 failures.append(f"The fit at {shape[0]:,} × {shape[1]:,} crashed: {reason}.")
+        checked = []
+        for width in plan.networks:
+            progress(f"Timing the checker on {width} hidden units")
+            try:
+                with dropping(), new_child(object) as child:
+                    checked.append(child.start(checks.network, width)())
+            except Dropped as reason:
+                failures.append(f"The check of {width} hidden units crashed: {reason}.")
     by_shape = [[t for t in timings if t.shape == shape and t.call] for shape in plan.shapes]
     overall = [standings.standing(rows) for rows in by_shape if rows]
     by_layout = [standings.standing(rows, each) for rows in by_shape if rows for each in Layout]
@@ -73,6 +81,7 @@ def measure(
         break_even=[row for rows in by_shape for row in standings.break_even(rows)],
         races=races,
         fits=fitted,
+        checks=checked,
     )
     return cost, _failures(timings + by_width) + failures
 

@@ -30,6 +30,7 @@ class Plan:
     widths: tuple[Shape, ...] = ()  # one n and growing d, for forward mode against reverse
     races: tuple[Shape, ...] = ()  # each must be among `shapes`
     fits: tuple[Shape, ...] = ()
+    networks: tuple[int, ...] = ()  # the width of each one that the checker is timed on
     rounds: int = 2
     seconds: float = 0.006  # for each entry in each round
     full: bool = False  # with the variants that are slow to start
@@ -47,6 +48,7 @@ _FULL = Plan(
     widths=tuple((1000, d) for d in (3, 10, 30, 100, 300, 1000)),
     races=((1000, 10), (1_000_000, 32)),
     fits=(*_FITS_TUNED_TO, (317, 7), (2711, 43), (12_345, 167), (450_001, 6)),
+    networks=(2, 16, 128),
     rounds=7,
     seconds=0.03,
     full=True,
@@ -57,6 +59,7 @@ _FULL_ON_GPU = replace(
     shapes=((1000, 10), (1_000_000, 32), (2**26, 8), (2**24, 32), (2**21, 256), (2**18, 2048)),
     races=((1_000_000, 32),),
     fits=(),
+    networks=(),
 )
 FULL = {"cpu": _FULL, "cuda": _FULL_ON_GPU}
 

@@ -156,6 +156,19 @@ def race(run: Race) -> Markup:
     return table(["", "by", "time", "digits"], rows)
 
 
+def checks(cost: Cost) -> Markup:
+    rows = [
+        [
+            f"{each.weights:,}",
+            *map(duration, (each.proof, each.gradcheck)),
+            times(each.gradcheck / each.proof),
+            duration(each.fast_mode),
+        ]
+        for each in cost.checks
+    ]
+    return table(["weights", "our proof", "gradcheck", "speed-up", "its fast_mode"], rows)
+
+
 def fits(cost: Cost) -> Markup:
     rows = []
     for fit in sorted(cost.fits, key=lambda fit: math.prod(fit.shape)):

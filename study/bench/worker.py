@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,7 +21,9 @@ from study.host.child import watchdog
 from study.models.least_squares.loss import HALF_MEAN
 from study.models.least_squares.probes import first_contact, uncancelled, whole_number_probes
 from study.results import Kind, Layout, Quantity, Status, Timed, Timing, Way
-from study.userfile.file import UserFile
+
+if TYPE_CHECKING:  # it brings the whole checker, which would slow the start of every worker
+    from study.userfile.file import UserFile
 
 DENSE_CHECK_WORK = 2e9  # n·d², up to which the exact gradient of the timed data is affordable
 ALIGNMENT = 64  # bytes. JAX copies an array that starts anywhere else.
@@ -50,10 +52,10 @@ class Worker:
         self.conversion: dict[Layout, float] = {}
         self.calls: dict[Entry, tuple] = {}
 
-    def load(self, source: Implementation | UserFile, device: str) -> tuple[float, list[Entry]]:
+    def load(self, source: "Implementation | UserFile", device: str) -> tuple[float, list[Entry]]:
         """Seconds to import, beyond what is loaded already, and its entries."""
         start = perf_counter()
-        if isinstance(source, UserFile):
+        if not isinstance(source, Implementation):
             method, self.loss = source.load(first_contact(whole_number_probes()), watched=False)
             self.function = method.functions[Quantity.GRADIENT]
             self.framework, self.timeout = Framework(source.name, wait=to_numpy), source.timeout

@@ -8,6 +8,7 @@ from study import SEED
 from study.bench import driver, plans
 from study.data import builtin
 from study.data.problem import MOST_DIGITS, Problem
+from study.disagreement import Disagreements
 from study.experiments import agreement, convergence, float32, prediction, solvers, textbook
 from study.host import machine
 from study.host.child import Child
@@ -45,13 +46,15 @@ def compare(settings: Settings, progress: Progress = lambda stage: None) -> Resu
         if settings.timing:  # first, while the machine is idle and no framework is loaded here
             plan = plans.brief_at((len(table.y), len(table.columns))) if table else plans.BRIEF
             results.cost, untimed = driver.measure(plan, device, file, progress)
-        if table is None:  # the planted faults depend on no implementation: they take another core
-            planted = stack.enter_context(Child(object, ONE_CORE)).start(_plant_faults)
+        if table is None:  # these depend on no implementation: they take another core
+            aside = stack.enter_context(Child(object, ONE_CORE))
+            planted, surveyed = aside.start(_plant_faults), aside.start(_survey_disagreements)
         _add_correctness(results, settings, users, progress)
         results.failures += untimed  # after the diagnoses, which say more
         if table is None:
             results.faults, failures = planted()
             results.failures += failures
+            results.disagreements = surveyed()
     if device == "cuda":
         progress("Trying float32 at each framework's defaults")
         autodiff = [each for each in ways.STUDIED if each.kind is Kind.AUTODIFF]
@@ -70,6 +73,12 @@ def _plant_faults() -> tuple[Faults, list[str]]:
     from study.experiments.faults import try_the_checkers  # and with it, both frameworks
 
     return try_the_checkers()
+
+
+def _survey_disagreements() -> Disagreements:
+    from study.experiments.disagreements.survey import survey
+
+    return survey()
 
 
 def _blank(command: str, device: str) -> Results:

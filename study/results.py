@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from study.disagreement import Disagreements
+
 VERSION = 1
 
 Vector = list[float]
@@ -425,6 +427,7 @@ class Results:
     checks: list[Check] = field(default_factory=list)
     worked_example: WorkedExample | None = None
     faults: Faults | None = None
+    disagreements: Disagreements | None = None
     float32_defaults: list[Float32Default] = field(default_factory=list)
 
     @property

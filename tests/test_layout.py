@@ -10,6 +10,7 @@ from tests.conftest import ROOT, run_process, written
 
 # A part may import only from the rows above its own.
 LAYERS = [
+    {"disagreement"},
     {"text", "results", "trees"},
     {"errors"},
     {"host", "frameworks", "reference"},
@@ -49,7 +50,8 @@ def test_imports_point_down(path):
     part = path.relative_to(ROOT / "study").parts[0].removesuffix(".py")
     used = {name.split(".")[1] for name in imported(path.read_text()) if name.startswith("study.")}
     row = [part in layer for layer in LAYERS].index(True)
-    allowed = {"results", "text"} if part == "report" else set().union(*LAYERS[:row])
+    record = {"disagreement", "results", "text"}
+    allowed = record if part == "report" else set().union(*LAYERS[:row])
     assert used - {part, "SEED"} <= allowed
 
 

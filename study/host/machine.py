@@ -10,7 +10,7 @@ import psutil
 
 from study.results import Machine
 
-LIBRARIES = ("numpy", "jax", "torch", "numba", "scikit-learn", "python-flint")
+LIBRARIES = ("numpy", "jax", "optax", "torch", "numba", "scikit-learn", "python-flint")
 
 
 def threads() -> int:

@@ -10,7 +10,18 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 from mdit_py_plugins.anchors.index import slugify
 
-from study.report import charts, cost_charts, costs, findings, fit, markdown, slider, tables, words
+from study.report import (
+    charts,
+    cost_charts,
+    costs,
+    findings,
+    fit,
+    markdown,
+    slider,
+    tables,
+    tails,
+    words,
+)
 from study.report.folder import FIGURES
 from study.results import Results
 
@@ -27,6 +38,7 @@ _templates = Environment(
 )
 _templates.globals.update(charts=charts, findings=findings, fit=fit, slider=slider, tables=tables)
 _templates.globals.update(costs=costs, cost_charts=cost_charts)
+_templates.globals.update(tails=tails)
 _templates.globals.update(code=markdown.code, folded=markdown.folded, table=markdown.table)
 _templates.globals.update(WIDE=charts.WIDE, SMALL=charts.SMALL)
 _templates.filters.update({name: vars(words)[name] for name in FILTERS})

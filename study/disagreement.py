@@ -1,0 +1,86 @@
+"""The part of a run's record that says where JAX and PyTorch disagree."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+FRAMEWORKS = ("JAX", "PyTorch")
+DTYPES = ("float32", "float64")
+
+
+class Grade(StrEnum):
+    RIGHT = "right"
+    FREE = "a free choice"  # at a kink, and within the slopes around it
+    SHORT = "some digits lost"
+    LOST = "most digits lost"
+    WRONG = "a wrong value"  # at a special point
+    NAN = "NaN"  # or infinite, where the true slope is finite
+    UNJUDGED = "not judged"  # the true slope is 0, or too small or too large for the dtype
+
+    @property
+    def is_trouble(self) -> bool:
+        return self in (Grade.LOST, Grade.WRONG, Grade.NAN)
+
+
+@dataclass(frozen=True)
+class Slope:
+    """One framework's gradient at one point, beside the truth."""
+
+    case: str
+    framework: str
+    dtype: str
+    x: tuple[float, ...]
+    returned: list[float]
+    least: list[float]  # of each entry's true slopes. Only at a kink does `greatest` differ.
+    greatest: list[float]
+    grade: Grade
+    digits: int | None = None  # that are correct, in a tail
+
+
+@dataclass(frozen=True)
+class Tail:
+    case: str
+    framework: str
+    dtype: str
+    digits: list[int | None]  # at each of the inputs
+    stretches: list[tuple[Grade, float, float]]  # from one input to another, both included
+
+
+@dataclass(frozen=True)
+class Default:
+    name: str
+    x: tuple[float, ...]
+    calls: list[str]  # these three follow FRAMEWORKS
+    meanings: list[str | None]  # None: its gradient is that of no definition that we tried
+    gradients: list[list[float]]
+    shared_digits: int
+    differ: bool
+    jax_as_torch: str
+    reconciled: bool  # by that call
+
+
+@dataclass(frozen=True)
+class Rewriting:
+    before: Slope
+    after: Slope
+    code: str  # a program that prints both
+    inputs: int  # that it was judged at, over both dtypes
+    still_in_trouble: int
+
+
+@dataclass(frozen=True)
+class Explanation:
+    cause: str
+    slopes: list[Slope]  # of each framework and dtype, at the point that it is about
+    rewritings: list[Rewriting]  # one for each framework that is in trouble there
+
+
+@dataclass(frozen=True)
+class Disagreements:
+    cases: int
+    inputs: list[float]
+    tails: list[Tail]
+    special_points: list[tuple[Slope, Slope]]  # as FRAMEWORKS
+    defaults: list[Default]
+    explanations: list[Explanation]
+    most_surprising: tuple[Slope, Slope] | None  # the one with no correct digit, and the right one
+    not_run: list[str]  # the calls that the installed releases refuse

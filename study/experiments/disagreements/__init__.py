@@ -1,0 +1,1 @@
+"""Where do JAX and PyTorch disagree, and which is right?"""

@@ -1,0 +1,48 @@
+"""True slopes, from replaying a definition in ball arithmetic. Neither framework takes part."""
+
+from itertools import product
+
+import numpy as np
+from scipy import special
+
+from study.replay.program import Library, Program
+from study.replay.tape import Settings
+from study.replay.truth import STEP, Truth, slopes_at
+
+NAMES = vars(special) | vars(np)
+BITS = (192, 1536)  # the last resolves the least float64 beside 1
+LAST_PLACE = (-1, 0.3, 0.7)
+
+
+def true_slopes(definition: str, x: np.ndarray, moves: dict | None = None) -> np.ndarray:
+    """Of the sum of its results, as float64s: a row for each point in x."""
+    for bits in BITS:
+        truth = _replayed(definition, x, bits, moves)
+        settled = (b.rel_accuracy_bits() > 60 or float(b.abs_upper()) == 0 for b in truth.slopes)
+        if truth.defined and all(settled):
+            return truth.slopes.astype(float).reshape(len(x), -1)
+    raise ArithmeticError(f"{definition} has no certain slope at some input: is its domain given?")
+
+
+def slopes_nearby(definition: str, x: np.ndarray, dtype: str) -> list[np.ndarray]:
+    """With x changed in its last place, in ways that no period of the function undoes at once."""
+    moves = np.concatenate([x * share * float(np.finfo(dtype).eps) for share in LAST_PLACE])
+    copies = np.concatenate([x for _ in LAST_PLACE])
+    return np.split(true_slopes(definition, copies, {0: moves}), len(LAST_PLACE))
+
+
+def slopes_around(definition: str, x: np.ndarray, towards: np.ndarray) -> np.ndarray:
+    """A row for each side of the one point in x: along the axes, the diagonals and `towards`."""
+    towards = np.nan_to_num(towards).clip(-1, 1)
+    sides = np.array([*product((-1, 0, 1), repeat=x.size), towards, -towards])
+    sides += 2.0**-40 * np.arange(1, x.size + 1)  # which settles every tie
+    truth = _replayed(definition, np.repeat(x, len(sides), axis=0), BITS[-1], {0: STEP * sides})
+    if not truth.defined:
+        raise ArithmeticError(f"{definition} isn't defined on every side of {x[0]}")
+    slopes = truth.slopes.astype(float).reshape(sides.shape)
+    return np.where(abs(slopes) < STEP**0.5, 0, slopes)  # what the step itself made of a zero
+
+
+def _replayed(definition: str, x: np.ndarray, bits: int, moves: dict | None) -> Truth:
+    program = Program.of(eval(f"lambda x: ({definition}).sum()", dict(NAMES)), Library.NUMPY)
+    return slopes_at(program, [x], np.ones(1), Settings(bits, constants=-1), moves)

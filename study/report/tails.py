@@ -1,0 +1,158 @@
+"""The sentences, tables and picture of the section on where JAX and PyTorch disagree."""
+
+from collections.abc import Sequence
+from math import isnan
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.patches import Patch
+
+from study.disagreement import DTYPES, FRAMEWORKS, Disagreements, Grade, Rewriting, Slope
+from study.report.charts import COLOURS, THEME, WIDE
+from study.report.markdown import escape, table
+from study.report.words import count, listed, number
+
+HUES = dict(zip(FRAMEWORKS, COLOURS[1:], strict=False))  # as in the other charts
+PALE = 0.45
+TICKS = (-30, -1, 1, 30)
+ROW, ABOVE, BELOW, NAMES = 0.21, 0.6, 0.45, 1.4  # in inches
+
+
+def most_surprising(found: Disagreements) -> str:
+    if found.most_surprising is None:
+        return (
+            f"Of {found.cases} other functions, none has every digit in one and none in the other."
+        )
+    bad, good = found.most_surprising
+    return (
+        f"No: the slope of {where(bad)} is {truth(bad)}, and in {bad.dtype} {good.framework} gets "
+        f"{count(good.digits or 0, 'digit')} of it right while {bad.framework} returns "
+        f"{value(bad.returned)}."
+    )
+
+
+def names(found: Disagreements, losing: bool) -> list[str]:
+    """The cases that lose digits somewhere in their tails, or those that never do."""
+    fine = (Grade.RIGHT, Grade.UNJUDGED)
+    lose = {t.case for t in found.tails if any(grade not in fine for grade, _, _ in t.stretches)}
+    return list(dict.fromkeys(t.case for t in found.tails if (t.case in lose) == losing))
+
+
+def size(found: Disagreements) -> tuple[float, float]:
+    return WIDE[0], ABOVE + BELOW + ROW * len(names(found, losing=True))
+
+
+def picture(axes: Axes, found: Disagreements) -> None:
+    """A row for each case and a panel for each dtype, with all the bars in one collection."""
+    rows, columns = names(found, losing=True), len(found.inputs)
+    panels = {dtype: k * (columns + 3) for k, dtype in enumerate(DTYPES)}
+    bars, colours = [], []
+    for tail in (tail for tail in found.tails if tail.case in rows):
+        top = rows.index(tail.case) + 0.12 + 0.38 * FRAMEWORKS.index(tail.framework)
+        for grade, first, last in tail.stretches:
+            if grade is not Grade.UNJUDGED:
+                left = panels[tail.dtype] + found.inputs.index(first)
+                right = panels[tail.dtype] + found.inputs.index(last) + 1
+                bars.append([(left, top), (right, top), (right, top + 0.38), (left, top + 0.38)])
+                hue = HUES[tail.framework], 1 if grade.is_trouble else PALE
+                colours.append((THEME["rule"], 1) if grade is Grade.RIGHT else hue)
+    axes.add_collection(PolyCollection(bars, facecolors=colours, linewidths=0))
+    for k, name in enumerate(rows):
+        axes.text(-1.5, k + 0.5, name, ha="right", va="center", size=9)
+    for dtype, left in panels.items():
+        axes.text(left + columns / 2, -0.3, dtype, ha="center", weight="bold")
+    ticks = np.interp(TICKS, found.inputs, np.arange(columns) + 0.5)
+    places = np.add.outer(list(panels.values()), ticks).ravel()
+    axes.set_xticks(places, [number(tick) for _ in panels for tick in TICKS])
+    axes.set(xlim=(0, 2 * columns + 3), ylim=(len(rows), 0), yticks=[], xlabel="input")
+    axes.grid(color=THEME["faint"], linewidth=0.3)
+    axes.set_axisbelow(False)
+    axes.spines[:].set_visible(False)
+    width, height = size(found)
+    axes.figure.subplots_adjust(NAMES / width, BELOW / height, 0.995, 1 - ABOVE / height)
+    key = [
+        Patch(facecolor=(hue, alpha), label=f"{framework} loses {share} digits")
+        for framework, hue in HUES.items()
+        for alpha, share in ((1, "most"), (PALE, "some"))
+    ]
+    axes.figure.legend(handles=key, loc="upper center", ncols=2, borderpad=0, borderaxespad=0.1)
+
+
+def worst(found: Disagreements) -> Markup:
+    def digits(slopes: list[Slope], dtype: str) -> Markup:
+        pair = [slope for slope in slopes if slope.dtype == dtype]
+        return Markup(" / ".join(_flagged(slope, number(slope.digits)) for slope in pair))
+
+    in_tails = [each.slopes for each in found.explanations if each.slopes[0].digits is not None]
+    rows = [(where(slopes[0]), *(digits(slopes, d) for d in DTYPES)) for slopes in in_tails]
+    return table(["correct digits, JAX / PyTorch", *DTYPES], rows)
+
+
+def special(found: Disagreements) -> dict[str, list[tuple[Slope, Slope]]]:
+    kinds: dict[str, list[tuple[Slope, Slope]]] = {"trouble": [], "free": [], "right": []}
+    for pair in found.special_points:
+        if any(slope.grade.is_trouble for slope in pair):
+            kinds["trouble"].append(pair)
+        else:
+            kinds["free" if pair[0].grade is Grade.FREE else "right"].append(pair)
+    return kinds
+
+
+def at_points(pairs: list[tuple[Slope, Slope]]) -> Markup:
+    def row(pair: tuple[Slope, Slope]) -> list[str]:
+        digits = 9 if any(slope.grade is Grade.WRONG for slope in pair) else 3
+        texts = ["right" if s.grade is Grade.RIGHT else value(s.returned, digits) for s in pair]
+        return [where(pair[0]), truth(pair[0], digits), *map(_flagged, pair, texts)]
+
+    return table(["function", "true slope", *FRAMEWORKS], map(row, pairs))
+
+
+def title(rewritings: list[Rewriting]) -> str:
+    frameworks = listed(each.before.framework for each in rewritings)
+    return f"{where(rewritings[0].before)}, in {frameworks}"
+
+
+def outcome(rewriting: Rewriting) -> str:
+    before, after = rewriting.before, rewriting.after
+    digits = 9 if before.grade is Grade.WRONG else 3
+    text = (
+        f"In {before.dtype}, {before.framework} returns {value(before.returned, digits)} where the "
+        f"true slope is {truth(before, digits)}. Rewritten, it returns "
+        f"{value(after.returned, digits)}"
+    )
+    if after.grade.is_trouble:
+        return f"{text}, so the rewriting did not help."
+    text += f", which is {after.grade}." if after.digits is None else f": {after.digits} digits."
+    if rewriting.still_in_trouble:
+        share = f"{rewriting.still_in_trouble} of {rewriting.inputs}"
+        return f"{text} But it is still in trouble in {share} trials."
+    return f"{text} It holds up in all {rewriting.inputs} trials." if rewriting.inputs > 1 else text
+
+
+def where(slope: Slope) -> str:
+    return f"{slope.case} at {value(slope.x)}"
+
+
+def truth(slope: Slope, digits: int = 3) -> str:
+    ends = zip(slope.least, slope.greatest, strict=True)
+    ranges = [" to ".join(dict.fromkeys(number(end, digits) for end in pair)) for pair in ends]
+    if len(ranges) == 1:
+        return ranges[0]
+    return f"each {ranges[0]}" if len(set(ranges)) == 1 else f"({', '.join(ranges)})"
+
+
+def value(entries: Sequence[float], digits: int = 3) -> str:
+    if any(map(isnan, entries)):
+        return "NaN"
+    texts = [number(entry + 0, digits) for entry in entries]  # + 0 turns -0 into 0
+    return texts[0] if len(texts) == 1 else f"({', '.join(t.replace(',', '') for t in texts)})"
+
+
+def _flagged(slope: Slope, text: str) -> Markup:
+    return Markup(f"**{escape(text)}**" if slope.grade.is_trouble else escape(text))
+
+
+def quoted(call: str) -> Markup:
+    return Markup(f"`{call}`")

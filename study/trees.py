@@ -4,8 +4,16 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import ml_dtypes
 import numpy as np
+
+
+def finfo(dtype: Any) -> np.finfo:
+    """NumPy has no bfloat16, and the library that adds it is slow to import."""
+    if str(dtype) != "bfloat16":
+        return np.finfo(dtype)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(ml_dtypes.bfloat16)
 
 
 def is_array(value: Any) -> bool:
@@ -16,7 +24,7 @@ def is_float(value: Any) -> bool:
     """Whether it is a NumPy array of floats."""
     if not isinstance(value, np.ndarray):
         return False
-    return value.dtype.kind == "f" or value.dtype == ml_dtypes.bfloat16
+    return value.dtype.kind == "f" or value.dtype.name == "bfloat16"
 
 
 def to_array(value: Any) -> np.ndarray:
@@ -24,7 +32,7 @@ def to_array(value: Any) -> np.ndarray:
     if not hasattr(value, "detach"):
         return np.array(value)
     if str(value.dtype) == "torch.bfloat16":
-        return value.float().numpy(force=True).astype(ml_dtypes.bfloat16)
+        return value.float().numpy(force=True).astype(finfo("bfloat16").dtype)
     return value.numpy(force=True).copy()
 
 

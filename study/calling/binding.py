@@ -19,7 +19,7 @@ from study.replay.places import failure_of
 from study.replay.program import Arrays, Library, Program, library_of, quietly, users_functions
 from study.replay.tape import TooLarge, Unreplayable
 from study.text import printable
-from study.trees import is_array, is_float, leaves, part, rebuilt, to_array
+from study.trees import finfo, is_array, is_float, leaves, part, rebuilt, to_array
 
 Guard = Callable[[], AbstractContextManager]
 Keys = tuple  # the way to a part of a tree
@@ -83,7 +83,7 @@ class Example:
 
     def in_dtype(self, dtype: str) -> "Example":
         with np.errstate(over="ignore"):
-            values = [x.astype(dtype) if is_float(x) else x for x in self.values]
+            values = [x.astype(finfo(dtype).dtype) if is_float(x) else x for x in self.values]
         return replace(self.with_values(values), dtype=dtype)
 
     def varying(self, varied: Sequence[int]) -> "Example":

@@ -1,6 +1,7 @@
 """From a request to a verdict, by the sharpest check that fits."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from study.errors import BadInput
 from study.frameworks.method import CallFailed
 from study.models.least_squares.loss import HALF_MEAN
 from study.proof.prove import prove
-from study.proof.subject import Subject, autodiff
+from study.proof.subject import Subject, autodiff, differentiable
 from study.proof.verdict import Outcome, Verdict
 from study.replay.program import Library
 from study.trees import is_float, part, to_array
@@ -84,13 +85,16 @@ def _misfit(way: Way) -> str:
 
 def _proof(request: Request, way: Way) -> Verdict:
     varied = list(way.reading.gradients) if way.reading else _differentiated(request, way)
+    if way.gradient is None:
+        varied = [k for k in varied if np.size(way.example.values[k])]
     example = way.example.varying(varied)
     loss = way.loss or _least_squares_on(request, way)
     if way.gradient is None:
         wanted = [k for k in parts_of(loss.result) if is_float(to_array(part(loss.result, k)))]
         if not (wanted and varied):
-            raise BadInput(f"{loss.caller.name} must take and return arrays of floats.")
-        function = loss.program(varied, wanted)
+            raise BadInput(f"{loss.caller.name} must take and return arrays of real floats.")
+        tracked = differentiable(loss.program(varied, wanted), example.values)
+        function = loss.program(varied, list(compress(wanted, tracked)) or wanted)
         gradient = autodiff(function)
     elif way.reading is None:
         raise BadInput(_misfit(way))

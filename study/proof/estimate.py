@@ -1,12 +1,12 @@
 """Finite differences, for a function that can't be replayed. They estimate; they prove nothing."""
 
-import ml_dtypes
 import numpy as np
 
 from study import SEED
 from study.proof.finding import Evidence, Finding
 from study.proof.subject import Point, Subject, end_to_end
 from study.reference.bound import ESTIMATE_MARGIN
+from study.trees import finfo
 
 MOST_ENTRIES = 300  # that are moved one by one; beyond that, they move in as many random groups
 
@@ -20,7 +20,7 @@ def estimate(subject: Subject, point: Point, why_not: str) -> Finding | None:
     size = np.abs(end_to_end(results)) @ np.abs(point.weights.astype(float))
     if not np.isfinite(size):
         return None
-    roundoff = max(subject.roundoff, *(float(ml_dtypes.finfo(r.dtype).eps) / 2 for r in results))
+    roundoff = max(subject.roundoff, *(float(finfo(r.dtype).eps) / 2 for r in results))
     rng, count = np.random.default_rng(SEED), min(len(w), MOST_ENTRIES)
     groups = rng.permutation(len(w)) % count
     finite = np.nan_to_num(np.abs(w), posinf=0)
@@ -46,6 +46,8 @@ def estimate(subject: Subject, point: Point, why_not: str) -> Finding | None:
     )
     noise = roundoff * (size / step + np.bincount(groups, np.abs(received * reach)) / step)
     doubt = ESTIMATE_MARGIN * (np.fmax(second.error, abs(first.df - second.df)) + noise)
+    # With half of its digits right it is no FAIL, and differences can't tell formula from rounding.
+    doubt += roundoff**0.5 * abs(second.df)
     # Each entry of a group gets an equal share of the group's error.
     shares = np.bincount(groups)[groups] * reach
     error = (np.bincount(groups, received * reach) - second.df)[groups] / shares

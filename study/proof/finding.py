@@ -4,19 +4,20 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
 
-import ml_dtypes
 import numpy as np
 from flint import arb
 
 from study import SEED
-from study.proof.subject import Point, Subject
+from study.proof.subject import Point, Subject, end_to_end
 from study.reference.bound import LAST_BITS, OTHER_WAY, SHARP
 from study.reference.moments import working_precision
-from study.replay.audit import AuditedTape, Culprit
+from study.replay.audit import LEEWAY, AuditedTape, Culprit
+from study.replay.cells import Cells
 from study.replay.places import Operation
+from study.replay.program import Program
 from study.replay.tape import Settings, Tape, Unreplayable
 from study.replay.truth import FINE_BITS, Truth, replayed, slopes_at, true_gradient
-from study.trees import is_float
+from study.trees import finfo, is_float
 
 MANY_SIDES = 24  # from which the gradient must have one limit, before a tie is called smooth
 NOTHING = 1e-100  # a gradient that is zero is pinned down to this
@@ -72,7 +73,7 @@ class Finding:
 
     @cached_property
     def digits(self) -> float:
-        tiny = float(ml_dtypes.finfo(self.subject.dtype).tiny)  # nothing smaller can be stored
+        tiny = float(finfo(self.subject.dtype).tiny)  # nothing smaller can be stored
         with np.errstate(invalid="ignore"):
             return self._digits(np.maximum(np.abs(self.received - self.true) - tiny, 0))
 
@@ -196,14 +197,25 @@ def _by_output(
     )
 
 
+def _audit(program: Program, values: list, subject: Subject) -> None:
+    """Its real run must be the run that was replayed, operation by operation and as a whole."""
+    tape = AuditedTape(subject.settings)
+    results = Cells(tape, replayed(program, values, tape)[0])
+    real, exact = end_to_end(program.run(values)), results.floats()
+    with np.errstate(all="ignore"):
+        rounding = length(tape.reals(results, float) - exact) + subject.roundoff * length(exact)
+        if real.shape != exact.shape or length(real - exact) > LEEWAY * rounding:
+            raise Unreplayable("its replay differs from its real result")
+
+
 def _confirmed(finding: Finding) -> Finding:
     """Before anyone is accused, each replayed operation is held to what it really returns."""
     subject, point = finding.subject, finding.point
-    replayed(subject.function, point.values, AuditedTape(subject.settings))
+    _audit(subject.function, point.values, subject)
     if finding.evidence is not Evidence.PROOF or finding.truth is None:
         return finding
     try:
-        replayed(subject.gradient, subject.for_gradient(point), AuditedTape(subject.settings))
+        _audit(subject.gradient, subject.for_gradient(point), subject)
         if length(finding.received - finding.true) < length(finding.error[finding.wrong]) / 16:
             raise Unreplayable("its replay differs from its real result")
     except Unreplayable as obstacle:

@@ -58,6 +58,8 @@ def _misbehaviour(subject: Subject, start: Point) -> Verdict | None:
                 "The function gives another value each time it is called. Fix its random "
                 "numbers with a seed inside it, or call .eval() on a module that has dropout."
             )
+        if subject.backward:  # its forward pass may well update a running mean
+            return None
         values = subject.for_gradient(start)
         given, results = subject.gradient.converted(values), []
         for _ in range(2):
@@ -78,8 +80,11 @@ def _misbehaviour(subject: Subject, start: Point) -> Verdict | None:
 def _replay(subject: Subject, start: Point) -> list[Finding]:
     first = examine(subject, start)
     if first is None or first.truth is None:
+        results = end_to_end(subject.function.run(start.values))
+        if len(results) and np.isfinite(results).all():
+            raise Unreplayable("it is finite in floats, and not in exact arithmetic")
         raise BadInput(
-            f"The function has no finite value or slope at {subject.example}, even in exact "
+            f"The function has no finite value at {subject.example}, even in exact "
             "arithmetic. Give an example inside its domain."
         )
     findings, large = [first], first.truth.tape.work > LARGE

@@ -1,18 +1,19 @@
 """What is to be checked: a function, its supposed gradient, and the points to try them at."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from study import SEED
 from study.frameworks.method import CallFailed
 from study.replay.places import failure_of
-from study.replay.program import Arrays, Library, Program
+from study.replay.program import Arrays, Library, Program, quietly
 from study.replay.tape import Settings, TooLarge, Unreplayable
+from study.trees import finfo
 
 BESIDE = 2.0**-10  # how far off a kink it is judged, as a share of the values' size
 
@@ -45,12 +46,12 @@ class Subject:
 
     @property
     def roundoff(self) -> float:
-        return float(ml_dtypes.finfo(self.dtype).eps) / 2
+        return float(finfo(self.dtype).eps) / 2
 
     @property
     def most_digits(self) -> int:
         """That the dtype always holds: 15, 6, or 2 for bfloat16."""
-        return int(ml_dtypes.finfo(self.dtype).precision)
+        return int(finfo(self.dtype).precision)
 
     @property
     def settings(self) -> Settings:
@@ -120,6 +121,19 @@ class Subject:
 
 def end_to_end(arrays: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([array.astype(np.float64).ravel() for array in arrays])
+
+
+def differentiable(function: Program, values: list[Any]) -> list[bool]:
+    """Which results PyTorch tracks: a rule may mark others, such as a running mean, as fixed."""
+    if function.arrays.library is not Library.TORCH:
+        return []
+    import torch
+
+    tensors = replace(function, arrays=replace(function.arrays, tracked=True)).converted(values)
+    with torch.enable_grad(), quietly(), suppress(CallFailed):
+        results = function.call([x.clone() if torch.is_tensor(x) else x for x in tensors])
+        return [getattr(result, "requires_grad", False) for result in results]
+    return []
 
 
 def autodiff(function: Program) -> Program:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from flint import arb
+from flint import acb, arb
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ RULES: dict[str, Rule] = {
     "erfc": _each(arb.erfc, lambda x, y: -_bell(x)),
     "erfinv": _each(arb.erfinv, lambda x, y: 1 / _bell(y)),
     "gammaln": _each(_log_gamma, lambda x, y: x.digamma()),
-    "digamma": _each(arb.digamma, lambda x, y: arb(2).zeta(x)),
+    "digamma": _each(arb.digamma, lambda x, y: acb(x).polygamma(1).real),
+    "trigamma": _each(lambda x: acb(x).polygamma(1).real, lambda x, y: acb(x).polygamma(2).real),
 }
 
 

@@ -8,12 +8,12 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import ml_dtypes
 import numpy as np
 
 from study.replay.cells import Cells
 from study.replay.places import Operation
 from study.replay.tape import Settings, Tape, Unreplayable
+from study.trees import finfo
 
 LEEWAY = 1000  # by which one operation may magnify errors, against its largest number
 
@@ -52,7 +52,7 @@ class AuditedTape(Tape):
         doubt = max([float(self._errors(x.ids).max(initial=0)) for x in inputs], default=0)
         exact = self.floats(ids)
         sizes = np.abs(np.concatenate([exact, *(x.floats().ravel() for x in inputs)]))
-        info = ml_dtypes.finfo(real.dtype)
+        info = finfo(real.dtype)
         allowed = LEEWAY * (doubt + float(info.eps)) * sizes[np.isfinite(sizes)].max(initial=0)
         both = np.isfinite(values) & np.isfinite(exact)
         if doubt < 1 / LEEWAY and (np.abs(values - exact)[both] > allowed + float(info.tiny)).any():

@@ -29,6 +29,7 @@ from study.replay.torch_rules import BLANKS, MOVES, PER_CHANNEL, POSITIONS, RULE
 from study.trees import to_array
 
 UNSEEN, BLANK = -1, -2  # in a twin: a constant, and what `empty` made
+DEEPEST = 20  # some decompositions lead back to where they began
 
 
 def _is_view(op: Any) -> bool:
@@ -96,6 +97,8 @@ class Follower(TorchDispatchMode):
         if isinstance(real, bool | int | float):
             return real if exact is None else bool(exact)
         results = real if real is not None else args[0]
+        if exact is None and op._schema.is_mutable and args[0].is_floating_point():
+            self.twin(args[0])[...] = UNSEEN  # as by bernoulli_: new constants
         for tensor, result in zip(tree_leaves(results), tree_leaves(exact), strict=False):
             if tensor is not None and result is not None:
                 self._keep(tensor, result, inputs)
@@ -138,6 +141,8 @@ class Follower(TorchDispatchMode):
         name = op.overloadpacket.__name__.removesuffix("_")
         if name.endswith("_like") or name.startswith(("new_", "_assert", "_linalg_check", "is_")):
             return None
+        if torch.Tag.nondeterministic_seeded in op.tags and self._are_constant(args[:2]):
+            return None
         if name == "_local_scalar_dense":
             return self._as_python(args[0])
         if name in MOVES and not kwargs.keys() & {"reduce"}:
@@ -157,20 +162,23 @@ class Follower(TorchDispatchMode):
 
     def _decomposed(self, op: Any, args: tuple, kwargs: dict) -> Any:
         simpler = decomposition_table.get(op) or getattr(op, "impl_aten", None) or op.decompose
-        with self:
-            results = simpler(*args, **kwargs)
+        results = NotImplemented
+        if self.depth < DEEPEST:
+            with self:
+                results = simpler(*args, **kwargs)
         if results is not NotImplemented:
             return tree_map_only(Tensor, self.read, results)
-        if self._are_constant([x for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor)]):
+        if self._are_constant((args, kwargs)):
             return None
         raise Unreplayable(f"there is no rule for PyTorch's {self.tape.operation}")
 
-    def _are_constant(self, tensors: list[Tensor]) -> bool:
+    def _are_constant(self, arguments: Any) -> bool:
+        tensors = [x for x in tree_leaves(arguments) if isinstance(x, Tensor)]
         floats = [self.read(x) for x in tensors if x.is_floating_point()]
         return all((self.tape.origins[x.ids] == Origin.CONSTANT).all() for x in floats)
 
     def _as_python(self, tensor: Tensor) -> None:
-        if not self._are_constant([tensor]):
+        if not self._are_constant(tensor):
             raise Unreplayable(f"{self.tape.operation} takes a number out of a tensor")
 
     def _move(self, op: Any, args: tuple, kwargs: dict) -> Any:

@@ -13,7 +13,7 @@ from flint import arb
 
 from study.replay.arithmetic import RULES
 from study.replay.cells import Axes, Cells, apply, join, lifted, where
-from study.replay.tape import Origin
+from study.replay.tape import Origin, Unreplayable
 
 exp, log, log1p, sqrt = (partial(apply, name) for name in ("exp", "log", "log1p", "sqrt"))
 
@@ -97,6 +97,12 @@ def _copysign(a: Any, b: Any) -> Cells:
     return np.where(b < 0, -1, 1) * absolute(a)
 
 
+def _polygamma(order: Any, x: Cells) -> Cells:
+    if (x.lift(order).floats() != 1).any():
+        raise Unreplayable(f"there is no rule for {x.tape.operation} beyond the first")
+    return apply("trigamma", x)
+
+
 def _compare(test: Callable) -> Callable:
     return lambda a, b: test(*lifted(a, b))
 
@@ -119,6 +125,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ndtr": _normal,
     "log_ndtr": lambda x: where(x.floats() > 0, log1p(-_normal(-x)), log(_normal(x))),
     "sinc": _sinc,
+    "polygamma": _polygamma,
     "maximum": maximum,
     "minimum": minimum,
     "clip": clip,

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from flint import arb, arb_mat
 
 from study.errors import BadInput
 from study.replay.arithmetic import RULES, in_floats
 from study.replay.places import Operation, Place
+from study.trees import finfo
 
 ZERO = 0  # the cell that holds 0, so that a framework's padding with zeros is right as it comes
 MOST_WORK = 6_000_000  # in cells, each of about 200 bytes with its share of the derivative
@@ -111,7 +111,7 @@ class Tape:
         numbers = array.astype(np.float64).ravel()
         doubt = np.zeros(numbers.size)
         if array.dtype.kind not in "biu" and self.settings.constants >= 0:
-            info = ml_dtypes.finfo(array.dtype)
+            info = finfo(array.dtype)
             short = np.ldexp(np.frexp(numbers)[0], min(SHORT_BITS, info.nmant // 2 + 1))
             exact = (short == np.rint(short)) | ((numbers == np.rint(numbers)) & (info.nmant > 20))
             share = CONSTANT_ULPS * max(float(info.eps), self.settings.constants)

@@ -112,6 +112,24 @@ def _scatter_add(x: Cells, dim: int, index: np.ndarray, source: Cells) -> Cells:
     return ops.scatter_add(x, targets, source[tuple(map(slice, index.shape))])
 
 
+def _embedding_bag(
+    table: Cells,
+    indices: np.ndarray,
+    starts: np.ndarray,
+    _by_frequency: bool = False,
+    mode: int = 0,
+    _sparse: bool = False,
+    weights: Cells | None = None,
+    has_end: bool = False,
+    padding: int = -1,
+) -> tuple[Cells]:
+    rows = table[indices] if weights is None else table[indices] * weights[:, None]
+    bags = np.split(np.arange(len(indices)), starts)[1 : len(starts) + 1 - has_end]
+    reduce: Callable = (Cells.sum, Cells.mean, ops.largest)[mode]
+    kept = [bag[indices[bag] != padding] for bag in bags]
+    return (join([(reduce if len(bag) else Cells.sum)(rows[bag], 0, True) for bag in kept], 0),)
+
+
 def _for_each_axis(sizes: Any, rank: int) -> list[int]:
     return np.broadcast_to(sizes, rank).tolist()
 
@@ -246,7 +264,7 @@ def _cholesky(A: Cells, upper: bool = False, **_: Any) -> tuple[Cells]:
 _SAME_SIGNATURE = """positive neg mul pow sqrt rsqrt exp exp2 expm1 log log1p log2 log10 sigmoid sin
 cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh erf erfc erfinv lgamma digamma sinc
 reciprocal hypot logaddexp xlogy maximum minimum fmax fmin abs sign sgn copysign floor ceil trunc
-remainder fmod floor_divide lt le gt ge eq ne isnan isinf"""
+polygamma remainder fmod floor_divide lt le gt ge eq ne isnan isinf"""
 
 RULES: dict[str, Callable] = {
     **{name: FUNCTIONS[name] for name in _SAME_SIGNATURE.split()},
@@ -284,6 +302,7 @@ RULES: dict[str, Callable] = {
     "median": _median,
     **dict.fromkeys(["index_put", "_unsafe_index_put", "_index_put_impl"], _index_put),
     "scatter_add": _scatter_add,
+    **dict.fromkeys(["_embedding_bag", "_embedding_bag_forward_only"], _embedding_bag),
     "convolution": _convolve,
     **{f"max_pool{k}d_with_indices": partial(_max_pool, k) for k in (2, 3)},
     **{f"adaptive_max_pool{k}d": _adaptive_max_pool for k in (2, 3)},

@@ -20,6 +20,7 @@ from study.trees import is_float
 FINE_BITS = 768
 STEP = 2.0**-256  # off a tie: nothing to a slope, and plenty to a comparison at FINE_BITS
 SLACK = 2.0**-100  # what such a step can do to a slope that is continuous
+UNMEASURED = ((-1, np.nan, np.nan),)  # a kink whose entries and slopes are not known
 
 _union, _is_finite = np.frompyfunc(arb.union, 2, 1), np.frompyfunc(arb.is_finite, 1, 1)
 
@@ -28,6 +29,7 @@ _union, _is_finite = np.frompyfunc(arb.union, 2, 1), np.frompyfunc(arb.is_finite
 class Truth:
     slopes: np.ndarray  # balls: the varied arrays, flat and end to end
     tape: Tape
+    value: float  # of Σ weights·results
     defined: bool = True  # the function is finite here
     ties: tuple[Operation, ...] = ()
     kinks: tuple[tuple[int, float, float], ...] = ()  # an entry, its least and its greatest slope
@@ -66,6 +68,7 @@ def _end_to_end(arrays: list[Cells]) -> np.ndarray:
     return np.concatenate([array.ids.ravel() for array in arrays])
 
 
+@np.errstate(all="ignore")
 def slopes_at(
     function: Program,
     values: Sequence[Any],
@@ -80,7 +83,8 @@ def slopes_at(
         slopes = tape.derivative(results, balls(weights.astype(np.float64)), varied)
     tape.steps.clear()  # they refer to the tape, and would keep it in memory
     defined = tape.finite[results].any() and not np.isnan(tape.floats(results)).any()
-    return Truth(slopes, tape, bool(defined))
+    value = float(np.where(tape.finite[results], tape.floats(results), 0) @ weights.astype(float))
+    return Truth(slopes, tape, value, bool(defined))
 
 
 def true_gradient(
@@ -98,12 +102,14 @@ def true_gradient(
         return truth
     ties = tuple(dict.fromkeys(tape.ties + tape.near_ties))
     if tape.near_ties or not sides:  # no step of ours settles those
-        return replace(truth, ties=ties, kinks=((-1, np.nan, np.nan),))
+        return replace(truth, ties=ties, kinks=UNMEASURED)
     fine = replace(settings, bits=FINE_BITS)
     around = [
         slopes_at(function, values, weights, fine, moves)
         for moves in islice(_steps(function, values), sides)
     ]
+    if not np.allclose([side.value for side in around], truth.value, 1e-12, SLACK):  # a jump
+        return replace(truth, ties=ties, kinks=UNMEASURED)
     slopes = np.array([side.slopes for side in around if side.defined])
     if not (len(slopes) and _is_finite(slopes).all()):
         return replace(truth, defined=False)
@@ -114,7 +120,7 @@ def true_gradient(
         kinks = [
             (j, middles[:, j].min(), middles[:, j].max()) for j in np.flatnonzero(apart).tolist()
         ]
-        return Truth(_union.reduce(slopes), tape, ties=ties, kinks=tuple(kinks))
+        return Truth(_union.reduce(slopes), tape, truth.value, ties=ties, kinks=tuple(kinks))
 
 
 def _steps(function: Program, values: Sequence[Any]) -> Iterator[dict[int, np.ndarray]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from study import SEED
 from study.bench import driver, plans
+from study.bench.models import measure as time_model
 from study.data import builtin
 from study.data.problem import MOST_DIGITS, Problem
 from study.disagreement import Disagreements
@@ -13,6 +14,7 @@ from study.experiments import agreement, convergence, float32, prediction, solve
 from study.host import machine
 from study.host.child import Child
 from study.host.device import require_compiler
+from study.models import others
 from study.models.least_squares import ways
 from study.models.least_squares.loss import Subject
 from study.models.least_squares.probes import TF32_SHAPE, first_contact, probes_for
@@ -52,9 +54,14 @@ def compare(settings: Settings, progress: Progress = lambda stage: None) -> Resu
         _add_correctness(results, settings, users, progress)
         results.failures += untimed  # after the diagnoses, which say more
         if table is None:
+            _add_models(results, progress)
             results.faults, failures = planted()
             results.failures += failures
             results.disagreements = surveyed()
+    if settings.timing and results.models:  # last, when the other core is idle again
+        progress("Timing the other models")
+        for model, studied in zip(others.all_models(), results.models, strict=True):
+            studied.timings = time_model(model, list(studied.faults))
     if device == "cuda":
         progress("Trying float32 at each framework's defaults")
         autodiff = [each for each in ways.STUDIED if each.kind is Kind.AUTODIFF]
@@ -79,6 +86,14 @@ def _survey_disagreements() -> Disagreements:
     from study.experiments.disagreements.survey import survey
 
     return survey()
+
+
+def _add_models(results: Results, progress: Progress) -> None:
+    from study.experiments import models  # and with it, PyTorch
+
+    progress("Studying four more models")
+    results.models = [models.study(model) for model in others.all_models()]
+    results.failures += models.failures(results.models)
 
 
 def _blank(command: str, device: str) -> Results:

@@ -410,6 +410,68 @@ class Cost:
     checks: list[CheckTiming] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class ModelCheck:
+    method: str
+    point: str
+    dtype: str
+    status: Status  # of the formula, in exact arithmetic
+    loss_gap: float  # the most that its exact loss can be from the nearest other's, as a share
+    resolution: float = math.inf  # the least relative error in the formula that would have shown
+    digits: float = 0  # correct, in what it really returned
+    length: float = math.nan  # of the true gradient
+    error: float = math.nan  # the length of what it returned, less that
+
+
+@dataclass(frozen=True)
+class ModelRun:
+    method: str
+    status: Ending
+    six_digits_at: int | None
+    w: Vector
+    digits: float  # that the worst coefficient is proved to have
+
+
+@dataclass(frozen=True)
+class ModelDescent:
+    optimum: Vector
+    radius: float  # the true optimum is proved to be this near
+    rate: float
+    steps: int
+    runs: list[ModelRun]
+
+
+@dataclass(frozen=True)
+class Parting:
+    """How far other descents are from the one by hand, as a share of its length."""
+
+    rate: float
+    steps: list[int]
+    gaps: dict[str, Vector]
+    parted_at: dict[str, int | None]  # the first step with fewer than six digits in common
+    losses: dict[str, float]  # at the end
+
+
+@dataclass(frozen=True)
+class ModelTiming:
+    shape: tuple[int, int]
+    calls: dict[str, Seconds]
+
+
+@dataclass
+class ModelStudy:
+    name: str
+    data: str
+    shape: tuple[int, int]
+    penalty: float
+    sources: dict[str, str]
+    faults: dict[str, str]  # for each implementation that has one, the first
+    checks: list[ModelCheck]
+    descent: ModelDescent | None  # for a convex loss
+    partings: list[Parting]  # for any other: at a small rate, and at a large one
+    timings: list[ModelTiming] = field(default_factory=list)
+
+
 @dataclass
 class Results:
     """Of `compare`, or with `cost` alone, of `bench`."""
@@ -429,6 +491,7 @@ class Results:
     faults: Faults | None = None
     disagreements: Disagreements | None = None
     float32_defaults: list[Float32Default] = field(default_factory=list)
+    models: list[ModelStudy] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:

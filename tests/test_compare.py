@@ -100,6 +100,9 @@ def test_one_part_in_a_billion_fails_the_run_by_name(cli, monkeypatch, each):
     right = module.gradient
     monkeypatch.setattr(module, "gradient", lambda w, X, y: right(w, X, y) * (1 + 1e-9))
     monkeypatch.setattr(builtin, "all_problems", lambda: [builtin.worked_example()])
+    logistic = import_module("implementations.logistic.by_hand")
+    usual = logistic.gradient
+    monkeypatch.setattr(logistic, "gradient", lambda *args: usual(*args) * (1 + 1e-9))
     Path("t.csv").write_text(TABLE)
     table = [] if each is STUDIED[0] else ["t.csv"]  # the built-in study only once
     result = cli("compare", *table, "--no-timing", "--out", "out")
@@ -110,6 +113,7 @@ def test_one_part_in_a_billion_fails_the_run_by_name(cli, monkeypatch, each):
     assert all(each.name in failure for failure in report.results["failures"])
     for text in (flat(result.output), report.markdown, report.html):
         assert f"No: {each.name} fails" in text
+        assert ("By hand fails on the logistic model" in text) == (not table)
         assert "× (1 + 1e-9)" in re.sub("<[^>]*>", "", text)
 
 

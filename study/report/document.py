@@ -17,6 +17,7 @@ from study.report import (
     findings,
     fit,
     markdown,
+    models,
     slider,
     tables,
     tails,
@@ -38,7 +39,7 @@ _templates = Environment(
 )
 _templates.globals.update(charts=charts, findings=findings, fit=fit, slider=slider, tables=tables)
 _templates.globals.update(costs=costs, cost_charts=cost_charts)
-_templates.globals.update(tails=tails)
+_templates.globals.update(tails=tails, other=models)
 _templates.globals.update(code=markdown.code, folded=markdown.folded, table=markdown.table)
 _templates.globals.update(WIDE=charts.WIDE, SMALL=charts.SMALL)
 _templates.filters.update({name: vars(words)[name] for name in FILTERS})

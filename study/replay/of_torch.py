@@ -29,12 +29,17 @@ from study.replay.torch_rules import BLANKS, MOVES, PER_CHANNEL, POSITIONS, RULE
 from study.trees import to_array
 
 UNSEEN, BLANK = -1, -2  # in a twin: a constant, and what `empty` made
+COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 DEEPEST = 20  # some decompositions lead back to where they began
+
+
+def _is_composite(op: Any) -> bool:
+    return torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), COMPOSITE)
 
 
 def _is_view(op: Any) -> bool:
     """One such as `reshape`, which may have to copy, is first broken into its parts."""
-    composite = op._can_decompose()
+    composite = _is_composite(op)
     return (
         (op.is_view and not composite)
         or op is torch.ops.aten._unsafe_view.default
@@ -82,9 +87,9 @@ class Follower(TorchDispatchMode):
         floats = [x for x in tensors if x.is_floating_point()]
         if not floats or _is_view(op) or name in BLANKS:
             return self._unchanged(op, args, kwargs)
-        if op._can_decompose() and name not in RULES:
+        if _is_composite(op) and name not in RULES:
             with self:
-                return op.decompose(*args, **kwargs)
+                return op._op_dk(COMPOSITE, *args, **kwargs)
         if self.depth == 0:
             self._begin(name, op, args, kwargs)
         inputs = [self.read(x) for x in floats] if isinstance(self.tape, AuditedTape) else []

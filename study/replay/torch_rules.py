@@ -27,7 +27,8 @@ MOVES = {
 }
 PER_CHANNEL = {
     *("avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d"),
-    *("upsample_nearest1d", "upsample_nearest2d", "upsample_linear1d", "upsample_bilinear2d"),
+    *(f"upsample_{kind}d" for kind in ("linear1", "bilinear2", "bicubic2", "trilinear3")),
+    *(f"{kind}{k}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for k in (1, 2, 3)),
 }
 MOST_PIXELS = 4096
 

@@ -102,7 +102,7 @@ def via_tensors(w, X, y):
 WITHOUT_EXAMPLE = {
     "logistic": (slope, logistic, "PASS", "labels 0 and 1", "exact arithmetic"),
     "loops, math and float": (slope, in_loops, "PASS", "exact arithmetic"),
-    "a guard in the loss alone": (slope, with_guard, "FAIL", "a small constant left out", "1e-09"),
+    "a guard in the loss alone": (slope, with_guard, "FAIL", "a small constant left out", "1e-9"),
     "sum for mean": (lambda w, X, y: slope(w, X, y) * len(y), logistic, "FAIL", "sum for mean"),
     "ascent": (lambda w, X, y: -slope(w, X, y), logistic, "FAIL", "sign flipped"),
     "rows of label 0 skipped": (lambda w, X, y: X.T @ (y * (expit(X @ w) - y)) / len(y), logistic, "FAIL"),

@@ -166,6 +166,10 @@ def test_differences_inside_the_noise_are_ties():
     assert (found.tuned_beats_autodiff, found.tuned_in_reads) == (2.5, 2)
 
 
+def test_a_wide_spread_does_not_make_a_tie_of_twice_the_time():
+    assert not standings.tied(timing("a", "autodiff", 10, 9), timing("b", "autodiff", 20, 2))
+
+
 def test_break_even():
     rows = [
         timing("T plain", "autodiff", 3, first_call=3),

@@ -14,7 +14,9 @@ from tests.conftest import ROOT, flat, written
 
 README = (ROOT / "README.md").read_text()
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXCERPTS, *EXAMPLES = re.findall(r"```python\n(.*?)```", README, re.S)
+EXCERPTS, *EXAMPLES = re.findall(
+    r"```python\n(.*?)```", README + (ROOT / "docs/gradcheck.md").read_text(), re.S
+)
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
@@ -26,9 +28,14 @@ def test_python_examples(example):
 @pytest.mark.parametrize("command", re.findall(r"^gradstudy (.*)", README, re.M))
 def test_commands(cli, command):
     shutil.copytree(ROOT / "docs", "docs")
-    quickly = ["--no-timing"] if command.startswith("compare") else []
-    assert cli(*shlex.split(command), *quickly).exit_code == 0
-    assert not quickly or Path("results/local/houses/report.html").exists()
+    assert cli(*shlex.split(command)).exit_code == 0
+    assert command.startswith("check") or Path("results/local/houses/report.html").exists()
+
+
+def test_the_verdict_shown_is_the_real_one(cli):
+    shutil.copytree(ROOT / "docs", "docs")
+    ((command, shown),) = re.findall(r"```console\n\$ gradstudy (.*?)\n(.*?)```", README, re.S)
+    assert cli(*shlex.split(command)).output.startswith(shown)
 
 
 def test_make_passes_names_on_whole():
@@ -54,7 +61,14 @@ def test_figures_are_those_of_the_committed_results():
     assert study["passed"]
     assert bench["passed"]
     assert (len(bench["cost"]["standings"]), bench["machine"]["threads"]) == (9, 2)
+    bad, good = study["disagreements"]["most_surprising"]
+    largest = bench["cost"]["checks"][-1]
+    assert round(largest["weights"], -4) == 100_000
     for figure in (
+        f"{bad['case']} at a logit of {bad['x'][0]:g}, in {bad['dtype']}, {good['framework']} gets "
+        f"{good['digits']} digits of the slope right and {bad['framework']} returns "
+        f"{bad['returned'][0]:g}",
+        f"{largest['gradcheck'] / largest['proof']:.0f}× as fast as `gradcheck`",
         f"at least {int(digits)} digits",
         f"{example['centred']['runs'][0]['distances'][-1]:.0%} off",
         f"at {example['dummy_column']['runs'][0]['w'][0]:.1e}".replace("+", ""),

@@ -6,6 +6,7 @@ import statistics
 from study.results import Best, BreakEven, Kind, Layout, Standing, Timing
 
 TIE = 0.05  # medians this close are a tie even if the spreads are narrow
+CLEAR = 1.5  # and medians this far apart are none, even if a few slow calls widen a spread
 AUTODIFF = (Kind.AUTODIFF, Kind.FORWARD)
 
 
@@ -15,7 +16,8 @@ def median(timing: Timing) -> float:
 
 def tied(a: Timing, b: Timing) -> bool:
     quick, slow = sorted(filter(None, (a.call, b.call)), key=lambda call: call.median)
-    return slow.low <= quick.high or slow.median <= (1 + TIE) * quick.median
+    ratio = slow.median / quick.median
+    return ratio <= 1 + TIE or (slow.low <= quick.high and ratio <= CLEAR)
 
 
 def standing(rows: list[Timing], layout: Layout | None = None) -> Standing:

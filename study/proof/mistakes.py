@@ -9,6 +9,7 @@ from study.checker.diagnosis import UNKNOWN, Diagnosis
 from study.proof.finding import Evidence, Finding, length
 from study.replay.program import Library
 from study.replay.truth import true_gradient
+from study.text import number
 
 FIT = 1e-9  # a constant fitted in floats is itself this uncertain
 
@@ -90,8 +91,8 @@ def _guard(findings: list[Finding]) -> Diagnosis | None:
             where = f" on {place}" if place else ""
             return Diagnosis(
                 "a small constant left out",
-                f"The function adds {value:g}{where}. The gradient is that of the function "
-                "without it.",
+                f"The function adds {number(value, 6)}{where}. The gradient is that of the "
+                "function without it.",
             )
     return None
 
@@ -128,7 +129,9 @@ def _factor(findings: list[Finding]) -> Diagnosis | None:
         if abs(1 + excess - factor) <= _slack(findings) * abs(excess):
             return Diagnosis(*words)
     shown = (
-        f"(1 {'+-'[excess < 0]} {abs(excess):.3g})" if abs(excess) < 1e-3 else f"{1 + excess:.6g}"
+        f"(1 {'+-'[excess < 0]} {number(abs(excess))})"
+        if abs(excess) < 1e-3
+        else f"{1 + excess:.6g}"
     )
     return Diagnosis("a constant factor", f"It is the right value × {shown}.")
 
@@ -142,8 +145,8 @@ def _penalty(findings: list[Finding]) -> Diagnosis | None:
         return None
     return Diagnosis(
         "an extra term proportional to w",
-        f"Each wrong entry is off by {strength:.4g} times its own weight. Compare the penalty in "
-        "the two: its sign, its factor, and whether it spares the intercept.",
+        f"Each wrong entry is off by {number(strength, 4)} times its own weight. Compare the "
+        "penalty in the two: its sign, its factor, and whether it spares the intercept.",
     )
 
 

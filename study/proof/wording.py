@@ -13,6 +13,7 @@ from study.proof.subject import Subject
 from study.proof.verdict import Outcome, Verdict
 from study.reference.bound import SHARP
 from study.replay.places import Place
+from study.text import number
 
 SHOWN = 6
 _BRANCHING = re.compile(r"[<>]|\b(where|clip|clamp|abs|relu|sign|m(ax|in)imum)\b")
@@ -34,7 +35,7 @@ def _evidence(sharp: list[Finding]) -> list[str]:
     weakest = next((f for f in sharp if f.evidence is not Evidence.PROOF), sharp[0])
     points = "1 point" if len(sharp) == 1 else f"{len(sharp)} points"
     sharpest = max(min(finding.resolution for finding in sharp), 1e-16)
-    shown = f"An error of {sharpest:.0e} of its size would have shown."
+    shown = f"An error of {number(sharpest, 1)} of its size would have shown."
     if weakest.evidence is Evidence.PROOF:
         return [f"In exact arithmetic it equals the true derivative, at {points}. {shown}"]
     return [_unproved(weakest), f"They agree at {points}. {shown}"]
@@ -97,7 +98,7 @@ def wrong(finding: Finding, mistake: Diagnosis) -> Verdict:
     for k in dict.fromkeys(subject.owners[finding.wrong]):
         own = subject.owners == k
         off, size = length(np.nan_to_num(finding.error[own])), length(finding.true[own])
-        amount = f"{off / size:.2g} of the true gradient's size" if size else f"{off:.2g}"
+        amount = f"{number(off / size, 2)} of the true gradient's size" if size else number(off, 2)
         count = f"{finding.wrong[own].sum():,} of {own.sum():,} entries"
         lines.append(
             f"By {subject.names[k]}, at {finding.point.name}: wrong in {count}, by {amount}."

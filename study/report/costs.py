@@ -29,9 +29,9 @@ def which_framework(cost: Cost) -> str:
     for name, count in wins.most_common():
         if name:
             leads = [each.lead or 1 for each in contests if each.leading_framework == name]
-            parts.append(f"{name} is quicker at {count}, by {span(leads, '{:.1f}×')}")
+            parts.append(f"{name} is quicker on {count}, by {span(leads, '{:.1f}×')}")
     if wins[None]:
-        parts.append(f"they tie at {wins[None]}")
+        parts.append(f"they tie on {wins[None]}")
     caveat = "" if cost.full else " That is without torch.compile, which is slow to start."
     return f"Of {len(contests)} table shapes, with each at its best, {'; '.join(parts)}.{caveat}"
 
@@ -111,14 +111,15 @@ def variants(cost: Cost, size: tuple[int, int]) -> Markup:
 
 def tuned(cost: Cost) -> Markup:
     gain = {(s.shape, s.layout): times(s.tuned_beats_autodiff) for s in cost.standings_by_layout}
+    reads = {(s.shape, s.layout): number(s.tuned_in_reads) for s in cost.standings_by_layout}
     means, rows = cost.tuned_beats_autodiff_by_layout, []
     for each in by_size(cost.standings):
         same = [gain[each.shape, layout] for layout in means]
-        reads = number(each.tuned_in_reads, 2)
-        rows.append([_cell(each.shape), times(each.tuned_beats_autodiff), *same, reads])
+        floor = " / ".join(reads[each.shape, layout] for layout in means)
+        rows.append([_cell(each.shape), times(each.tuned_beats_autodiff), *same, floor])
     rows.append(["geometric mean", *map(times, (cost.tuned_beats_autodiff, *means.values())), "–"])
     layouts = [f"both {layout}" for layout in means]
-    return table(["rows × columns", "each at its best", *layouts, "in reads of X"], rows)
+    return table(["rows × columns", "each at its best", *layouts, "reads of X, in those two"], rows)
 
 
 def lines_of_code(cost: Cost) -> Markup:

@@ -125,4 +125,7 @@ def faults(found: record.Faults) -> str:
 
     faulty, sound = len(found.planted) + len(wrong), len(found.rewritings) + len(right)
     scores = "; ".join(map(score, found.checkers))
-    return f"Of {faulty} gradients with a planted fault and {sound} right ones, {scores}."
+    return (
+        f"Of {faulty} gradients with a planted fault and {sound} right ones, {scores}. "
+        "A rejection at any one point counts."
+    )

@@ -465,10 +465,10 @@ class ModelStudy:
     shape: tuple[int, int]
     penalty: float
     sources: dict[str, str]
-    faults: dict[str, str]  # for each implementation that has one, the first
-    checks: list[ModelCheck]
-    descent: ModelDescent | None  # for a convex loss
-    partings: list[Parting]  # for any other: at a small rate, and at a large one
+    faults: dict[str, str] = field(default_factory=dict)  # the first of each that has one
+    checks: list[ModelCheck] = field(default_factory=list)  # none, if one can't be run
+    descent: ModelDescent | None = None  # for a convex loss
+    partings: list[Parting] = field(default_factory=list)  # for any other: at two rates
     timings: list[ModelTiming] = field(default_factory=list)
 
 

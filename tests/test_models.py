@@ -4,8 +4,10 @@ from importlib import import_module
 
 import numpy as np
 import pytest
+from scipy.special import j0
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from study.experiments import models
 from study.experiments.models import descents, gradients
 from study.models.others import Spot, all_models
 
@@ -95,6 +97,26 @@ def test_another_loss_with_the_same_gradient_is_caught(monkeypatch, way):
     faults = faults_at_the_start(MODELS["ridge"])
     assert list(faults) == [way.name]
     assert "its loss is not the others'" in faults[way.name]
+
+
+@pytest.mark.parametrize(
+    ("model", "way", "name", "change", "fault"),
+    [
+        ("ridge", 0, "gradient", lambda g: g[:, None], "returned shape (11, 1), not (11,)"),
+        ("ridge", 0, "gradient", lambda g: g + 0 * j0(g), "can't be replayed"),
+        ("logistic", 1, "gradient", lambda g: g.no_such, "AttributeError"),
+        ("softmax", 0, "loss", j0, "can't be checked"),
+        ("network", 2, "gradient", lambda g: None, "returned NoneType"),
+    ],
+)
+def test_code_that_cannot_be_run_or_proved_fails_by_name(
+    monkeypatch, model, way, name, change, fault
+):
+    way = MODELS[model].ways[way]
+    spoil(monkeypatch, way, name, change)
+    (failure,) = models.failures([models.study(MODELS[model])])
+    assert failure.startswith(f"{way.name} fails on the {model} model")
+    assert fault in failure
 
 
 def test_every_way_is_timed_at_two_sizes(found):

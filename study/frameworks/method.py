@@ -104,7 +104,7 @@ class LocalMethod:
             with self.precision():
                 g = to_numpy(function.call(function.weights(w), *data))
             if g.shape != w.shape:
-                raise CallFailed(f"it returned shape {g.shape} for {len(w)} weights")
+                raise CallFailed(f"it returned shape {g.shape}, not {w.shape}")
             return g
 
         return gradient

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from study.report import charts
 from study.report.markdown import table
 from study.report.words import duration, listed, number, shape, span
-from study.results import ModelCheck, ModelStudy, Parting, Status
+from study.results import ModelCheck, ModelStudy, Parting
 
 LOST = 3  # so many digits fewer than the best at a point are more than the order of a sum explains
 
@@ -18,8 +18,6 @@ def label(model: ModelStudy, method: str) -> str:
 def answer(models: list[ModelStudy]) -> str:
     if wrong := [f"{method} on {model.name}" for model in models for method in model.faults]:
         return f"No: {listed(wrong)} failed."
-    if blunt := [m.name for m in models for c in m.checks if c.status is not Status.PASS]:
-        return f"Not proved: nothing failed, but on {listed(blunt)} a mistake could hide."
     losers = listed(check.method for model in models for check in _lossy(model))
     but = f", but where a model is very sure of itself, digits are lost by {losers}"
     return f"Yes: all the formulas are proved right{but if losers else ''}."
@@ -80,10 +78,10 @@ def enclosures(models: list[ModelStudy]) -> Markup:
 
 def parting(model: ModelStudy) -> str:
     """The twin is the last of the runs."""
-    calm, wild = model.partings
-    *others, twin = wild.parted_at.values()
     if model.faults:
         return f"{listed(model.faults)} failed here, so a gap is no evidence of rounding."
+    calm, wild = model.partings
+    *others, twin = wild.parted_at.values()
     widest = max(max(gaps) for gaps in calm.gaps.values())
     text = (
         f"At a learning rate of {calm.rate:g}, no run is ever further from the one by hand than "

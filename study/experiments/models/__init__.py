@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from study.experiments.models import descents, gradients
+from study.experiments.models.blame import Broken, blaming
 from study.models.others import Model, Spot
 from study.results import ModelStudy
 
@@ -21,27 +22,39 @@ def _one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-@_one_thread()
 def study(model: Model) -> ModelStudy:
-    methods = {way.name: way.load() for way in model.ways}
-    bound = {name: method.bind(model.args) for name, method in methods.items()}
+    """The three are held to one another, so one that can't be run ends the model's study."""
+    (n, d), sources = model.X.shape, {way.name: "" for way in model.ways}
+    found = ModelStudy(model.name, model.data, (n, d), model.penalty, sources)
+    try:
+        with _one_thread(), blaming(model.ways[0]):  # whose loss leads to the optimum
+            _fill_in(found, model)
+    except Broken as broken:
+        name, fault = broken.args
+        found.faults[name] = fault
+    return found
+
+
+def _fill_in(found: ModelStudy, model: Model) -> None:
+    bound = {}
+    for way in model.ways:
+        with blaming(way):
+            method = way.load()
+            found.sources[way.name] = method.about.source
+            bound[way.name] = blaming(way)(method.bind(model.args))
     optimum, slope = descents.locate(model, bound)
     spots = [Spot("start", model.start, model.args), Spot("optimum", optimum, model.args)]
     if model.saturate:
         spots.append(model.saturate(model, optimum))
-    checks, faults = gradients.check(model, spots)
-    descent, partings = None, []
+    for gradient in bound.values():  # a plain call says most plainly what is wrong
+        gradient(model.start)
+    found.checks, found.faults = gradients.check(model, spots)
     if model.bend is None:
-        partings = [descents.part(model, bound, rate) for rate in descents.RATES]
+        found.partings = [descents.part(model, bound, rate) for rate in descents.RATES]
     else:
-        descent = descents.reach(model, model.bend, bound, optimum, slope)
-        if model.ways[0].name not in faults:  # the optimum is that of its loss
-            faults = descents.faults(descent) | faults
-    sources = {name: method.about.source for name, method in methods.items()}
-    n, d = model.X.shape
-    return ModelStudy(
-        model.name, model.data, (n, d), model.penalty, sources, faults, checks, descent, partings
-    )
+        found.descent = descents.reach(model, model.bend, bound, optimum, slope)
+        if model.ways[0].name not in found.faults:  # the optimum is that of its loss
+            found.faults = descents.faults(found.descent) | found.faults
 
 
 def failures(studies: list[ModelStudy]) -> list[str]:

@@ -8,6 +8,7 @@ from scipy import optimize
 
 from study.descent.optimisers import EPSILON, gradient_descent
 from study.descent.trajectory import SIX_DIGITS, follow
+from study.experiments.models.blame import blaming
 from study.experiments.models.gradients import program
 from study.frameworks.method import Gradient
 from study.models.others import Model
@@ -37,7 +38,8 @@ def locate(model: Model, gradients: dict[str, Gradient]) -> tuple[np.ndarray, fl
 
 
 def steepness(model: Model, w: np.ndarray) -> float:
-    slopes = true_gradient(program(model.ways[0], "loss"), [w, *model.args]).slopes
+    with blaming(model.ways[0], "checked"):
+        slopes = true_gradient(program(model.ways[0], "loss"), [w, *model.args]).slopes
     length = sum((slope.abs_upper() ** 2 for slope in slopes), arb(0)).sqrt()
     return math.nextafter(float(length.upper()), math.inf)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from flint import arb
 
+from study.experiments.models.blame import blaming
 from study.frameworks.implementation import Implementation
 from study.models.others import Model, Spot
 from study.proof.finding import Evidence, examine, length
@@ -51,7 +52,7 @@ def check(
 def _at(spot: Spot, subjects: dict[Implementation, Subject]) -> Iterator[tuple[ModelCheck, str]]:
     findings, losses = {}, {}
     for way, subject in subjects.items():
-        with way.framework().precision():
+        with blaming(way, "checked"), way.framework().precision():
             findings[way] = examine(subject, Point(subject.example, subject.values, np.ones(1)))
             losses[way] = _exact_loss(subject)
     for way, subject in subjects.items():
@@ -76,7 +77,8 @@ def _at(spot: Spot, subjects: dict[Implementation, Subject]) -> Iterator[tuple[M
         elif finding.evidence is Evidence.PROOF and finding.sharp and gap <= SHARP:
             yield replace(row, status=Status.PASS), ""
         else:
-            yield replace(row, status=Status.INCONCLUSIVE), ""
+            fault = f"it can't be replayed {where}, or not sharply enough to prove it right."
+            yield replace(row, status=Status.INCONCLUSIVE), fault
 
 
 def _exact_loss(subject: Subject) -> arb:

@@ -117,6 +117,11 @@ def test_what_looks_like_rounding_stays_if_y_follows_it(kind, n):
         assert model.score(np.column_stack(columns), y) == pytest.approx(1, abs=1e-12)
 
 
+def test_sixty_fourths_need_no_proof_from_a_short_noisy_y():
+    columns, spread = bid_and_ask(np.random.default_rng(0), 10)
+    assert Problem.of(np.column_stack(columns), spread + 0.005 * NOISE[:10, 0]).kept == [0, 1]
+
+
 def test_the_column_that_y_needs_stays_while_its_copy_and_fahrenheit_go():
     (bid, ask), spread = bid_and_ask(np.random.default_rng(0), 50)
     celsius, wind = 20 + 5 * NOISE[:, 0], NOISE[:, 1]

@@ -80,7 +80,9 @@ def _noise(column: np.ndarray, size_to_spread: float) -> float:
     sample = values[:: max(1, len(values) // 100)].astype(np.float64)
     digits = max(len(np.format_float_scientific(value).split("e")[0]) - 1 for value in sample)
     with np.errstate(over="ignore"):
-        was_float32 = digits > 9 and np.all(values == values.astype(np.float32))
+        single = values.astype(np.float32)
+        filled = np.any(single.view(np.uint32) % 8)  # rounding leaves no bits to spare; 64ths do
+        was_float32 = digits > 9 and filled and np.all(values == single)
         printed_float32 = np.all(sample == sample.astype(np.float32).astype(str).astype(float))
     if was_float32 or values.dtype == np.float32:
         return FLOAT32_NOISE * size_to_spread

@@ -17,7 +17,8 @@ from scipy.stats import linregress
 from implementations import with_jax
 from study.experiments import rates
 from study.models.least_squares.ways import STUDIED
-from study.report.markdown import marked
+from study.report import fit
+from study.report.markdown import marked, table
 from tests.conftest import ROOT, flat, written
 
 NAMES = ["<b>x</b>", "a|b", "[red]", "$x$", "身長", "*a*_b_`c`\\", "<script>alert(1)</script>"]
@@ -191,6 +192,16 @@ def test_a_table_leads_with_its_fit(cli):
     assert f" a {line.slope:.4g} {line.stderr:.2g} intercept " in output
     assert output.count("could be 0") == 1
     assert "a few rows" not in output
+
+
+def test_a_table_says_what_its_figures_are_of(cli):
+    values = np.random.default_rng(0).normal(size=(20, 8))
+    np.savetxt("wide.csv", values, delimiter=",")
+    assert cli("compare", "wide.csv", "--no-intercept", "--rate", 99, "--out", "o").exit_code == 0
+    assert ", against always guessing 0." in (page := written(Path("o")).markdown)
+    assert "the first 6 of 7 coefficients" in page
+    assert fit.r2(-3e-17) == "0"
+    assert "--:" in table(["", "w"], [["diverged", "-∞"]])
 
 
 def test_a_useless_or_fragile_fit_says_so(cli):

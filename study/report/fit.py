@@ -59,7 +59,7 @@ def _fragile(held: Validation) -> str:
 def r2(value: float | None) -> str:
     """With digits enough to tell 0.99999 from 1."""
     if value is None or not 0.99 < value < 1:
-        return number(value, 4)
+        return "0" if value is not None and abs(value) < 1e-15 else number(value, 4)
     return number(value, min(1 - math.floor(math.log10(1 - value)), 10))
 
 

@@ -6,7 +6,7 @@ from os.path import commonprefix
 
 from markupsafe import Markup
 
-_SPECIAL = re.compile(r"[\\`*_\[\]<>|$&~#]|^[-+=](?!\d)|(?<=^\d)[.)](?= )")
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|$&~#]|^[-+=](?![\d∞])|(?<=^\d)[.)](?= )")
 _NUMERIC = re.compile(r"(<b>|\*\*)?[-+−]?\d.*|–|-?∞|never|tie")
 
 

@@ -11,6 +11,7 @@ from study.report.markdown import escape, marked, table
 from study.report.words import listed, number
 from study.results import Dataset, Ending, Faults, Optimiser, Quantity, Results, Status
 
+SHOWN_COLUMNS = 6
 Rows = Iterator[list]
 
 
@@ -85,7 +86,7 @@ def digits_reached(results: Results) -> Rows:
 
 @_table
 def recipe(results: Results, tried: record.Recipe, columns: list[str]) -> Rows:
-    shown = min(len(tried.closed_form), 6)
+    shown = min(len(tried.closed_form), SHOWN_COLUMNS)
     yield ["", *columns[:shown]]
     yield ["best fit", *(number(w, 4) for w in tried.closed_form[:shown])]
     for run in tried.runs:

@@ -45,6 +45,9 @@ Missing = Annotated[
     list[str] | None,
     _of_table("VALUE", "A code for a missing cell, such as -999. May be repeated."),
 ]
+Summary = Annotated[
+    list[int] | None, _of_table("LINE", "A total to leave out; 0 for none. May be repeated.")
+]
 Device = Annotated[Literal["cpu", "cuda"], Option(help="Where JAX and PyTorch run.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write; else under results/.")]
 Loss = Annotated[
@@ -72,7 +75,7 @@ Dtype = Annotated[
     Option(help="The precision to check; by default the function's own."),
 ]
 
-READ_OPTIONS = ("encoding", "decimal", "header", "sheet", "missing")
+READ_OPTIONS = ("encoding", "decimal", "header", "sheet", "missing", "summary")
 TIMEOUT = 15.0
 
 
@@ -106,6 +109,7 @@ def compare(
     header: Header = None,
     sheet: Sheet = None,
     missing: Missing = None,
+    summary: Summary = None,
 ) -> None:
     """Run the study and write its report."""
     with _without_traceback():
@@ -151,6 +155,7 @@ def check(
     header: Header = None,
     sheet: Sheet = None,
     missing: Missing = None,
+    summary: Summary = None,
 ) -> None:
     """Check any gradient: prove the formula, then say what rounding cost and where."""
     with _without_traceback():

@@ -117,6 +117,14 @@ def test_one_part_in_a_billion_fails_the_run_by_name(cli, monkeypatch, each):
         assert "× (1 + 1e-9)" in re.sub("<[^>]*>", "", text)
 
 
+def test_a_doubtful_total_is_settled_by_the_flag(cli):
+    text = "name,x,y\na,1,30\nb,2,55\nc,4,71\nTotal,7,200\n"
+    code, output, out = on_table(cli, "--summary", 5, text=text)
+    assert (code, out.results["datasets"][0]["rows"]) == (0, 3)
+    assert "line 5: a summary" in output
+    assert out.results["command"].endswith("--summary 5")
+
+
 def test_a_table_with_own_settings(cli):
     status, output, report = on_table(cli, "--rate", "0.01")
     (dataset,) = report.results["datasets"]

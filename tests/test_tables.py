@@ -251,6 +251,7 @@ SUMMARIES = {  # each holds the rows of A and B, or of SIX, and lines that sum t
     "of subtotals too": [*A, ("Sum", 31, 331), *B, ("Sum", 20, 233), ("Total", 102, 1128)],
     "with no label": [*A, ("", 31, 331), *B, ("", 20, 233)],
     "above their rows": [("All", 51, 564), ("Sum", 31, 331), *A, ("Sum", 20, 233), *B],
+    "that misses the newest row": [*SIX, ("Total", *map(sum, [*zip(*SIX[:5], strict=True)][1:]))],
     "in the middle": [*A, ("Total", 51, 564), *B],
     "for each group": [*A, ("Sum", 31, 331), ("Mean", 15.5, 165.5), *B, ("Mean", 10, 116.5)],
     "statistics": [*A, *B, ("Mean", 12.8, 141), ("SD", 6.85, 70.8), ("Min", 5, 70), ("n", 4, 4)],
@@ -302,8 +303,36 @@ def test_rows_that_only_look_like_summaries_stay(read, rows):
 
 @pytest.mark.parametrize("last", [("Total", 51, 600), ("e", 51, 564)])
 def test_a_summary_that_is_not_proved_is_refused(read, last):
-    with pytest.raises(BadInput, match="Line 6 sums up"):
-        read(table([*A, *B, last]))
+    text = table([*A, *B, last])
+    with pytest.raises(BadInput, match=r"Line 6 may sum up.*--summary"):
+        read(text)
+    assert [*read(text, summary=[6]).left_out] == [6]
+    assert read(text, summary=[0]).left_out == {}
+    with pytest.raises(BadInput, match="--summary 7: no row"):
+        read(text, summary=[7])
+
+
+@pytest.mark.parametrize("row", [("N", 2, 2), ("Average", 2, 2), ("Media", 2, 2), ("", 4, 3)])
+def test_small_numbers_that_match_are_no_proof(read, row):
+    text = table([("a", 1, 2), ("b", 3, 1), row, ("a", 3, 1), ("b", 0, 1), ("a", 4, 3)])
+    with pytest.raises(BadInput, match="Line 4 may sum up"):
+        read(text)
+    assert len(read(text, summary=[0]).y) == 6
+
+
+def test_small_rows_between_subtotals_are_no_statistics(read):
+    first, second = [("a", 5, 3), ("b", 5, 5), ("c", 2, 5)], [("d", 1, 1), ("e", 3, 1), ("f", 2, 3)]
+    assert [*read(table([*first, ("Sum", 12, 13), *second, ("Sum", 6, 5)])).left_out] == [5, 9]
+
+
+def test_what_pandas_describes_under_numbered_rows(read):
+    frame = pd.DataFrame([row[1:] for row in SIX], columns=["x", "y"])
+    assert cells(read(pd.concat([frame, frame.describe()]).to_csv())) == frame.to_numpy().tolist()
+
+
+def test_a_frost_that_comes_twice_is_no_code(read):
+    problem = read(table(enumerate([3, 5, -12, 8, 0, 4, 7, -12, 15, 22], 5), "day,low"))
+    assert problem.y.min() == -12
 
 
 def test_random_rows_are_never_summaries(read):

@@ -33,6 +33,7 @@ class ReadOptions(NamedTuple):
     header: int | None = None
     sheet: str | None = None
     missing: Sequence[str] | None = None
+    summary: Sequence[int] | None = None
 
 
 class Column(NamedTuple):

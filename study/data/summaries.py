@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from study.data.reader import Table
-from study.errors import BadInput
 
 LAST_ROWS = 8  # are suspects, whatever they are called
 PATIENCE = 3  # rows with one label that sum up nothing, after which it is an ordinary word
@@ -27,7 +26,8 @@ WORD = r"(?i)\b({})\b"
 ANY = [statistic for statistics in MEANINGS.values() for statistic in statistics]
 
 
-def find_summaries(table: Table, rows: np.ndarray) -> list[int]:
+def find_summaries(table: Table, rows: np.ndarray) -> tuple[list[int], list[int]]:
+    """The rows that are proved to be summaries, and those that could be either."""
     numeric = [column.values for column in table.columns if column.is_numeric]
     order, data = np.flatnonzero(rows), rows.copy()
     labels, meanings, named = _suspects(table, rows)
@@ -35,6 +35,7 @@ def find_summaries(table: Table, rows: np.ndarray) -> list[int]:
     halves = order[np.isclose(2 * numeric[-1][order], np.nansum(numeric[-1][order]), atol=0)][:2]
     ends = {*halves.tolist(), *order[-LAST_ROWS:].tolist()}  # a half may be the total of the rest
     starts, sure, misses, tried = [0], dict[int, bool](), Counter[str | None](), 0
+    doubts, chances, reach = list[int](), dict[int, float](), 0
     for row in sorted({*labels, *ends}):
         label = labels.get(row)
         if (misses[label] >= PATIENCE or tried > 100 * PATIENCE) and row not in ends:
@@ -44,30 +45,34 @@ def find_summaries(table: Table, rows: np.ndarray) -> list[int]:
         spans = [(start, row) for start in [*starts[: -30 if starts[-1] == row else -2 : -1], 0]]
         spans += [(row, row + 1 + int(named[row + 1 :].argmax()))] if meant else []
         spans += [(0, len(rows))] if meant or row in halves else []
+        spans += [(0, row - 1)] if meant and row == order[-1] > 5 else []  # a formula one short
         for start, end in dict.fromkeys(spans):
             block = start + np.flatnonzero(data[start:end] & ~(named[start:end] & (end > row)))
             if verdict := _judge(row, block, numeric, meant, label is not None):
                 break
         if meant and sure and not verdict:  # a total that counts the subtotals too
-            verdict = _judge(row, order[order < row], numeric, meant, True)
+            verdict = _judge(row, block := order[order < row], numeric, meant, True)
         if verdict == "unsure" and (row == order[-1] or np.sum in (meant or [])):
-            raise BadInput(
-                f"Line {table.lines[row]} sums up other rows in part, or perhaps by chance. If it "
-                "is a summary, delete it. If it is data, move it to another place in the table."
-            )
+            doubts.append(row)
         if verdict in ("sum", "statistic"):
             sure[row] = label is None or (verdict == "sum" and label != "no label")
+            plain = verdict == "sum" and (len(block) > 4 or row == order[-1])
+            chances[row] = 0 if plain else _chance(row, block, numeric)
+            reach = row if verdict == "sum" or meant == [np.mean] else reach  # data lie above it
             starts.append(row + 1)
         else:
             data[row], misses[label], tried = True, misses[label] + 1, tried + 1
     # "Average" is also a rating: where other rows so called are data, a match is chance.
     found = [row for row in sure if sure[row] or not misses[labels[row]]]
+    if np.prod([chances[row] for row in found]) > 1e-3:  # small numbers match all too easily
+        return [], sorted(doubts + found)
     for last in found[-LAST_ROWS:]:  # are the rows after it the rest of a block of statistics?
         block, after = np.flatnonzero(data[:last]), last + np.flatnonzero(data[last:])
-        alike = (any(all(_fits(int(r), block, numeric, [s]) or [0]) for s in ANY) for r in after)
-        if len(after) < LAST_ROWS and all(alike):
-            return sorted(found + after.tolist())
-    return found
+        summed = [v for v in numeric if not np.isnan(v[last])]  # among labels, 25% is one
+        alike = (any(all(_fits(int(r), block, summed, [s]) or [0]) for s in ANY) for r in after)
+        if last >= reach and len(after) < LAST_ROWS and all(alike):
+            return sorted(found + after.tolist()), [row for row in doubts if row < last]
+    return found, doubts
 
 
 def _suspects(table: Table, rows: np.ndarray) -> tuple[dict[int, str], dict, np.ndarray]:
@@ -109,13 +114,17 @@ def _judge(row: int, block: np.ndarray, numeric: list, meant: list | None, marke
         return "statistic" if all(fits) else "unsure" if len(block) > 7 else ""
     if meant or larger == 1 or len(fits := sums if larger else fits) < 2 or not all(fits):
         return ""
+    if (chance := _chance(row, block, numeric, marked)) < 1 and larger:
+        return "sum" if marked or len(block) > 4 else "unsure" if len(block) > 2 else ""
+    return "statistic" if chance < (1e-2 if marked else 1e-6) else "unsure" if chance < 1e-5 else ""
+
+
+def _chance(row: int, block: np.ndarray, numeric: list, marked: bool = True) -> float:
+    """That a row of data would match in every column."""
     figures = np.nan_to_num([np.append(v[block], v[row]) for v in numeric if not np.isnan(v[row])])
     if not marked and np.linalg.matrix_rank(figures - figures[:, :1]) < 2:
-        return ""  # columns that follow from one another, as in y = 2x, are only one coincidence
-    if larger:
-        return "sum" if marked or len(block) > 4 else "unsure" if len(block) > 2 else ""
-    chance = np.prod([np.mean(v[:-1] == v[-1]) or _last_place(v[-1]) / np.ptp(v) for v in figures])
-    return "statistic" if chance < (1e-2 if marked else 1e-6) else "unsure" if chance < 1e-5 else ""
+        return 1  # columns that follow from one another, as in y = 2x, are only one coincidence
+    return np.prod([np.mean(v[:-1] == v[-1]) or _last_place(v[-1]) / np.ptp(v) for v in figures])
 
 
 def _fits(row: int, block: np.ndarray, numeric: list, statistics: list, slack: float = 0) -> list:

@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def load(
     try:
         table = read(path, options, whole=features is None)
         used, aside = _choose(table, target, features)
-        rows, left_out, notes = _rows(table, used)
+        rows, left_out, notes = _rows(table, used, options.summary or ())
         y, lines, xs = [*used][-1], table.lines[rows], dict[str, np.ndarray]()
         for key, column in used.items():
             if column.is_numeric:
@@ -92,11 +93,12 @@ def _why_unusable(column: Column, table: Table) -> str:
         advice = "; name it in --features to fit its categories" if few else ""
         return f'text or dates, such as "{printable(column.text.iloc[0][:30])}"{advice}'
     if UNNAMED.fullmatch(column.name) and (named := [c for c in table.columns if c.name]):
-        values = column.values[~np.isnan(column.values)]
+        above = column.values[: min(column.text.index, default=0) or None]  # any summaries
+        values = above[~np.isnan(above)]
         first = next(c for c in table.columns if c.held.any()) is column
         if np.all(values % 1 == 0) and (first or np.all(np.diff(values) == 1)):
             return "row numbers"
-        if 2 * len(values) < named[0].held.sum():
+        if 2 * column.held.sum() < named[0].held.sum():
             return "a few figures with no name"
     return ""
 
@@ -133,13 +135,21 @@ def _find_all(wanted: str, columns: Columns) -> list[str]:
     return found
 
 
-def _rows(table: Table, used: Columns) -> tuple[np.ndarray, dict[int, str], list[str]]:
+def _rows(table: Table, used: Columns, told: Sequence[int]) -> tuple[np.ndarray, dict, list[str]]:
     """The rows to fit, every other line that holds anything with its reason, and notes on them."""
     figures = np.any([~np.isnan(c.values) for c in table.columns if c.is_numeric], axis=0)
     worded = np.isin(np.arange(len(figures)), np.hstack([c.text.index for c in table.columns]))
     footnotes = worded & ~np.maximum.accumulate(figures[::-1])[::-1]  # below the last figure
     rows = table.filled & ~footnotes
-    rows[summaries := find_summaries(table, rows & figures)] = False
+    proved, doubts = find_summaries(table, rows & figures)
+    if stray := {*told} - {0, *(table.lines[rows] if told else ())}:
+        raise BadInput(f"--summary {min(stray)}: no row of the table starts on that line.")
+    if doubts and not told:
+        raise BadInput(
+            f"{_brief(table.lines[doubts].tolist()).capitalize()} may sum up other rows, or match "
+            "by chance. Give --summary LINE for each that is a summary, or --summary 0 for none."
+        )
+    rows[summaries := sorted({*proved, *np.flatnonzero(np.isin(table.lines, told))})] = False
     strays = ((r, n) for n, c in used.items() if c.is_numeric for r in c.text.index if rows[r])
     row, name = min(strays, key=lambda stray: stray[0], default=(0, ""))
     if cell := name and printable(used[name].text[row][:60]):
@@ -183,7 +193,7 @@ def _remarks(name: str, values: np.ndarray, lines: np.ndarray, options: ReadOpti
             far = np.abs(rest - code).min() > np.ptp(rest) * (1 if repeated else 3)
             only_negative = code < 0 <= rest.min()
             said = f"{text} in {name} looks like a code for a gap. If it is, give --missing {text}"
-            certain = (usual and far) or (only_negative and code <= -9)
+            certain = (usual and far) or (only_negative and code <= (-9 if usual or far else -99))
             if certain and "none" not in (options.missing or ()):
                 raise BadInput(f"Line {lines[values == code][0]}: {said}; if not, --missing none.")
             if (far or only_negative) and not certain:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,11 @@ def _branches(tree: Any) -> tuple[list[tuple[Any, Any]], Callable[[list], Any]] 
         )
         if not any(part is tree for _, part in pairs):
             return [(str(path[0]).strip(".[]'"), part) for path, part in pairs], shape.unflatten
+    if is_dataclass(tree) and not isinstance(tree, type):
+        names = [field.name for field in fields(tree) if field.init]
+        return [(name, getattr(tree, name)) for name in names], lambda parts: replace(
+            tree, **dict(zip(names, parts, strict=True))
+        )
     return None
 
 
@@ -72,5 +78,5 @@ def rebuilt(tree: Any, values: Iterator[Any]) -> Any:
 def part(tree: Any, path: tuple) -> Any:
     for key in path:
         branches = _branches(tree)
-        tree = dict(branches[0] if branches else [])[key]
+        tree = tree[key] if is_array(tree) else dict(branches[0] if branches else [])[key]
     return tree

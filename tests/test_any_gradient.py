@@ -4,6 +4,7 @@
 import builtins
 import math
 from collections import namedtuple
+from dataclasses import dataclass
 from math import exp
 
 import jax
@@ -195,6 +196,20 @@ def bessel(x):
     return j0(x).sum()
 
 
+@dataclass
+class Line:
+    slope: np.ndarray
+
+
+def with_noise(w):
+    return squares(w * np.random.default_rng(0).random(w.shape))
+
+
+def clipped(z):
+    return -np.log(np.clip(expit(z), 1e-15, 1 - 1e-15)).sum()
+
+
+GAPS = np.array([1, np.nan, 3])
 FAR = np.array([20.0, -21])
 WITH_EXAMPLE = {
     "Numba": (compiled(np.float64), (w, X, labels), logistic, "PASS: the output", "Numba"),
@@ -213,6 +228,13 @@ WITH_EXAMPLE = {
     "no rule": (lambda x: -j1(x), (w,), bessel, "PASS", "an estimate, not a proof", "`j0`"),
     "no rule, and wrong": (lambda x: -j1(x) * (1 + 1e-6), (w,), bessel, "FAIL", "an estimate"),
     "no rule, and many entries": (lambda x: -j1(x) * (x < 3), (np.linspace(1, 3, 999),), bessel, "FAIL"),
+    "seeded noise": (lambda w: 2 * w * np.random.default_rng(0).random(3) ** 2, (w,), with_noise, "PASS", "exact arithmetic"),
+    "a guard that only we reach": (lambda z: -expit(-z), (np.array([10.0, -1]),), clipped, "PASS", "the guard in"),
+    "a guard at the example": (lambda z: -expit(-z), (np.array([-40.0, 1]),), clipped, "FAIL"),
+    "gaps in the data": (lambda w, y: 2 * np.nan_to_num(w - y), (w, GAPS), lambda w, y: np.nansum((w - y) ** 2), "PASS", "exact arithmetic"),
+    "a dataclass": (lambda p: Line(2 * p.slope), (Line(w),), lambda p: squares(p.slope), "PASS"),
+    "one array for two numbers": (lambda x, y: np.array([2 * x * y, x * x]), (1, 2), lambda x, y: x * x * y, "PASS"),
+    "extras beside the loss": (jax.value_and_grad(lambda w: (w @ w, {"top": w.max()}), has_aux=True), (w,), lambda w: w @ w, "PASS"),
     "in place": (doubles, (w,), squares, "FAIL", "inputs changed"),
     "least squares at an example": (least_squares, (w, X, y), None, "PASS"),
     "outside the domain": (lambda x: 1 / x, (-abs(w),), lambda x: np.log(x).sum(), "Error", "domain"),
@@ -235,7 +257,8 @@ def test_wrt_and_the_verdict():
 
     verdict = assert_gradient(lambda a, b: (2 * a * b, b**2), w, X[0], loss=loss, wrt=("b", 0))
     assert (verdict.proved, verdict.dtype, verdict.digits > 15) == (True, "float64", True)
-    holds(said(assert_gradient, lambda a, b: 2 * a * b, w, X[0], loss=loss), "FAIL", "by a")
+    holds(said(assert_gradient, lambda a, b: 2 * a * b, w, X[0], loss=loss), "Error", "wrt='b'")
+    holds(said(assert_gradient, lambda a, b: a * b, w, X[0], loss=loss), "FAIL", "by a")
     holds(said(assert_gradient, lambda a, b: a, w, w, loss=loss, wrt="c"), "Error", "wrt")
     assert not assert_gradient(lambda x: -j1(x), w, loss=bessel).proved
 
@@ -298,11 +321,17 @@ AUTODIFF = {
     "a tree in and out": (lambda p: {"a": p[0].W @ p[0].b, "k": jnp.argmax(p[1]["top"])}, LAYERS, "PASS"),
     "detach": (lambda x: x * x.detach(), tensor(w), "FAIL", "a stopped gradient", "x.detach()"),
     "stop_gradient": (lambda x: x * jax.lax.stop_gradient(x), w, "FAIL", "a stopped gradient"),
+    "a new tensor from old ones": (lambda x: x * torch.tensor(list(x)), tensor(w), "FAIL", "a stopped gradient"),
+    "an old constructor": (lambda x: x * torch.DoubleTensor(list(x)), tensor(w), "FAIL"),
+    "no_grad": (lambda x: x / torch.no_grad()(torch.norm)(x), tensor(w), "FAIL", "a stopped gradient"),
+    "complex": (torch.sin, torch.ones(2, dtype=torch.cfloat), "Error", "no real float"),
+    "item": (lambda x: x.sum() + x.norm().item(), tensor(w), "FAIL"),
+    "distances to itself": (lambda x: jnp.sqrt(((x[:, None] - x) ** 2).sum(-1)), X, "UNSTABLE", "root"),
     "a harmless detach": (lambda x: (x - x.max().detach()).softmax(0), tensor(w), "PASS"),
     "an unused branch": (discards_an_overflow, tensor([1.0, 800]), "UNSTABLE", "below = x.exp()"),
     "a norm at zero": (jnp.linalg.norm, np.zeros(3), "UNSTABLE", "NaN", "root"),
     "corners that cancel": (softplus_from_corners, tensor([0.0, 1]), "FAIL", "corners that cancel"),
-    "corners at our zero": (softplus_from_corners, tensor(w), "PASS", "Exactly at zero"),
+    "corners at our zero": (softplus_from_corners, tensor(w), "PASS", "ours, zero, it is wrong"),
     "a tie of three": (torch.median, tensor([1.0, 1, 1]), "PASS", "kink"),
     "always zero": (lambda x: x.softmax(0).sum(), tensor(w), "PASS", "zero"),
     "an if in PyTorch": (in_python, tensor(w), "PASS", "exact arithmetic"),

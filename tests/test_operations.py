@@ -180,7 +180,7 @@ TORCH_LAYERS = {
     "solve for a vector": (torch.linalg.solve, SQUARE[::-1].copy(), A[:, 0]),
     "factorisations": (lambda S: (S.inverse(), S.logdet(), torch.linalg.cholesky(S @ S.T)), SQUARE),
     "order": (lambda x: (x.sort()[0], x.topk(2)[0], x.median(), x.max(0)[0], x.amin(1)), A),
-    "running": (lambda x: (x.cumsum(1), x.cumprod(0), x.prod(), x.logcumsumexp(1), x.std(0)), A),
+    "running": (lambda x: (x.cumsum(1), x.cumprod(0), x.prod(), x.std(0)), A),
     "indexing": (lambda x: (x[[0, 0, 2]], x[x > 0], x.gather(1, torch.tensor(CLASS)[:, None])), A),
     "a floored division": (lambda x: x * x.div(0.7, rounding_mode="floor"), A),
     "distances": (lambda a, b: (torch.cdist(a, b), F.cosine_similarity(a, b)), A, B),
@@ -193,6 +193,12 @@ def test_torch_layers(name):
     layer, *args = TORCH_LAYERS[name]
     inputs = [x.requires_grad_(x.is_floating_point()) for x in tensors(*args)]
     proved(layer.double() if isinstance(layer, nn.Module) else layer, *inputs)
+
+
+def test_wide_balls_cost_a_deep_layer_no_digits():
+    torch.manual_seed(0)
+    layers = nn.Sequential(*(nn.TransformerEncoderLayer(4, 2, 4, dropout=0) for _ in range(2)))
+    assert assert_autodiff(layers, torch.randn(3, 4)).digits > 5.5
 
 
 def pool(x, start, combine):

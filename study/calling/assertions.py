@@ -16,7 +16,7 @@ from study.host.device import prepare
 from study.models.least_squares.loss import named
 from study.proof.verdict import Verdict
 from study.replay.program import Library
-from study.trees import leaves
+from study.trees import is_float, leaves
 
 Wrt = int | str | Sequence[int | str] | None
 
@@ -49,7 +49,7 @@ def assert_autodiff(function: Callable, *args: Any, wrt: Wrt = None) -> Verdict:
     """Raise AssertionError, with the reason, unless autodiff of `function(*args)` is right.
 
     In PyTorch that is by the tensors that require a gradient and by any module's parameters; in
-    JAX, by every float. Raises ValueError if the function can't be understood.
+    JAX, by every array of floats. Raises ValueError if the function can't be understood.
     """
     __tracebackhide__ = True
     if len(args) == 1 and type(args[0]) is tuple and _needs_several(function):  # as gradcheck has
@@ -59,7 +59,9 @@ def assert_autodiff(function: Callable, *args: Any, wrt: Wrt = None) -> Verdict:
         request = _with_modules(request, args)
     assert request.example is not None
     if wrt is None and request.varied is None and request.given is not Library.TORCH:
-        request = replace(request, varied=sorted(request.example.floats(None)))
+        floats = sorted(request.example.floats(None))
+        arrays = [k for k in floats if is_float(request.example.values[k])]
+        request = replace(request, varied=arrays or floats)
     return _asserted(request)
 
 

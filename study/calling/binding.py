@@ -40,10 +40,14 @@ class Example:
     def of(
         cls, arguments: dict[str, Any], roles: dict[str, Role | None] | None = None
     ) -> "Example":
+        all_whole = all(
+            type(x) is int or getattr(x, "dtype", None) == np.int64 for _, x in leaves(arguments)
+        )
+
         def plain(name: str, tree: Any) -> Any:
             found = [leaf for _, leaf in leaves(tree)]
             numbers = type(tree) is list and all(isinstance(x, int | float) for x in found)
-            weights = role_of(name) in (Role.WEIGHTS, Role.BIAS)
+            weights = all_whole or role_of(name) in (Role.WEIGHTS, Role.BIAS)
             if numbers and (weights or any(isinstance(x, float) for x in found)):
                 return np.array(tree, float)
             values = [to_array(x) if is_array(x) and not _is_key(x) else x for x in found]
@@ -97,8 +101,8 @@ class Example:
     def floats(self, wrt: Sequence[str] | None) -> list[int]:
         """The leaves that a derivative could be by, the likeliest first."""
         rank = {Role.WEIGHTS: 0, Role.BIAS: 0, Role.PREDICTION: 0, None: 1, Role.TABLE: 2}
-        if Role.WEIGHTS not in self.roles.values():  # then b is only a letter
-            rank[Role.BIAS] = 1
+        if Role.WEIGHTS not in self.roles.values():  # then b and x are only letters
+            rank |= {Role.BIAS: 1, Role.TABLE: 1}
         found = [
             (rank.get(self.roles[name], 3), not is_float(value), k)
             for k, ((name, *_), value) in enumerate(zip(self.paths, self.values, strict=True))
@@ -112,7 +116,8 @@ class Example:
                 return f" of shape {value.shape}" if value.ndim else " a number"
             return f" = {value}" if isinstance(value, int | float) else ""
 
-        return ", ".join(printable(name) + describe(x) for name, x in self.arguments.items())
+        each = [printable(name) + describe(x) for name, x in self.arguments.items()]
+        return ", ".join(each[:6]) + (f" and {len(each) - 6} more" if each[6:] else "")
 
 
 def library_among(tree: Any) -> Library:
@@ -281,10 +286,15 @@ def readings(
     After the first come those with the plain numbers in another order, as in (db, dw).
     """
     example = bound.example
-    for whole_lists in (False, True):
+    for whole_lists, split in ((False, False), (True, False), (False, True)):
         shapes = parts_of(bound.result, whole_lists)
-        if loss is not None and shapes.pop(loss, None) is None:
-            continue
+        if loss is not None:
+            shapes = {keys: shape for keys, shape in shapes.items() if keys[: len(loss)] != loss}
+        if split:  # as in np.array([dw, db])
+            vectors = [
+                (keys, *shape) for keys, shape in shapes.items() if len(shape) == len(shapes) == 1
+            ]
+            shapes = {(*keys, k): () for keys, count in vectors for k in range(count)}
         if not (matched := _matched(shapes, example, wrt)):
             continue
         loose = [k for k, keys in matched.items() if is_scalar(shapes[keys]) and not _word(keys)]

@@ -20,6 +20,7 @@ from study.proof.verdict import Outcome, Verdict
 from study.replay.program import Library
 from study.trees import is_float, part, to_array
 
+NO_LOSS = "with no loss given, it is held to least squares"
 MOST_WAYS = 6
 IN_ANY_LAYOUT = ("inputs changed", "state kept between calls", "not repeatable")
 
@@ -36,8 +37,30 @@ def check(request: Request) -> Verdict:
         verdicts.append((way, verdict))
         if len(verdicts) == MOST_WAYS or way.layout is None or verdict.mistake in IN_ANY_LAYOUT:
             break
+    _ask_if_by_another(request, verdicts[0][0])
     failures = [verdict for _, verdict in verdicts if verdict.outcome is Outcome.FAIL]
     return min(failures, key=lambda v: v.mistake == UNKNOWN.name)
+
+
+def _ask_if_by_another(request: Request, way: Way) -> None:
+    """Where only its position chose the argument, a failure may be our own misreading."""
+    if request.wrt or way.layout or not way.reading or len(way.reading.gradients) > 1:
+        return
+    example, (chosen,) = way.example, way.reading.gradients
+    role_of = {k: example.roles[example.paths[k][0]] for k in example.floats(None)}
+    if role_of[chosen] in (Role.WEIGHTS, Role.PREDICTION):
+        return
+    shape = np.shape(example.values[chosen])
+    for k, role in list(role_of.items())[:MOST_WAYS]:
+        if k != chosen and role is not Role.TARGET and np.shape(example.values[k]) == shape:
+            reading = replace(way.reading, gradients={k: way.reading.gradients[chosen]})
+            if _proof(request, replace(way, reading=reading)).passed:
+                name = example.names[k]
+                raise BadInput(
+                    f"The result is right as the gradient by {name}, and wrong by "
+                    f"{example.names[chosen]}. If you mean {name}, give wrt={name!r}, or return "
+                    f"it as {{{name!r}: …}}."
+                )
 
 
 def _is_rival(way: Way, first: Way) -> bool:
@@ -57,7 +80,7 @@ def _verdict(request: Request, way: Way) -> Verdict:
                 "The gradient itself passes; the fault is in a backward rule of the loss."
             )
     if way.loss is None and verdict.outcome is Outcome.FAIL:
-        headline = f"with no loss given, it is held to least squares, and {verdict.headline}"
+        headline = f"{NO_LOSS}, and {verdict.headline}"
         verdict = replace(verdict, headline=headline).adding(
             "If it is the gradient of something else, give that function as the loss."
         )
@@ -181,4 +204,5 @@ def _how(way: Way) -> str:
 
 
 def _first_of(keys: tuple, returned: list[tuple]) -> int:
-    return next(k for k, each in enumerate(returned) if each[: len(keys)] == keys)
+    entry = keys[-1] if keys and isinstance(keys[-1], int) else 0  # of one array for them all
+    return next((k for k, each in enumerate(returned) if each[: len(keys)] == keys), entry)

@@ -13,13 +13,13 @@ class Role(Enum):
     )
     BIAS = "b bias intercept offset"
     TABLE = "x xs features inputs data design matrix phi tx"
-    TARGET = "y ys t target targets label labels outputs response"
+    TARGET = "y ys t target targets label labels outputs response actual true truth"
     PENALTY = (
         "lam lamb lambd lambda lamda lmbda lmbd λ alpha reg regularization regularisation "
         "strength decay wd l penalty ridge"
     )
     ROWS = "m samples"
-    PREDICTION = "pred preds prediction predictions hat yhat logits scores probs"
+    PREDICTION = "pred preds predicted prediction predictions hat yhat logits scores probs"
 
 
 CORE = (Role.WEIGHTS, Role.TABLE, Role.TARGET)

@@ -150,8 +150,13 @@ def _of_two(loss: Bound, gradient: Bound, wrt: Wrt, layout: Layout | None) -> li
         for keys in numbers_in(gradient)
         if np.allclose(gradient.numbers(keys), loss.numbers(value), 1e-3, 0)
     ]
+    with_extras = [keys[:1] for keys in echoes if len(keys) > 1]  # as in ((loss, aux), gradient)
     misfit = Way(loss.example, loss, value, gradient, None, layout)
-    found = [reading for keys in [*echoes, None] for reading in readings(gradient, wrt, keys)]
+    found = [
+        reading
+        for keys in [*echoes, *with_extras, None]
+        for reading in readings(gradient, wrt, keys)
+    ]
     return [replace(misfit, reading=reading) for reading in found] or [misfit]
 
 
@@ -202,6 +207,8 @@ def _caller(request: Request, function: Callable, example: Example) -> Caller:
 
 def _examples(request: Request) -> Iterator[tuple[Example, Layout | None]]:
     if request.example and not request.table:
+        if not request.example.floats(request.wrt):
+            raise BadInput("There is no real float among the inputs to take the derivative by.")
         yield request.example, None
         return
     names = _our_names(request)

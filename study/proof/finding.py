@@ -49,6 +49,16 @@ class Finding:
         return self.truth.ties if self.truth else ()
 
     @property
+    def excuse(self) -> str:
+        """Why an error at a point of ours is only a remark; empty if it is none."""
+        if self.point.given or self.truth is None or not self.wrong.any():
+            return ""
+        if self.ties:
+            return f"{self.ties[0]} is exactly at a corner"
+        guards = self.truth.tape.guards
+        return f"the guard in {guards[0]} acts" if guards else ""
+
+    @property
     def at_kink(self) -> bool:
         return bool(self.truth and self.truth.kinks)
 
@@ -158,6 +168,9 @@ def examine(subject: Subject, point: Point, sides: int = 2) -> Finding | None:
         finer = attempt(Settings(FINE_BITS, constants=-1), sides)
         if finer and finer.sharp and not finer.wrong.any():
             return finer
+        if point.given and finding.finite and finding.truth and np.isnan(finding.error).any():
+            why_not = "it is finite only in floats"
+            return _by_output(subject, point, received, finding.truth, why_not)
     return finding
 
 

@@ -30,15 +30,14 @@ def prove(subject: Subject) -> Verdict:
     except Unreplayable as obstacle:
         findings = _estimate(subject, start, str(obstacle))
 
-    # On a measure-zero tie of our own choosing, a wrong slope is a remark.
-    judged = [f for f in findings if f.point.given or not (f.ties and f.wrong.any())]
+    judged = [finding for finding in findings if not finding.excuse]
     wrong, sharp = [f for f in judged if f.wrong.any()], [f for f in judged if f.sharp]
     remarks = wording.remarks(findings)
     if wrong:
         mistake = name_the_mistake(wrong + [f for f in sharp if not f.wrong.any()])
         return wording.wrong(wrong[0], mistake)
     if not sharp and not any(finding.finite for finding in findings):
-        return wording.misbehaves(subject, "NaN everywhere", "It is not finite at any point tried.")
+        return wording.never_finite(findings[0])
     if not sharp:
         return wording.inconclusive(findings[0]).adding(*remarks)
     if findings[0].point.given and findings[0].unstable:

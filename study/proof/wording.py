@@ -34,8 +34,8 @@ def _evidence(sharp: list[Finding]) -> list[str]:
     """The weakest kind counts, so that nothing is claimed for a point that it doesn't hold for."""
     weakest = next((f for f in sharp if f.evidence is not Evidence.PROOF), sharp[0])
     points = "1 point" if len(sharp) == 1 else f"{len(sharp)} points"
-    sharpest = max(min(finding.resolution for finding in sharp), 1e-16)
-    shown = f"An error of {number(sharpest, 1)} of its size would have shown."
+    resolution = max(sharp[0].resolution, 1e-16)
+    shown = f"An error of {number(resolution, 1)} of its size would have shown."
     if weakest.evidence is Evidence.PROOF:
         return [f"In exact arithmetic it equals the true derivative, at {points}. {shown}"]
     return [_unproved(weakest), f"They agree at {points}. {shown}"]
@@ -89,6 +89,14 @@ def unstable(finding: Finding, sharp: list[Finding]) -> Verdict:
         ]
     headline = f"the formula is right, but in {dtype} it {harm} at {finding.point.name}."
     return _verdict(Outcome.UNSTABLE, sharp[0], headline, *lines, digits=_tenths(finding.digits))
+
+
+def never_finite(finding: Finding) -> Verdict:
+    if finding.culprit is None:
+        return misbehaves(finding.subject, "NaN everywhere", "It is not finite at any point tried.")
+    headline = "it gives NaN or infinity at every point tried, so the formula can't be checked yet."
+    lines = tuple(cures.explain(finding.culprit))
+    return Verdict(Outcome.UNSTABLE, headline, lines, dtype=finding.subject.dtype.name, digits=0)
 
 
 def wrong(finding: Finding, mistake: Diagnosis) -> Verdict:
@@ -174,10 +182,9 @@ def remarks(findings: list[Finding]) -> list[str]:
         ]
     said = first.point.given and first.unstable
     for finding in (finding for finding in findings if not finding.point.given):
-        if finding.ties and finding.wrong.any():
+        if finding.excuse:
             lines.append(
-                f"Exactly at {finding.point.name}, the function is smooth but this gradient is "
-                f"wrong, since {finding.ties[0]} is at a corner."
+                f"At a point of ours, {finding.point.name}, it is wrong: {finding.excuse}."
             )
         elif not said and finding.unstable:
             said = True

@@ -16,7 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from study.replay import matrices, places
 from study.replay import operations as ops
 from study.replay.audit import AuditedTape
-from study.replay.cells import Cells
+from study.replay.cells import Cells, where
 from study.replay.operations import FUNCTIONS
 from study.replay.places import Operation
 from study.replay.tape import Origin, Tape, Unreplayable
@@ -57,6 +57,13 @@ class Number(NDArrayOperatorsMixin):
             return partial(perform, name, FUNCTIONS[name], getattr(np, name, None), self)
         return getattr(traced(self), name)
 
+    @property
+    def dtype(self) -> np.dtype:
+        return current.dtype if places.caller() else np.dtype(object)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return int(np.rint(self)) if digits is None else np.rint(self * 10**digits) / 10**digits
+
     def __getitem__(self, index: Any) -> Any:
         return traced(self)[index]
 
@@ -90,9 +97,7 @@ class Traced(np.ndarray):
     __array_ufunc__ = Number.__array_ufunc__
     __array_function__: Any = Number.__array_function__
 
-    @property
-    def dtype(self) -> np.dtype:
-        return current.dtype if places.caller() else np.dtype(object)
+    dtype: Any = Number.dtype
 
     def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:
         if np.dtype(dtype).kind == "O":
@@ -139,6 +144,8 @@ def unwrap(value: Any) -> Cells:
     tape = _tape()
     if isinstance(value, Number):
         return Cells(tape, value.cell)
+    if hasattr(value, "detach"):
+        raise Unreplayable(f"{tape.operation} joins a tensor with a number taken out of one")
     if not is_traced(value):
         return Cells(tape, tape.constant(value))
     array = np.asarray(value, object)
@@ -178,6 +185,8 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple, options: dict) -> Any:
     name, (out,) = ufunc.__name__, options.pop("out", (None,))
     options.pop("dtype", None)
     chosen = options.pop("where", True)
+    if name.endswith("(vectorized)"):
+        return retraced(ufunc(*(np.asarray(x, object) for x in inputs)))
     if name.startswith("logical_"):
         return getattr(ufunc, method)(*(x != 0 for x in inputs), **options)
     if method == "at" and name in ("add", "subtract"):
@@ -238,6 +247,7 @@ _FUNCTIONS: dict[str, tuple[int, Callable]] = {
     "var": (1, _variance),
     "std": (1, lambda *args, **kwargs: ops.sqrt(_variance(*args, **kwargs))),
     "norm": (1, _norm),
+    "nan_to_num": (1, lambda x, nan=0: where(np.isnan(x.floats()), nan, x)),
     "sinc": (1, FUNCTIONS["sinc"]),
     "solve": (2, matrices.solve),
     "inv": (1, matrices.inverse),

@@ -4,6 +4,7 @@ Each storage has a twin of cell numbers, so views and writes in place need no ru
 operations are broken into simpler ones by PyTorch's own decompositions.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -136,6 +137,8 @@ class Follower(TorchDispatchMode):
             tensor.copy_(torch.tensor(np.array(decided)).reshape(tensor.shape))
             return
         cells = Cells(self.tape, 0).lift(result)
+        if self.depth == 0 and not torch.is_grad_enabled():
+            cells = cells.stopped()
         if tensor.numel():
             same = cells.ids.size == tensor.numel()
             self.twin(tensor)[...] = cells.ids.reshape(tensor.shape) if same else cells.ids
@@ -226,10 +229,10 @@ def _exits_watched(follower: Follower) -> Iterator[None]:
 
     def followed(usual: Callable, instead: Callable) -> Callable:
         def method(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
-            place = places.caller()
-            if place is None or not tensor.is_floating_point():
+            inside = places.is_inside(sys._getframe(1).f_code.co_filename)
+            if inside or not tensor.is_floating_point():
                 return usual(tensor, *args, **kwargs)
-            tape.begin(Operation(usual.__name__, place))
+            tape.begin(Operation(usual.__name__, places.here()))
             return instead(tensor)
 
         return method
@@ -248,7 +251,17 @@ def _exits_watched(follower: Follower) -> Iterator[None]:
         follower.twin(copy)[...] = stopped.ids
         return copy
 
+    def left(tensor: Tensor) -> Any:
+        tape.begin(Operation("item", places.here()))
+        cells = follower.read(tensor)
+        return wrap(cells.stopped() if isinstance(cells, Cells) else cells)
+
+    def as_float(tensor: Tensor) -> float:
+        return float(left(tensor.reshape(())))
+
     def enter(usual: Callable, value: Any, *args: Any, **kwargs: Any) -> Tensor:
+        if isinstance(value, list | tuple):  # of tensors: autodiff loses sight of them here
+            value = tree_map_only(Tensor, left, value)
         if not is_traced(value):
             return usual(value, *args, **kwargs)
         cells, tracked = unwrap(value), kwargs.pop("requires_grad", False)
@@ -258,9 +271,10 @@ def _exits_watched(follower: Follower) -> Iterator[None]:
         return tensor.requires_grad_(tracked)
 
     replacements = {
-        "numpy": lambda tensor: traced(wrap(follower.read(tensor))),
-        "item": lambda tensor: wrap(follower.read(tensor).reshape(())),
-        "tolist": lambda tensor: traced(wrap(follower.read(tensor))).tolist(),
+        "numpy": lambda tensor: traced(left(tensor)),
+        "item": lambda tensor: left(tensor.reshape(())),
+        "tolist": lambda tensor: traced(left(tensor)).tolist(),
+        "__float__": as_float,
         "detach": detach,
         **dict.fromkeys(["data_ptr", "__array__", "__dlpack__"], refuse),
     }

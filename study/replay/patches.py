@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -103,12 +104,20 @@ def _dispatched(usual: Callable, x: Any, *args: Any, **kwargs: Any) -> Any:
     return dispatch(usual, (x, *args), kwargs)
 
 
-def _stand_ins(for_numpy: bool) -> Iterator[tuple[Any, str, Callable]]:
+class _NumPy(ModuleType):
+    """Takes NumPy's place among the user's globals. NumPy itself is left alone, since compiled
+    code that asked it for floats would write to an array of objects."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(np, name)
+
+
+def _stand_ins(numpy: _NumPy, for_numpy: bool) -> Iterator[tuple[Any, str, Callable]]:
     for name in ("array", "asarray", "asanyarray", "ascontiguousarray"):
-        yield np, name, _converted
+        yield numpy, name, _converted
     if for_numpy:
         for name in ("zeros", "ones", "empty", "full", "eye", "zeros_like", "empty_like"):
-            yield np, name, _made
+            yield numpy, name, _made
     for name in dir(math):
         if name in FUNCTIONS or name == "fsum":
             yield math, name, _scalar
@@ -119,10 +128,11 @@ def _stand_ins(for_numpy: bool) -> Iterator[tuple[Any, str, Callable]]:
 
 @contextmanager
 def stand_ins(namespaces: Iterable[dict], for_numpy: bool) -> Iterator[None]:
-    """`namespaces` are the globals of the user's functions, for `float` and `from … import`."""
+    """`namespaces` are the globals of the user's functions."""
+    numpy = _NumPy("numpy")
+    replaced: dict[int, Any] = {id(np): numpy}
     with ExitStack() as stack:
-        replaced = {}
-        for module, name, instead in _stand_ins(for_numpy):
+        for module, name, instead in _stand_ins(numpy, for_numpy):
             usual = getattr(module, name)
             replaced[id(usual)] = stand_in(usual, instead)
             stack.enter_context(patched(module, name, replaced[id(usual)]))

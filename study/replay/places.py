@@ -14,7 +14,9 @@ from typing import NamedTuple
 from study.frameworks.method import CallFailed
 from study.text import printable
 
-_LIBRARY = re.compile(r"-packages[/\\](numpy|scipy|jax|jaxlib|optax|flax|torch|numba)[/\\]")
+_LIBRARY = re.compile(
+    r"-packages[/\\](numpy|scipy|pandas|sklearn|jax|jaxlib|optax|flax|torch|numba)[/\\]"
+)
 _OURS = str(Path(__file__).parents[1]) + os.sep
 _STUDIED = _OURS + "experiments"  # the functions there stand for a user's
 
@@ -66,6 +68,12 @@ def here() -> Place | None:
             frame = frame.f_back
 
     return innermost(frames(sys._getframe(1)))
+
+
+def is_inside(file: str) -> bool:
+    """Whether it is ours or PyTorch's, and so may look at a tensor's values."""
+    home = _LIBRARY.search(file)
+    return file.startswith(_OURS) or (home is not None and home[1] == "torch")
 
 
 def caller() -> Place | None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import partial
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from study.replay.cells import Cells
 from study.replay.patches import stand_ins
 from study.replay.tape import Tape, TooLarge, Unreplayable
 from study.trees import is_float, to_array
+
+MOST_FUNCTIONS = 200
 
 
 class Library(Enum):
@@ -163,15 +165,28 @@ class Program:
         return stand_ins(namespaces.values(), self.library is Library.NUMPY)
 
 
-def users_functions(function: Any, depth: int = 3) -> Iterator[FunctionType]:
-    """A user's function, and those of theirs that it names."""
-    function = inspect.unwrap(function.func if isinstance(function, partial) else function)
-    function = getattr(function, "__func__", function)
-    if inspect.isfunction(function) and places.is_users(function.__code__.co_filename):
-        yield function
-        for name in function.__code__.co_names if depth else ():
-            if inspect.isfunction(named := function.__globals__.get(name)):
-                yield from users_functions(named, depth - 1)
+def users_functions(function: Any) -> list[FunctionType]:
+    """A user's function, and those of theirs that it can reach by name."""
+    found, waiting = list[FunctionType](), list[tuple[Any, tuple]]([(function, ())])
+    while waiting and len(found) < MOST_FUNCTIONS:
+        value, names = waiting.pop()
+        if isinstance(value, ModuleType):
+            if places.is_users(getattr(value, "__file__", None) or "<frozen"):
+                waiting += [(vars(value)[n], ()) for n in names if callable(vars(value).get(n))]
+            continue
+        value = inspect.unwrap(value.func if isinstance(value, partial) else value)
+        value = getattr(value, "__func__", value)
+        if not inspect.isfunction(value):
+            kind = value if inspect.isclass(value) else type(value)
+            waiting += [(each, ()) for each in vars(kind).values() if inspect.isfunction(each)]
+        elif places.is_users(value.__code__.co_filename) and value not in found:
+            found.append(value)
+            names = value.__code__.co_names
+            reach = [value.__globals__[name] for name in names if name in value.__globals__]
+            with suppress(ValueError):  # a variable that is not yet assigned
+                reach += [cell.cell_contents for cell in value.__closure__ or ()]
+            waiting += [(each, names) for each in reach]
+    return found
 
 
 def _not_followed(error: BaseException) -> Unreplayable:

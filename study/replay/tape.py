@@ -23,6 +23,7 @@ ZERO = 0  # the cell that holds 0, so that a framework's padding with zeros is r
 MOST_WORK = 6_000_000  # in cells, each of about 200 bytes with its share of the derivative
 PRODUCTS_PER_CELL, CELLS_PER_STEP = 50, 40  # what costs as much time as what
 CONSTANT_ULPS = 2
+GUARD = 2e-6  # a limit this near to 0 or 1 is there to keep a logarithm or a quotient finite
 SHORT_BITS = 12  # a constant with no more bits than this is taken as it stands
 
 balls = np.frompyfunc(arb, 1, 1)
@@ -78,6 +79,7 @@ class Tape:
         self.branches: dict[tuple[Operation, int], set[float]] = defaultdict(set)
         self.ties: list[Operation] = []  # comparisons that a tiny move would settle either way
         self.near_ties: list[Operation] = []  # those that turn on how a constant was rounded
+        self.guards: list[Operation] = []  # that caught a value, as a clip to 1e-15 may
         self.stops: set[Place] = set()
         self.added: dict[float, Place | None] = {}  # small constants, such as the 1e-8 in a log
         self.new(np.array([arb(0)]), Origin.CONSTANT)
@@ -133,6 +135,9 @@ class Tape:
                 if self.origins[operand].min(initial=Origin.VARIED) < Origin.VARIED:
                     fixed = self.origins[operand] < Origin.VARIED
                     origins[fixed & _is_zero(factor).astype(bool)] = Origin.DATA
+        if name == "subtract":  # as on the diagonal of a table of distances
+            same = operands[0] == operands[1]
+            values[same], origins[same] = arb(0), np.minimum(origins[same], Origin.DATA)
         finite = _is_finite(values).astype(bool)
         odd = ~np.all([finite, *(self.finite[operand] for operand in operands)], axis=0)
         if odd.any():
@@ -232,6 +237,11 @@ class Tape:
         self.comparisons += 1
         if varied.any():
             self.branches[self.operation, self.comparisons].update(np.unique(signs[varied]))
+            if self.origins[b[0]] == Origin.CONSTANT and (b == b[0]).all():
+                limit = float(right[0])
+                beyond = -1 if 0 < limit <= GUARD else 1 if 0 < 1 - limit <= GUARD else None
+                if beyond in signs[varied].tolist():
+                    self.guards.append(self.operation)
         return signs.reshape(shape)
 
     def floats(self, cells: np.ndarray) -> np.ndarray:

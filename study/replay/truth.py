@@ -37,12 +37,11 @@ class Truth:
     @cached_property
     @np.errstate(all="ignore")
     def floats(self) -> np.ndarray:
-        """The nearest float64s, with 0 for a slope that can't be told from it."""
-        zero = arb(0)
-        unsigned = ~((self.slopes > zero) | (self.slopes < zero)) & _is_finite(self.slopes).astype(
-            bool
-        )
-        return np.where(unsigned, 0, self.slopes.astype(float))
+        """The nearest float64s, with 0 for a slope that is only the noise of the arithmetic."""
+        zero, middles = arb(0), self.slopes.astype(float)
+        signed = (self.slopes > zero) | (self.slopes < zero) | ~_is_finite(self.slopes).astype(bool)
+        noise = np.abs(middles[signed]).max() * SLACK if signed.any() else np.inf
+        return np.where(~signed & (np.abs(middles) <= noise), 0, middles)
 
 
 def replayed(

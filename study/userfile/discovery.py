@@ -71,11 +71,14 @@ def functions_in(
         return likely[0] if likely else None
 
     names = [name for name in own if not NEITHER.search(name)]
-    grads = [name for name in names if "grad" in name.lower()] or filter(GRADIENT.search, names)
-    gradient = gradient or only("gradient", list(grads), f"{file}:NAME")
     plain = [name for name in names if not GRADIENT.search(name)]
     losses = list(filter(LOSS.search, plain)) or filter(SHORT_LOSS.fullmatch, plain)
     loss = loss or only("loss", list(losses), "--loss NAME")
+    several = [name for name in own if len(parameters(getattr(module, name))) > 1]
+    if loss is None or loss in several:  # then sigmoid_grad(z) is only a helper
+        names = [name for name in names if name in several]
+    grads = [name for name in names if "grad" in name.lower()] or filter(GRADIENT.search, names)
+    gradient = gradient or only("gradient", list(grads), f"{file}:NAME")
     if not (gradient or loss):
         raise _nothing_to_check(module, file, own)
     return getattr(module, gradient or "", None), getattr(module, loss or "", None)

@@ -15,6 +15,7 @@ import numpy as np
 from study.calling import checks, least_squares
 from study.calling.binding import Example, library_among
 from study.calling.ways import Request
+from study.checker.diagnosis import UNKNOWN
 from study.checker.probe import Probe
 from study.errors import BadInput
 from study.frameworks.method import About, Args, Gradient, LocalMethod, Reply
@@ -85,6 +86,15 @@ class UserFile:
                 if request.gradient
                 else f"its gradient, give {self.name}:NAME"
             )
+            if (
+                verdict.mistake == UNKNOWN.name
+                and checks.NO_LOSS in verdict.headline
+                and not self.loss
+            ):
+                raise BadInput(
+                    f"It is not the gradient of least squares. If {' or '.join(others)} is its "
+                    "loss, give --loss NAME; if it is meant to be, give --loss half-mean."
+                )
             verdict = verdict.adding(f"Not used: {', '.join(others)}. If that is {how}.")
         return verdict
 
@@ -128,9 +138,7 @@ class UserFile:
         return module, replace(request, guard=guard) if watched or siblings.clash else request
 
     def explain(self, death: ChildDied) -> BadInput:
-        line = re.search(
-            rf'File ".*{re.escape(ascii(self.path.name)[1:-1])}", line (\d+)', death.log
-        )
+        line = re.search(rf'File "{re.escape(ascii(str(self.path))[1:-1])}", line (\d+)', death.log)
         place = self.path.name + (f", line {line[1]}" if line else "")
         if death.timed_out:
             advice = "If it is slow and not stuck, raise --timeout."

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from scipy.special import expit, j0, j1
+from scipy.special import expit, j0, j1, softmax
 
 from study import assert_autodiff, assert_gradient
 from study.experiments.other_losses import CASES
@@ -116,6 +116,7 @@ WITHOUT_EXAMPLE = {
     "columns": (lambda w, X, y: least_squares(w, X, y.reshape(-1, 1)), None, "PASS", "w of shape (3, 1)"),
     "a line, with b first": (lambda m, c, x, y: (np.mean(m * x + c - y), np.mean((m * x + c - y) * x)), None, "PASS", "by c, m"),
     "b from the first row": (lambda x, y, w, b: (np.mean((w * x + b - y) * x), (w * x + b - y)[0]), None, "FAIL: with no loss given", "one entry wrong"),
+    "three features, by name": (lambda w, X, y: np.array([np.mean((X @ w - y) * X[:, j]) for j in range(3)]), ridge, "PASS"),
     "half the sum": (lambda a, X, y: X.T @ (X @ a - y), lambda a, X, y: np.sum((X @ a - y) ** 2) / 2, "PASS"),
     "a penalty hidden by its default": (lambda w, X, y, lam=0.0: least_squares(w, X, y) + 2 * lam * w, ridge, "FAIL", "0.375 times its own weight"),
     "a tiny penalty is not least squares": (lambda w, X, y: least_squares(w, X, y) + 1e-7 * w, lambda w, X, y: ridge(w, X, y, 1e-7), "PASS"),
@@ -232,6 +233,8 @@ WITH_EXAMPLE = {
     "a guard that only we reach": (lambda z: -expit(-z), (np.array([10.0, -1]),), clipped, "PASS", "the guard in"),
     "a guard at the example": (lambda z: -expit(-z), (np.array([-40.0, 1]),), clipped, "FAIL"),
     "gaps in the data": (lambda w, y: 2 * np.nan_to_num(w - y), (w, GAPS), lambda w, y: np.nansum((w - y) ** 2), "PASS", "exact arithmetic"),
+    "labels that nearly sum to 1": (lambda z, y: softmax(z) - y, (w, np.float32([0.1, 0.2, 0.7])), lambda z, y: -y @ np.log(softmax(z)), "PASS"),
+    "by the wrong argument": (lambda x, w: w, (X[0], w), lambda x, w: x @ w, "FAIL", "right as the gradient by x"),
     "a dataclass": (lambda p: Line(2 * p.slope), (Line(w),), lambda p: squares(p.slope), "PASS"),
     "one array for two numbers": (lambda x, y: np.array([2 * x * y, x * x]), (1, 2), lambda x, y: x * x * y, "PASS"),
     "extras beside the loss": (jax.value_and_grad(lambda w: (w @ w, {"top": w.max()}), has_aux=True), (w,), lambda w: w @ w, "PASS"),
@@ -249,6 +252,28 @@ WITH_EXAMPLE = {
 def test_with_an_example(kind):
     gradient, args, loss, *expected = WITH_EXAMPLE[kind]
     holds(said(assert_gradient, gradient, *args, loss=loss), *expected)
+
+
+def test_a_loop_that_never_ends_at_a_point_of_ours():
+    def root(a):
+        x = 1.0
+        while abs(x * x - a) > 1e-3:
+            x = (x + a / x) / 2
+        return x
+
+    holds(said(assert_gradient, lambda a: 0.5 / root(a), 2.0, loss=root), "FAIL")
+
+
+def test_a_model_keeps_none_of_our_numbers():
+    kept = {}
+
+    def loss(w):
+        kept["h"] = np.tanh(w)
+        return kept["h"].sum()
+
+    assert_gradient(lambda w: np.cosh(w) ** -2, w, loss=loss)
+    assert_gradient(lambda w: 1 - kept["h"] ** 2, w, loss=loss)
+    assert np.array_equal(kept["h"], np.tanh(w))
 
 
 def test_wrt_and_the_verdict():

@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from study import assert_autodiff
+from study import assert_autodiff, assert_gradient
 from study.replay.audit import AuditedTape
 from study.replay.program import Library, Program
 from study.replay.tape import Settings
@@ -195,10 +195,16 @@ def test_torch_layers(name):
     proved(layer.double() if isinstance(layer, nn.Module) else layer, *inputs)
 
 
-def test_wide_balls_cost_a_deep_layer_no_digits():
+def test_wide_balls_cost_deep_layers_no_digits_and_hide_no_error():
     torch.manual_seed(0)
-    layers = nn.Sequential(*(nn.TransformerEncoderLayer(4, 2, 4, dropout=0) for _ in range(2)))
+    layers = nn.Sequential(*(each for _ in range(3) for each in (nn.Linear(4, 4), nn.LayerNorm(4))))
     assert assert_autodiff(layers, torch.randn(3, 4)).digits > 5.5
+
+    def loss(x):
+        return layers(x).sin().sum()
+
+    with pytest.raises(AssertionError, match=r"FAIL.*\n.*1e-4"):
+        assert_gradient(lambda x: torch.func.grad(loss)(x) * 1.0001, torch.randn(3, 4), loss=loss)
 
 
 def pool(x, start, combine):

@@ -48,9 +48,9 @@ class Example:
             found = [leaf for _, leaf in leaves(tree)]
             numbers = type(tree) is list and all(isinstance(x, int | float) for x in found)
             weights = all_whole or role_of(name) in (Role.WEIGHTS, Role.BIAS)
-            if numbers and (weights or any(isinstance(x, float) for x in found)):
+            if numbers and (weights or any(type(x) is float for x in found)):
                 return np.array(tree, float)
-            values = [to_array(x) if is_array(x) and not _is_key(x) else x for x in found]
+            values = [to_array(x) if is_array(x) and not _is_opaque(x) else x for x in found]
             if weights:  # as in w = np.array([1, 2]), or b = 0
                 values = [x * 1.0 if np.asarray(x).dtype.kind == "i" else x for x in values]
             return rebuilt(tree, iter(values))
@@ -113,7 +113,8 @@ class Example:
     def described(self) -> str:
         def describe(value: Any) -> str:
             if isinstance(value, np.ndarray):
-                return f" of shape {value.shape}" if value.ndim else " a number"
+                whole = " in whole numbers" if value.dtype.kind in "iu" else ""
+                return f" of shape {value.shape}{whole}" if value.ndim else " a number"
             return f" = {value}" if isinstance(value, int | float) else ""
 
         each = [printable(name) + describe(x) for name, x in self.arguments.items()]
@@ -125,8 +126,9 @@ def library_among(tree: Any) -> Library:
     return next((library for library in found if library is not Library.NUMPY), Library.NUMPY)
 
 
-def _is_key(value: Any) -> bool:
-    return str(value.dtype).startswith("key<")  # JAX's random keys, which NumPy can't hold
+def _is_opaque(value: Any) -> bool:
+    """JAX's random keys and SciPy's sparse matrices, which no NumPy array can hold."""
+    return str(value.dtype).startswith("key<") or hasattr(value, "toarray")
 
 
 @dataclass(frozen=True)
@@ -205,7 +207,7 @@ def bind(caller: Caller, example: Example, device: str, given: Library = Library
     raise BadInput(f"{caller.name} uses neither JAX nor PyTorch, so it can't run on a GPU.")
 
 
-_DATA = (Role.TABLE, Role.TARGET, Role.PENALTY)
+_DATA = (Role.TARGET, Role.PENALTY)
 
 
 def _kinds_of_array(function: Callable, device: str, given: Library) -> Iterator[Arrays]:

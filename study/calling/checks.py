@@ -37,30 +37,33 @@ def check(request: Request) -> Verdict:
         verdicts.append((way, verdict))
         if len(verdicts) == MOST_WAYS or way.layout is None or verdict.mistake in IN_ANY_LAYOUT:
             break
-    _ask_if_by_another(request, verdicts[0][0])
     failures = [verdict for _, verdict in verdicts if verdict.outcome is Outcome.FAIL]
-    return min(failures, key=lambda v: v.mistake == UNKNOWN.name)
+    failure = min(failures, key=lambda verdict: verdict.mistake == UNKNOWN.name)
+    return failure.adding(*_if_by_another(request, verdicts[0][0]))
 
 
-def _ask_if_by_another(request: Request, way: Way) -> None:
+def _if_by_another(request: Request, way: Way) -> list[str]:
     """Where only its position chose the argument, a failure may be our own misreading."""
     if request.wrt or way.layout or not way.reading or len(way.reading.gradients) > 1:
-        return
+        return []
     example, (chosen,) = way.example, way.reading.gradients
     role_of = {k: example.roles[example.paths[k][0]] for k in example.floats(None)}
-    if role_of[chosen] in (Role.WEIGHTS, Role.PREDICTION):
-        return
     shape = np.shape(example.values[chosen])
     for k, role in list(role_of.items())[:MOST_WAYS]:
-        if k != chosen and role is not Role.TARGET and np.shape(example.values[k]) == shape:
-            reading = replace(way.reading, gradients={k: way.reading.gradients[chosen]})
-            if _proof(request, replace(way, reading=reading)).passed:
-                name = example.names[k]
-                raise BadInput(
-                    f"The result is right as the gradient by {name}, and wrong by "
-                    f"{example.names[chosen]}. If you mean {name}, give wrt={name!r}, or return "
-                    f"it as {{{name!r}: …}}."
-                )
+        if k == chosen or role is Role.TARGET or np.shape(example.values[k]) != shape:
+            continue
+        reading = replace(way.reading, gradients={k: way.reading.gradients[chosen]})
+        if _proof(request, replace(way, reading=reading)).passed:
+            name = example.names[k]
+            question = (
+                f"The result is right as the gradient by {name}, and wrong by "
+                f"{example.names[chosen]}. If you mean {name}, give wrt={name!r}, or return "
+                f"it as {{{name!r}: …}}."
+            )
+            if role_of[chosen] not in (Role.WEIGHTS, Role.PREDICTION):
+                raise BadInput(question)
+            return [question]
+    return []
 
 
 def _is_rival(way: Way, first: Way) -> bool:

@@ -145,6 +145,11 @@ def check(request: Request, way: Way) -> Verdict | None:
     found = probing.check(method, convention, probes, request.patience)
     if any(trial.fault and trial.quantity is Quantity.LOSS for trial in found.trials):
         return None
+    width = way.layout.fitted(uncancelled("", 1, 3)).shape[1]
+    gradients = [trial for trial in found.trials if trial.quantity is Quantity.GRADIENT]
+    others = [trial for trial in gradients if trial.probe.shape[1] != width]
+    if others and all(trial.fault for trial in others) and any(t.reply.error for t in others):
+        return None  # it is written for just as many columns as our example has
     notes = [_held_to(convention)]
     if found.failure and _is_only_rounding(way, convention, found.trials):
         larger = probing.check(method, convention, found.skipped, request.patience)

@@ -13,7 +13,7 @@ class Role(Enum):
     )
     BIAS = "b bias intercept offset"
     TABLE = "x xs features inputs data design matrix phi tx"
-    TARGET = "y ys t target targets label labels outputs response actual true truth"
+    TARGET = "y ys t target targets label labels outputs response actual true truth dout upstream"
     PENALTY = (
         "lam lamb lambd lambda lamda lmbda lmbd λ alpha reg regularization regularisation "
         "strength decay wd l penalty ridge"

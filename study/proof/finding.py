@@ -1,15 +1,16 @@
 """What one point shows: the true gradient there, the formula's, and the one that was computed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from flint import arb
 
 from study import SEED
 from study.proof.subject import Point, Subject, end_to_end
-from study.reference.bound import LAST_BITS, OTHER_WAY, SHARP
+from study.reference.bound import LAST_BITS, OTHER_WAY, SHAKEN_MARGIN, SHARP
 from study.reference.moments import working_precision
 from study.replay.audit import LEEWAY, AuditedTape, Culprit
 from study.replay.cells import Cells
@@ -106,7 +107,7 @@ class Finding:
                     wide = np.nan_to_num(value.astype(np.float64), posinf=0, neginf=0)
                     rounded = (wide != np.rint(wide)) | (k in subject.varied)
                     moves[k] = wide * rounded * subject.roundoff * rng.uniform(-2, 2, wide.shape)
-            settings = self.truth.tape.settings
+            settings = replace(self.truth.tape.settings, rounded_data=False)
             near = slopes_at(subject.function, point.values, point.weights, settings, moves)
             with working_precision(settings.bits):
                 changes.append(self._digits(_floats(near.slopes - self.truth.slopes)))
@@ -151,36 +152,67 @@ def _floats(balls: np.ndarray) -> np.ndarray:
 
 def examine(subject: Subject, point: Point, sides: int = 2) -> Finding | None:
     """None where the function has no value. Raises Unreplayable if it can't be followed."""
-    received = subject.received(point)
+    # The real call comes after the replays, as their limit on work ends a loop that never would.
+    received = cache(lambda: subject.received(point))
 
-    def attempt(settings: Settings, sides: int) -> Finding | None:
+    def attempt(settings: Settings) -> Finding | None:
         truth = true_gradient(subject.function, point.values, point.weights, settings, sides)
         return _compare(subject, point, received, truth) if truth.defined else None
 
-    finding = attempt(subject.settings, sides)
+    finding = attempt(subject.settings)
     if finding and finding.ties and finding.wrong.any():
-        finding = attempt(subject.settings, MANY_SIDES)
+        sides = MANY_SIDES
+        finding = attempt(subject.settings)
+    if finding and finding.wrong.any():  # it may rely on labels that sum to 1 but for rounding
+        finding = attempt(replace(subject.settings, rounded_data=True))
     if finding is None or finding.at_kink:
         return finding
+    if _is_blurred(finding):
+        finding = _narrowed(finding, attempt)
+    if point.given and finding.finite and finding.truth and np.isnan(finding.error).any():
+        finding = _by_output(
+            subject, point, received(), finding.truth, "it is finite only in floats"
+        )
     if finding.wrong.any() or (point.given and finding.sharp and finding.unstable):
         return _confirmed(finding)
-    if not finding.sharp:  # with more bits and exact constants, the two may prove to be equal
-        finer = attempt(Settings(FINE_BITS, constants=-1), sides)
-        if finer and finer.sharp and not finer.wrong.any():
-            return finer
-        if point.given and finding.finite and finding.truth and np.isnan(finding.error).any():
-            why_not = "it is finite only in floats"
-            return _by_output(subject, point, received, finding.truth, why_not)
     return finding
 
 
-def _compare(subject: Subject, point: Point, received: np.ndarray, truth: Truth) -> Finding:
+def _is_blurred(finding: Finding) -> bool:
+    """Through many layers, balls grow far wider than the doubt in the constants warrants."""
+    doubt = finding.subject.settings.constants
+    visible = length(finding.error) > SHAKEN_MARGIN * LAST_BITS * doubt * length(finding.true)
+    return not finding.resolution < doubt**0.5 / 8 or (visible and not finding.wrong.any())
+
+
+def _narrowed(finding: Finding, attempt: Callable[[Settings], Finding | None]) -> Finding:
+    """With the constants as written. If a gap is left, see what moving them really does to it."""
+    settings = finding.truth.tape.settings if finding.truth else finding.subject.settings
+    exact = attempt(replace(settings, constants=-1))
+    if exact and not exact.sharp:
+        exact = attempt(replace(settings, bits=FINE_BITS, constants=-1))
+    if exact is None or not exact.sharp:
+        return finding
+    if not exact.wrong.any():
+        return exact
+    others = [other for seed in range(3) if (other := attempt(replace(settings, shaken=seed)))]
+    if exact.evidence is not Evidence.PROOF or len(others) < 3 or not all(f.sharp for f in others):
+        return finding
+    changes = np.max([abs(other.error - exact.error) + other.doubt for other in others], axis=0)
+    doubt = SHAKEN_MARGIN * (changes + length(changes) / len(changes) ** 0.5)
+    return replace(exact, doubt=np.fmin(finding.doubt, doubt))
+
+
+def _compare(
+    subject: Subject, point: Point, run: Callable[[], np.ndarray], truth: Truth
+) -> Finding:
     tape, true = Tape(truth.tape.settings), truth.floats
     try:
         results, _ = replayed(subject.gradient, subject.for_gradient(point), tape)
     except Unreplayable as obstacle:
-        return _by_output(subject, point, received, truth, str(obstacle))
+        return _by_output(subject, point, run(), truth, str(obstacle))
     tape.steps.clear()
+    received = run()
     with working_precision(tape.settings.bits), np.errstate(all="ignore"):
         gaps = tape.values[results] - truth.slopes
         error = np.where(tape.finite[results], _floats(gaps), np.nan)

@@ -66,7 +66,8 @@ def _replayed_with(findings: list[Finding], **change: object) -> bool:
     """Whether it is the right gradient of the function as changed."""
 
     def error(f: Finding) -> np.ndarray:
-        settings = replace(f.subject.settings, **change)  # type: ignore[arg-type]
+        usual = f.truth.tape.settings if f.truth else f.subject.settings
+        settings = replace(usual, **change)  # type: ignore[arg-type]
         other = true_gradient(f.subject.function, f.point.values, f.point.weights, settings)
         return (other.slopes - f.truth.slopes).astype(float) if f.truth else f.true
 

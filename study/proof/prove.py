@@ -17,6 +17,7 @@ from study.replay.tape import MOST_WORK, TooLarge, Unreplayable
 from study.trees import is_float, to_array
 
 LARGE = 50_000  # cells. Past this, points of ours are tried only while there is something to gain.
+PATIENCE = 30  # how many times the example's work a point of ours may take
 
 
 def prove(subject: Subject) -> Verdict:
@@ -25,6 +26,12 @@ def prove(subject: Subject) -> Verdict:
     start = subject.start()
     if misbehaviour := _misbehaviour(subject, start):
         return misbehaviour
+    verdict = _judge(subject, start)
+    subject.received(start)  # so that what a model keeps from its last call is real
+    return verdict
+
+
+def _judge(subject: Subject, start: Point) -> Verdict:
     try:
         findings = _replay(subject, start)
     except Unreplayable as obstacle:
@@ -87,6 +94,8 @@ def _replay(subject: Subject, start: Point) -> list[Finding]:
             "arithmetic. Give an example inside its domain."
         )
     findings, large = [first], first.truth.tape.work > LARGE
+    # At a point of ours, an iteration may never converge.
+    subject = replace(subject, most_work=min(MOST_WORK, LARGE + PATIENCE * first.truth.tape.work))
     points = [subject.beside(start)] if first.at_kink else []
     for point in subject.others(start):
         points.append(subject.beside(point) if first.ties and point.name != "zero" else point)

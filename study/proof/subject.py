@@ -12,7 +12,7 @@ from study import SEED
 from study.frameworks.method import CallFailed
 from study.replay.places import failure_of
 from study.replay.program import Arrays, Library, Program, quietly
-from study.replay.tape import Settings, TooLarge, Unreplayable
+from study.replay.tape import MOST_WORK, Settings, TooLarge, Unreplayable
 from study.trees import finfo
 
 BESIDE = 2.0**-10  # how far off a kink it is judged, as a share of the values' size
@@ -34,6 +34,7 @@ class Subject:
     gradient: Program  # returns an array for each varied value
     backward: bool = False  # it takes the incoming gradient as one more value
     example: str = "your inputs"
+    most_work: float = MOST_WORK
 
     @property
     def varied(self) -> tuple[int, ...]:
@@ -56,7 +57,7 @@ class Subject:
     @property
     def settings(self) -> Settings:
         """Float32 code can't tell constants apart that round to the same float32."""
-        return Settings(constants=2 * min(self.roundoff, 2.0**-24))
+        return Settings(most_work=self.most_work, constants=2 * min(self.roundoff, 2.0**-24))
 
     @cached_property
     def owners(self) -> np.ndarray:
@@ -75,6 +76,8 @@ class Subject:
         return [*point.values, point.weights] if self.backward else point.values
 
     def received(self, point: Point) -> np.ndarray:
+        if not self.backward:  # a model's gradient may use what its forward pass has kept
+            self.function.run(point.values)
         return end_to_end(self.gradient.run(self.for_gradient(point)))
 
     def moved(self, point: Point, name: str, flat: np.ndarray) -> Point:

@@ -20,6 +20,7 @@ SHARP = 0.01  # a check counts only if its bound is under this share of the valu
 TF32_ROUNDOFF = 2.0**-10  # ten bits of fraction, which hardware may truncate to
 # For any other loss, where the truth comes from a replay:
 LAST_BITS = 4  # formulas that differ by fewer epsilons than this count as one
+SHAKEN_MARGIN = 8  # by which a gap must exceed what moving the constants does to it
 OTHER_WAY = 8  # how many times worse than the true gradient's steps unseen code may round
 ESTIMATE_MARGIN = 16  # by which a gradient must miss a finite difference's own error estimate
 BLOCK_ENTRIES = 2**17

@@ -32,16 +32,22 @@ current = _Current()
 
 def _tape() -> Tape:
     if current.tape is None:
-        raise Unreplayable("a value was kept from an earlier call")
+        raise Unreplayable("it uses a value kept from an earlier call")
     return current.tape
 
 
 class Number(NDArrayOperatorsMixin):
-    __slots__ = ("cell",)
+    __slots__ = ("_cell", "_tape")
     shape, ndim, size = (), 0, 1
 
     def __init__(self, cell: int) -> None:
-        self.cell = cell
+        self._cell, self._tape = cell, current.tape
+
+    @property
+    def cell(self) -> int:
+        if self._tape is not current.tape:
+            raise Unreplayable("it uses a value kept from an earlier call")
+        return self._cell
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return _ufunc(ufunc, method, inputs, options)

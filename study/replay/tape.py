@@ -54,8 +54,11 @@ class Origin(IntEnum):
 @dataclass(frozen=True)
 class Settings:
     bits: int = 192
+    most_work: float = MOST_WORK
     constants: float = 0  # the least relative doubt in a long constant; negative for none at all
     roundoff: float = 0  # widen each operation by this, to see what rounding could do
+    rounded_data: bool = False  # take the arguments that are not varied as constants too
+    shaken: int | None = None  # a seed: move each constant within its doubt, and take it as exact
     without: float | None = None  # an added constant to leave out
     stop_at: Place | None = None  # where a stop_gradient or detach really stops the derivative
 
@@ -89,7 +92,7 @@ class Tape:
 
     def charge(self, work: float) -> None:
         self.work += work
-        if self.work > MOST_WORK:
+        if self.work > self.settings.most_work:
             raise TooLarge
 
     def new(self, values: np.ndarray, origins: Any, finite: Any = None) -> np.ndarray:
@@ -104,7 +107,9 @@ class Tape:
         self.finite[cells] = _is_finite(flat) if finite is None else finite
         return np.arange(first, self.size).reshape(values.shape)
 
-    def constant(self, value: Any, dtype: Any = None) -> np.ndarray:
+    def constant(
+        self, value: Any, dtype: Any = None, origin: Origin = Origin.CONSTANT
+    ) -> np.ndarray:
         """1/3 or √(2/π) was rounded before we saw it, so it stands for any number that near."""
         array = np.asarray(value, dtype)
         if array.dtype.kind in "cOSU":
@@ -118,8 +123,11 @@ class Tape:
             exact = (short == np.rint(short)) | ((numbers == np.rint(numbers)) & (info.nmant > 20))
             share = CONSTANT_ULPS * max(float(info.eps), self.settings.constants)
             doubt = np.where(exact | np.isnan(numbers), 0, share * np.abs(numbers))
+        if self.settings.shaken is not None:
+            rng = np.random.default_rng([self.settings.shaken, self.size])
+            numbers, doubt = numbers + doubt * rng.choice([-1, 1], len(doubt)), 0 * doubt
         with np.errstate(invalid="ignore"):
-            return self.new(_around(numbers, doubt), Origin.CONSTANT).reshape(array.shape)
+            return self.new(_around(numbers, doubt), origin).reshape(array.shape)
 
     @np.errstate(all="ignore")  # FLINT's own use of floats raises flags that mean nothing here
     def apply(self, name: str, *cells: np.ndarray) -> np.ndarray:

@@ -52,7 +52,10 @@ def replayed(
     cells: list[Any] = [None] * len(values)
     with working_precision(tape.settings.bits), np.errstate(all="ignore"):
         for k, value in enumerate(values):
-            if is_float(value):
+            rounded = tape.settings.rounded_data and k not in program.varied
+            if is_float(value) and rounded:
+                cells[k] = Cells(tape, tape.constant(value, origin=Origin.DATA))
+            elif is_float(value):
                 exact = balls(value.astype(np.float64).ravel())
                 if moves and k in moves:
                     exact = np.where(np.isfinite(value).ravel(), exact + moves[k].ravel(), exact)

@@ -31,6 +31,7 @@ from study.userfile.discovery import functions_in, lookalikes, refuse_notebook
 from study.userfile.siblings import Siblings
 
 REPLAY_SECONDS = 120  # beyond the timeout: a replay's time is ours, and its work has a limit
+NOT_NEEDED = 'Put any lines that the functions can do without under `if __name__ == "__main__":`.'
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,9 @@ class UserFile:
             with guard(watched=True):
                 exec(compile(self.path.read_bytes(), str(self.path), "exec"), vars(module))
         except (Exception, SystemExit) as error:
-            raise BadInput(f"{self.name} could not be run: {failure_of(error)}") from None
+            raise BadInput(
+                f"{self.name} could not be run: {failure_of(error)}. {NOT_NEEDED}"
+            ) from None
         convention = next((each for each in LOSSES if each.name == self.loss), None)
         gradient, loss = functions_in(
             module, self.name, self.function, None if convention else self.loss
@@ -143,7 +146,7 @@ class UserFile:
         if death.timed_out:
             advice = "If it is slow and not stuck, raise --timeout."
             if " in <module>" in death.log:
-                advice += ' Put any training loop under `if __name__ == "__main__":`.'
+                advice += f" {NOT_NEEDED}"
             return BadInput(f"{place}: no answer after {self.timeout:g} s. {advice}")
         return BadInput(f"{place}: Python exited or crashed with status {death.status}.")
 

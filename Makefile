@@ -27,7 +27,7 @@ bench: setup ## Run the full benchmark, in under ten minutes
 	@$(BIN)/python -m study bench --device $(DEVICE) $(ARGS)
 
 test: setup ## Run the tests
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: setup ## Check the style and the types
 	$(BIN)/ruff check .

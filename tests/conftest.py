@@ -18,6 +18,14 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The whole study runs once, in one of the workers."""
+    for item in items:
+        if "study" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("study"))
+
+
 def run_process(*arguments, cwd):
     command = [sys.executable, "-m", "study", *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)

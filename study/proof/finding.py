@@ -107,7 +107,7 @@ class Finding:
                     wide = np.nan_to_num(value.astype(np.float64), posinf=0, neginf=0)
                     rounded = (wide != np.rint(wide)) | (k in subject.varied)
                     moves[k] = wide * rounded * subject.roundoff * rng.uniform(-2, 2, wide.shape)
-            settings = replace(self.truth.tape.settings, rounded_data=False)
+            settings = replace(self.truth.tape.settings, rounded=())
             near = slopes_at(subject.function, point.values, point.weights, settings, moves)
             with working_precision(settings.bits):
                 changes.append(self._digits(_floats(near.slopes - self.truth.slopes)))
@@ -164,7 +164,8 @@ def examine(subject: Subject, point: Point, sides: int = 2) -> Finding | None:
         sides = MANY_SIDES
         finding = attempt(subject.settings)
     if finding and finding.wrong.any():  # it may rely on labels that sum to 1 but for rounding
-        finding = attempt(replace(subject.settings, rounded_data=True))
+        data = tuple(k for k in range(len(point.values)) if k not in subject.varied)
+        finding = attempt(replace(subject.settings, rounded=data))
     if finding is None or finding.at_kink:
         return finding
     if _is_blurred(finding):

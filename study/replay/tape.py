@@ -57,7 +57,7 @@ class Settings:
     most_work: float = MOST_WORK
     constants: float = 0  # the least relative doubt in a long constant; negative for none at all
     roundoff: float = 0  # widen each operation by this, to see what rounding could do
-    rounded_data: bool = False  # take the arguments that are not varied as constants too
+    rounded: tuple[int, ...] = ()  # arguments that, like constants, were rounded before we saw them
     shaken: int | None = None  # a seed: move each constant within its doubt, and take it as exact
     without: float | None = None  # an added constant to leave out
     stop_at: Place | None = None  # where a stop_gradient or detach really stops the derivative

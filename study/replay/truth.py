@@ -52,8 +52,7 @@ def replayed(
     cells: list[Any] = [None] * len(values)
     with working_precision(tape.settings.bits), np.errstate(all="ignore"):
         for k, value in enumerate(values):
-            rounded = tape.settings.rounded_data and k not in program.varied
-            if is_float(value) and rounded:
+            if is_float(value) and k in tape.settings.rounded:
                 cells[k] = Cells(tape, tape.constant(value, origin=Origin.DATA))
             elif is_float(value):
                 exact = balls(value.astype(np.float64).ravel())

@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from scipy.special import expit, j0, j1, softmax
 
 from study import assert_autodiff, assert_gradient
-from study.experiments.other_losses import CASES
+from study.experiments.other_losses import CASES, gelu, gelu_back
 from study.replay import torch_rules
 
 rng = np.random.default_rng(1)
@@ -220,6 +220,7 @@ WITH_EXAMPLE = {
     "saturated": (one_minus_square, (FAR,), np.tanh, "UNSTABLE", "return 1 - t * t", "cosh"),
     "saturated only at ours": (one_minus_square, (FAR / 4,), np.tanh, "PASS", "At a point of ours"),
     "saturated and unseen": (lambda x: one_minus_square(np.fromiter(x, float)), (FAR,), np.tanh, "UNSTABLE"),
+    "unseen, and cancelling a little": (lambda x: gelu_back(0.134145)(np.fromiter(x, float), 1), (np.linspace(-1.5, 1.5, 99),), gelu, "PASS: the output"),
     "at the optimum": (least_squares, (np.linalg.lstsq(X, y)[0], X, y), ridge, "PASS"),
     "data from outside": (lambda w: (X.T @ X) @ w - X.T @ y, (w,), lambda w: squares(X @ w - y) / 2, "PASS"),
     "a kink": (np.sign, (np.array([1.0, 0]),), lambda x: abs(x).sum(), "PASS", "x[1], any slope from -1 to 1"),

@@ -12,7 +12,7 @@ from study.proof.finding import Evidence, Finding, examine, length
 from study.proof.mistakes import name_the_mistake
 from study.proof.subject import Point, Subject, end_to_end
 from study.proof.verdict import Verdict
-from study.reference.bound import OTHER_WAY
+from study.reference.bound import cancellation
 from study.replay.tape import MOST_WORK, TooLarge, Unreplayable
 from study.trees import is_float, to_array
 
@@ -106,7 +106,7 @@ def _replay(subject: Subject, start: Point) -> list[Finding]:
         findings += _if_it_runs(examine, subject, point, 0 if large else 2)
     # Another method may cancel terms as large as the gradient ever gets, as 1 − tanh² does.
     sizes = [np.abs(f.true).max() for f in findings if np.isfinite(f.true).all()]
-    floor = OTHER_WAY * subject.roundoff * max(sizes, default=0)
+    floor = cancellation(subject.roundoff) * max(sizes, default=0)
     return [
         replace(f, doubt=f.doubt + floor) if f.evidence is Evidence.OUTPUT else f for f in findings
     ]

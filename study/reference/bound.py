@@ -31,6 +31,14 @@ def gamma(k: int, dtype: Any) -> float:
     return ku / (1 - ku) if ku < 1 else np.inf
 
 
+def cancellation(roundoff: float) -> float:
+    """The share of a gradient's largest entry that unseen code may lose by cancelling terms.
+
+    That is three tenths of its digits, but at most three. The usual GELU loses nearly two.
+    """
+    return roundoff * float(np.clip(roundoff**-0.3, OTHER_WAY, 1000))
+
+
 @dataclass(frozen=True)
 class Magnitude:
     """What a sum would come to if nothing cancelled, and how often its terms are rounded."""

@@ -187,7 +187,7 @@ def _sort(*operands: Any, dimension: int, num_keys: int, **_: Any) -> list:
     return [take(x if isinstance(x, Cells) else np.asarray(x)) for x in operands]
 
 
-def _top_k(x: Cells, k: int, axis: int = -1) -> tuple[Cells, np.ndarray]:
+def _top_k(x: Cells, k: int, axis: int = -1, **_: Any) -> tuple[Cells, np.ndarray]:
     order = np.take(ops.argsort(x, axis, descending=True), range(k), axis)
     return x.moved(np.take_along_axis, order, axis), order
 
@@ -237,6 +237,7 @@ RULES: dict[str, Callable] = {
     "max": ops.maximum,
     "min": ops.minimum,
     "clamp": lambda low, x, high: ops.clip(x, low, high),
+    "one_minus_square": lambda x: 1 - x * x,
     "integer_pow": lambda x, y: x**y,
     "round": lambda x, rounding_method: (
         FUNCTIONS["rint"](x) if rounding_method else ops.sign(x) * ops.floor(ops.absolute(x) + 0.5)
@@ -285,7 +286,11 @@ def _call(key: str) -> Callable:
     return call
 
 
-def _scan(tape: Tape, *inputs: Any, jaxpr: Any, num_consts: int, num_carry: int, **p: Any) -> list:
+def _scan(tape: Tape, *inputs: Any, jaxpr: Any, **p: Any) -> list:
+    if "ft_in" in p:  # from JAX 0.11
+        num_consts, num_carry, _ = map(len, p["ft_in"].unpack())
+    else:
+        num_consts, num_carry = p["num_consts"], p["num_carry"]
     fixed, carried = inputs[:num_consts], inputs[num_consts : num_consts + num_carry]
     place, rounds, direction = tape.operation.place, [], -1 if p["reverse"] else 1
     for k in range(p["length"])[::direction]:

@@ -122,7 +122,7 @@ def gradient(w, X, y):
         (CUBE, [], 2, "no autodiff"),
         ("import torch\n" + CUBE, [], 0, "PyTorch's autodiff"),
         (INSIDE, [], 0, "PASS"),
-        ("example = 3\n" + RIGHT, [], 2, "example = dict("),
+        ("example = 3\n" + RIGHT, [], 0, "PASS"),
         ("class Net:\n    def loss(self): pass\n", [], 2, "model = Net()"),
         ("def train(X, y): pass\n", [], 2, "def gradient(w, X, y):"),
     ],

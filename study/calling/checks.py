@@ -6,8 +6,9 @@ from itertools import compress
 import numpy as np
 
 from study.calling import least_squares
-from study.calling.binding import Bound, Caller, bind, parts_of
+from study.calling.binding import Bound, Caller, bind
 from study.calling.layouts import Layout
+from study.calling.readings import parts_of
 from study.calling.roles import CORE, Role
 from study.calling.ways import Request, Way, ways
 from study.checker.diagnosis import UNKNOWN

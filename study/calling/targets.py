@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from study.calling.binding import Bound, Example, Keys, bind, numbers_in, parts_of
+from study.calling.binding import Bound, Example, Keys, bind
+from study.calling.readings import numbers_in, parts_of
 from study.calling.roles import Role
 from study.frameworks.method import CallFailed
 

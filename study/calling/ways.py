@@ -7,20 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from study import SEED
-from study.calling.binding import (
-    Bound,
-    Caller,
-    Example,
-    Guard,
-    Keys,
-    Reading,
-    bind,
-    is_scalar,
-    numbers_in,
-    parts_of,
-    readings,
-)
+from study.calling.binding import Bound, Caller, Example, Guard, Keys, bind
 from study.calling.layouts import CLASSES, Layout, layouts
+from study.calling.readings import Reading, is_scalar, numbers_in, parts_of, readings
 from study.calling.roles import CORE, Role, parameters, roles
 from study.calling.targets import labelled, with_suitable_targets
 from study.checker.probe import Probe

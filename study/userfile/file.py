@@ -72,11 +72,6 @@ class UserFile:
             request = replace(
                 request, example=Example.of(dict(example)), given=library_among(example)
             )
-        elif example is not None and not callable(example):
-            raise BadInput(
-                f"`example` in {self.name} must be a dict by argument name:",
-                "example = dict(w=…, X=…, y=…)",
-            )
         if not request.gradient and request.given is Library.NUMPY:  # its code may name neither
             imported = [each for each in Library if each.name.lower() in sys.modules]
             request = replace(request, given=imported[-1])

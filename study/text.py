@@ -11,6 +11,11 @@ def printable(text: str) -> str:
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in unsafe else c for c in line)
 
 
+def tenths(digits: float) -> float:
+    """Rounded down, so that a count of correct digits never claims too many."""
+    return math.floor(10 * digits) / 10
+
+
 def number(value: float | None, digits: int = 3) -> str:
     """As 0.0217, 20,353, 5.76e-5 or 1.35e9; a dash, if there is none."""
     if value is None or math.isnan(value):

@@ -25,6 +25,7 @@ from study.reference.bound import SHARP, gamma
 from study.replay.program import Library, Program
 from study.replay.tape import TooLarge, Unreplayable
 from study.results import Quantity
+from study.text import tenths
 from study.trees import is_array, leaves, part
 
 FEW_ROWS = 100  # a probe with more is slow to replay, if the code is a loop
@@ -169,7 +170,7 @@ def check(request: Request, way: Way) -> Verdict | None:
         return verdict
     sharp = [t for t in found.trials if t.quantity is Quantity.GRADIENT and t.resolution <= SHARP]
     errors = [length(t.received - t.expected) / length(t.expected) for t in sharp]
-    digits = float(np.floor(-10 * np.log10(max(np.median(errors), gamma(1, dtype)))) / 10)
+    digits = tenths(-np.log10(max(np.median(errors), gamma(1, dtype))))
     headline = f"{headline} The {dtype} result typically has {digits:g} correct digits."
     return replace(verdict, headline=headline, digits=digits)
 

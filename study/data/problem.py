@@ -1,6 +1,5 @@
 """A least-squares problem with one solution: its columns, its target and its closed form."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +12,7 @@ from study.reference.moments import Moments
 from study.reference.rank import redundant_columns
 from study.reference.refinement import refined_closed_form
 from study.reference.uncertainty import standard_errors
+from study.text import tenths
 
 MOST_FEATURES = 1000
 MOST_DIGITS = 15.0  # that float64 always holds, and where NIST stops counting
@@ -113,7 +113,7 @@ class Problem:
         scale = np.where(exact > NEGLIGIBLE * typical, exact, typical)
         with np.errstate(all="ignore"):
             digits = -np.log10(np.max(np.abs(w - self.closed_form) / scale))
-        return math.floor(10 * min(digits, MOST_DIGITS)) / 10 if digits > 0 else 0.0
+        return tenths(min(digits, MOST_DIGITS)) if digits > 0 else 0.0
 
 
 def _reason(j: int, sources: list[str], kept: list[int], moments: Moments) -> str:

@@ -1,6 +1,5 @@
 """Findings in words."""
 
-import math
 import re
 from collections import defaultdict
 
@@ -13,7 +12,7 @@ from study.proof.subject import Subject
 from study.proof.verdict import Outcome, Verdict
 from study.reference.bound import SHARP
 from study.replay.places import Place
-from study.text import number
+from study.text import number, tenths
 
 SHOWN = 6
 _BRANCHING = re.compile(r"[<>]|\b(where|clip|clamp|abs|relu|sign|m(ax|in)imum)\b")
@@ -24,10 +23,6 @@ def _verdict(
 ) -> Verdict:
     proved = finding.evidence is Evidence.PROOF and outcome is not Outcome.INCONCLUSIVE
     return Verdict(outcome, headline, lines, proved, finding.subject.dtype.name, **more)  # type: ignore[arg-type]
-
-
-def _tenths(digits: float) -> float:
-    return math.floor(10 * digits) / 10
 
 
 def _evidence(sharp: list[Finding]) -> list[str]:
@@ -60,7 +55,7 @@ def right(findings: list[Finding], sharp: list[Finding]) -> Verdict:
         return _verdict(Outcome.PASS, weakest, headline, *_evidence(sharp))
     shown = next(finding for finding in findings if not finding.at_kink)
     claim = "the formula is right" if weakest.evidence is Evidence.PROOF else "the output is right"
-    dtype, digits, lines = shown.subject.dtype.name, _tenths(shown.digits), _evidence(sharp)
+    dtype, digits, lines = shown.subject.dtype.name, tenths(shown.digits), _evidence(sharp)
     result = f"the {dtype} result has {digits:g} correct digits"
     if not shown.true.any() or (shown.digits < 1 and shown.allowed < 1):
         result = f"the gradient is zero, as nearly as {dtype} can tell,"
@@ -78,7 +73,7 @@ def right(findings: list[Finding], sharp: list[Finding]) -> Verdict:
 def unstable(finding: Finding, sharp: list[Finding]) -> Verdict:
     dtype, harm = finding.subject.dtype.name, "gives NaN or infinity"
     if finding.finite:
-        kept, allowed = _tenths(finding.digits), _tenths(finding.allowed)
+        kept, allowed = tenths(finding.digits), tenths(finding.allowed)
         harm = f"keeps {kept:g} of the {allowed:g} digits that the problem allows"
     lines = cures.explain(finding.culprit) if finding.culprit else []
     lines += _evidence(sharp)
@@ -88,7 +83,7 @@ def unstable(finding: Finding, sharp: list[Finding]) -> Verdict:
             *_table(finding, np.nan_to_num(abs(finding.received - finding.true), nan=np.inf)),
         ]
     headline = f"the formula is right, but in {dtype} it {harm} at {finding.point.name}."
-    return _verdict(Outcome.UNSTABLE, sharp[0], headline, *lines, digits=_tenths(finding.digits))
+    return _verdict(Outcome.UNSTABLE, sharp[0], headline, *lines, digits=tenths(finding.digits))
 
 
 def never_finite(finding: Finding) -> Verdict:

@@ -14,6 +14,7 @@ from study.frameworks.method import Gradient
 from study.models.others import Model
 from study.replay.truth import true_gradient
 from study.results import ModelDescent, ModelRun, Optimiser, Parting
+from study.text import tenths
 
 DIGITS = 9  # that every descent must reach, in every coefficient
 FLAT = 1e-14  # a gradient no longer than this is as near zero as float64 gets
@@ -76,7 +77,7 @@ def reach(
         w = path.points[-1]
         with np.errstate(all="ignore"):
             off = np.max((np.abs(w - optimum) + radius) / np.maximum(np.abs(optimum) - radius, 0))
-        digits = math.floor(-10 * math.log10(off)) / 10 if off < 1 else 0.0
+        digits = tenths(-math.log10(off)) if off < 1 else 0.0
         runs.append(ModelRun(name, path.ending(), path.six_digits_at, w.ravel().tolist(), digits))
     return ModelDescent(optimum.ravel().tolist(), radius, rate, steps, runs)
 

@@ -1,6 +1,5 @@
 """Are the three the same function, with the right gradient, and how many digits does each keep?"""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -19,6 +18,7 @@ from study.replay.program import Library, Program
 from study.replay.tape import Tape
 from study.replay.truth import replayed
 from study.results import ModelCheck, Status
+from study.text import tenths
 from study.trees import is_float
 
 NAMES = ["w", "X", "y", "penalty"]
@@ -66,7 +66,7 @@ def _at(spot: Spot, subjects: dict[Implementation, Subject]) -> Iterator[tuple[M
             yield row, f"it is not finite {where}."
             continue
         true, received = finding.true[spot.counted], finding.received[spot.counted]
-        digits = math.floor(10 * replace(finding, true=true, received=received).digits) / 10
+        digits = tenths(replace(finding, true=true, received=received).digits)
         row = replace(row, resolution=finding.resolution, digits=digits)
         row = replace(row, length=length(true), error=length(received - true))
         if not any(gap.contains(0) for gap in gaps):

@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from study.calling.assertions import assert_autodiff, assert_gradient
-    from study.estimator import LinearRegression, NotConverged
+    from study.check.assertions import assert_autodiff, assert_gradient
+    from study.fit.estimator import LinearRegression, NotConverged
 
 __all__ = ["LinearRegression", "NotConverged", "assert_autodiff", "assert_gradient"]
 
@@ -16,5 +16,5 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that the command line starts without scikit-learn or NumPy."""
     if name not in __all__:
         raise AttributeError(f"module 'study' has no attribute {name!r}")
-    home = "study.calling.assertions" if name.startswith("assert") else "study.estimator"
+    home = "study.check.assertions" if name.startswith("assert") else "study.fit.estimator"
     return getattr(import_module(home), name)

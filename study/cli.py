@@ -18,8 +18,8 @@ from study.errors import BadInput
 from study.text import printable
 
 if TYPE_CHECKING:
-    from study.data.problem import Problem
-    from study.results import Results
+    from study.fit.problem import Problem
+    from study.results.run import Results
 
 app = typer.Typer(
     help="The least-squares gradient by hand, by JAX and by PyTorch, held to exact arithmetic.",
@@ -113,8 +113,8 @@ def compare(
 ) -> None:
     """Run the study and write its report."""
     with _without_traceback():
+        from study.check.files.file import UserFile
         from study.host.device import select
-        from study.userfile.file import UserFile
 
         if rate is not None and not 0 < rate < math.inf:
             raise BadInput(f"--rate must be a number above 0, not {rate:g}.")
@@ -159,9 +159,9 @@ def check(
 ) -> None:
     """Check any gradient: prove the formula, then say what rounding cost and where."""
     with _without_traceback():
+        from study.check.files.answers import answer, as_json, show
+        from study.check.least_squares.probes import table_probes
         from study.host.device import select
-        from study.models.least_squares.probes import table_probes
-        from study.userfile.answers import answer, as_json, show
 
         select(device)
         probes, notes = None, []
@@ -198,8 +198,8 @@ def _load_table(path: Path | None, context: typer.Context) -> "Problem | None":
             if _given(given[name]):
                 raise BadInput(f"--{name.replace('_', '-')} is about a table, and none was given.")
         return None
-    from study.data.reader import ReadOptions
-    from study.data.table import load
+    from study.fit.tables.reader import ReadOptions
+    from study.fit.tables.table import load
 
     options = ReadOptions(**{name: given[name] for name in READ_OPTIONS})
     return load(path, given["target"], given["features"], not given["no_intercept"], options)

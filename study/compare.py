@@ -7,20 +7,23 @@ from dataclasses import dataclass, replace
 from study import SEED
 from study.bench import driver, plans
 from study.bench.models import measure as time_model
-from study.data import builtin
-from study.data.problem import MOST_DIGITS, Problem
-from study.disagreement import Disagreements
+from study.check.files.file import UserFile, running
+from study.check.least_squares.bound import SHARP
+from study.check.least_squares.loss import Subject
+from study.check.least_squares.probes import TF32_SHAPE, first_contact, probes_for
 from study.experiments import agreement, convergence, float32, prediction, solvers, textbook
+from study.experiments.models import others
+from study.fit import builtin, ways
+from study.fit.problem import MOST_DIGITS, Problem
 from study.host import machine
 from study.host.child import Child
 from study.host.device import require_compiler
-from study.models import others
-from study.models.least_squares import ways
-from study.models.least_squares.loss import Subject
-from study.models.least_squares.probes import TF32_SHAPE, first_contact, probes_for
-from study.reference.bound import SHARP
-from study.results import Check, Dataset, Faults, Kind, Results, Rules
-from study.userfile.file import UserFile, running
+from study.results.agreement import Check
+from study.results.cost import Kind
+from study.results.datasets import Dataset
+from study.results.disagreements import Disagreements
+from study.results.faults import Faults
+from study.results.run import Results, Rules
 
 Progress = Callable[[str], None]
 

@@ -10,16 +10,13 @@ from tests.conftest import ROOT, run_process, written
 
 # A part may import only from the rows above its own.
 LAYERS = [
-    {"disagreement"},
-    {"text", "results", "trees"},
+    {"text", "results"},
     {"errors"},
-    {"host", "frameworks", "reference"},
-    {"data", "checker", "replay"},
-    {"proof"},
-    {"descent", "models"},
-    {"calling"},
-    {"estimator", "userfile"},
-    {"bench", "experiments", "__init__"},
+    {"host"},
+    {"check"},
+    {"fit"},
+    {"experiments", "__init__"},
+    {"bench"},
     {"compare", "report"},
     {"cli"},
     {"__main__"},
@@ -50,7 +47,7 @@ def test_imports_point_down(path):
     part = path.relative_to(ROOT / "study").parts[0].removesuffix(".py")
     used = {name.split(".")[1] for name in imported(path.read_text()) if name.startswith("study.")}
     row = [part in layer for layer in LAYERS].index(True)
-    record = {"disagreement", "results", "text"}
+    record = {"results", "text"}
     allowed = record if part == "report" else set().union(*LAYERS[:row])
     assert used - {part, "SEED"} <= allowed
 
@@ -64,7 +61,7 @@ def test_a_fourth_framework_is_one_file_and_one_line(tmp_path):
     for package in ("study", "implementations"):
         shutil.copytree(ROOT / package, tmp_path / package)
     (tmp_path / "implementations" / "with_complex.py").write_text(FOURTH)
-    listing = tmp_path / "study/models/least_squares/ways.py"
+    listing = tmp_path / "study/fit/ways.py"
     listing.write_text(listing.read_text().replace("STUDIED = (", f"STUDIED = ({RECORD}, "))
     (tmp_path / "t.csv").write_text("x,y\n1,3\n2,5\n3,8\n")
     process = run_process("compare", "t.csv", "--timing", "--out", "out", cwd=tmp_path)

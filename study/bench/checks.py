@@ -4,7 +4,7 @@ from functools import partial
 
 from study import SEED
 from study.bench import stopwatch
-from study.results import CheckTiming
+from study.results.cost import CheckTiming
 
 ROWS, INPUTS, CLASSES = 8, 784, 10
 
@@ -12,7 +12,7 @@ ROWS, INPUTS, CLASSES = 8, 784, 10
 def network(hidden: int) -> CheckTiming:
     import torch
 
-    from study.calling.assertions import assert_autodiff
+    from study.check.assertions import assert_autodiff
 
     torch.manual_seed(SEED)
     X, labels = torch.randn(ROWS, INPUTS, dtype=torch.float64), torch.randint(CLASSES, (ROWS,))

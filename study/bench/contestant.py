@@ -6,10 +6,10 @@ from typing import Concatenate
 
 from study.bench.entries import Entry
 from study.bench.worker import Worker
-from study.frameworks.implementation import Implementation
+from study.check.files.file import UserFile
+from study.fit.implementation import Implementation
 from study.host.child import Answer, Child, ChildDied, P
-from study.results import Kind, Layout, Way
-from study.userfile.file import UserFile
+from study.results.cost import Kind, Layout, Way
 
 Source = Implementation | UserFile
 

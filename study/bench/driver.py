@@ -8,10 +8,10 @@ from study.bench import checks, fits, schedule, standings, stopwatch
 from study.bench.contestant import Contestant, Dropped, Source, dropping, environment
 from study.bench.plans import Plan, teams
 from study.bench.race import race
+from study.check.files.file import UserFile
 from study.host import machine
 from study.host.child import Child
-from study.results import Cost, FitTiming, Kind, Layout, Race, Timed, Timing
-from study.userfile.file import UserFile
+from study.results.cost import Cost, FitTiming, Kind, Layout, Race, Timed, Timing
 
 
 def measure(

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from study.frameworks.implementation import Idiom, Implementation
-from study.frameworks.record import Variant
-from study.results import Kind, Layout, Timed, Timing, Way
+from study.check.frameworks.record import Variant
+from study.fit.implementation import Idiom, Implementation
+from study.results.cost import Kind, Layout, Timed, Timing, Way
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 
 from study import SEED
 from study.bench import stopwatch
-from study.data.problem import Problem
-from study.models.least_squares.direct import SOLVERS
-from study.results import FitTiming
+from study.fit.direct import SOLVERS
+from study.fit.problem import Problem
+from study.results.cost import FitTiming
 
 DIRECT: dict[str, Callable] = {
     **SOLVERS,
@@ -28,7 +28,7 @@ def solve(name: str, X: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
 def fit(shape: tuple[int, int], rounds: int) -> FitTiming:
     from sklearn import linear_model
 
-    from study.estimator import LinearRegression
+    from study.fit.estimator import LinearRegression
 
     rng = np.random.default_rng(SEED)
     X = rng.normal(size=shape)

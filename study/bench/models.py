@@ -7,10 +7,11 @@ import numpy as np
 from study.bench import stopwatch
 from study.bench.plans import BRIEF
 from study.bench.worker import laid_out
-from study.frameworks.implementation import Implementation
-from study.frameworks.method import Function
-from study.models.others import Model
-from study.results import Layout, ModelTiming
+from study.check.frameworks.method import Function
+from study.experiments.models.others import Model
+from study.fit.implementation import Implementation
+from study.results.cost import Layout
+from study.results.models import ModelTiming
 
 LARGE_ROWS = 30_000
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from study import frameworks
-from study.frameworks.implementation import Implementation
-from study.models.least_squares import ways
-from study.results import Kind
+from study.check import frameworks
+from study.fit import ways
+from study.fit.implementation import Implementation
+from study.results.cost import Kind
 
 Shape = tuple[int, int]
 

@@ -9,10 +9,10 @@ from study.bench import fits, stopwatch
 from study.bench.contestant import Dropped, Entrant, dropping
 from study.bench.standings import quickest_over
 from study.bench.worker import Worker
-from study.data.problem import Problem
-from study.descent.landscape import Landscape
+from study.fit.descent.landscape import Landscape
+from study.fit.problem import Problem
 from study.host.child import Child
-from study.results import Finish, Kind, Race, Timing
+from study.results.cost import Finish, Kind, Race, Timing
 
 DIGITS = 10
 NEIGHBOUR_CORRELATION = 0.7  # gives κ near 30

@@ -14,7 +14,7 @@ from study.bench.contestant import Contestant, Dropped, Entrant
 from study.bench.entries import Entry
 from study.bench.plans import Plan, Shape
 from study.bench.worker import Worker
-from study.results import Kind, Timed, Timing
+from study.results.cost import Kind, Timed, Timing
 
 HOPELESS = 3  # so many times slower than its implementation's best, an entry gets only two rounds
 

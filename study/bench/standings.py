@@ -3,7 +3,7 @@
 import math
 import statistics
 
-from study.results import Best, BreakEven, Kind, Layout, Standing, Timing
+from study.results.cost import Best, BreakEven, Kind, Layout, Standing, Timing
 
 TIE = 0.05  # medians this close are a tie even if the spreads are narrow
 CLEAR = 1.5  # and medians this far apart are none, even if a few slow calls widen a spread

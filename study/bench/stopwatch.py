@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from study.results import Seconds
+from study.results.cost import Seconds
 
 SPREAD = (10, 90)  # percentiles
 BATCH_SECONDS = 0.001  # quicker calls are timed many at a time

@@ -11,19 +11,20 @@ import numpy as np
 from study import SEED
 from study.bench import stopwatch
 from study.bench.entries import Entry, Parts, entries_of
-from study.checker.judge import Trial
-from study.checker.probe import LIVE_ROWS
-from study.descent.optimisers import descend
-from study.frameworks.implementation import Implementation
-from study.frameworks.method import Args, Function, Reply, to_numpy
-from study.frameworks.record import Framework
+from study.check.frameworks.method import Args, Function, Reply, to_numpy
+from study.check.frameworks.record import Framework
+from study.check.least_squares.judge import Trial
+from study.check.least_squares.loss import HALF_MEAN
+from study.check.least_squares.probe import LIVE_ROWS
+from study.check.least_squares.probes import first_contact, uncancelled, whole_number_probes
+from study.fit.descent.optimisers import descend
+from study.fit.implementation import Implementation
 from study.host.child import watchdog
-from study.models.least_squares.loss import HALF_MEAN
-from study.models.least_squares.probes import first_contact, uncancelled, whole_number_probes
-from study.results import Kind, Layout, Quantity, Status, Timed, Timing, Way
+from study.results.agreement import Quantity, Status
+from study.results.cost import Kind, Layout, Timed, Timing, Way
 
 if TYPE_CHECKING:  # it brings the whole checker, which would slow the start of every worker
-    from study.userfile.file import UserFile
+    from study.check.files.file import UserFile
 
 DENSE_CHECK_WORK = 2e9  # n·d², up to which the exact gradient of the timed data is affordable
 ALIGNMENT = 64  # bytes. JAX copies an array that starts anywhere else.

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from study.checker.judge import Trial, judge
-from study.checker.probe import DTYPES, LIVE_ROWS, Probe
-from study.checker.verdict import check, conclude
-from study.data.problem import Problem
-from study.frameworks.method import About
-from study.models.least_squares.loss import HALF_MEAN, Subject
-from study.models.least_squares.probes import few_live_rows, random_points, whole_number_probes
-from study.results import Check, Implementation, Quantity, SideBySide, Status
+from study.check.frameworks.method import About
+from study.check.least_squares.judge import Trial, judge
+from study.check.least_squares.loss import HALF_MEAN, Subject
+from study.check.least_squares.probe import DTYPES, LIVE_ROWS, Probe
+from study.check.least_squares.probes import few_live_rows, random_points, whole_number_probes
+from study.check.least_squares.verdict import check, conclude
+from study.fit.problem import Problem
+from study.results.agreement import Check, Implementation, Quantity, SideBySide, Status
 
 SHOWN = ("random point 1", "the optimum")
 

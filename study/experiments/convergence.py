@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from study.data.problem import Problem
-from study.descent import quadratic
-from study.descent.landscape import Landscape, in_original_units, standardise
-from study.descent.trajectory import SIX_DIGITS
-from study.models.least_squares.loss import Subject
-from study.results import Convergence, Dataset, Forecast, Recipe, Run
+from study.check.least_squares.loss import Subject
+from study.fit.descent import quadratic
+from study.fit.descent.landscape import Landscape, in_original_units, standardise
+from study.fit.descent.trajectory import SIX_DIGITS
+from study.fit.problem import Problem
+from study.results.datasets import Dataset
+from study.results.descent import Convergence, Forecast, Recipe, Run
 
 WAYPOINTS = (1, 3, 10)
 USUAL_STEPS = 1000

@@ -6,20 +6,20 @@ from itertools import takewhile
 import numpy as np
 
 from implementations.by_hand import loss
-from study.checker.judge import judge
-from study.checker.probe import DTYPES, Probe
-from study.checker.verdict import check
+from study.check.frameworks.method import LocalMethod
+from study.check.least_squares.judge import judge
+from study.check.least_squares.loss import HALF_MEAN
+from study.check.least_squares.probe import DTYPES, Probe
+from study.check.least_squares.probes import probes_for
+from study.check.least_squares.verdict import check
+from study.check.prove import prove
+from study.check.subject import Subject
+from study.check.trace.program import Library, Program
 from study.experiments import catalogue
 from study.experiments.catalogue import Candidate
 from study.experiments.other_losses import CASES, Case
 from study.experiments.peers import PEERS
-from study.frameworks.method import LocalMethod
-from study.models.least_squares.loss import HALF_MEAN
-from study.models.least_squares.probes import probes_for
-from study.proof.prove import prove
-from study.proof.subject import Subject
-from study.replay.program import Library, Program
-from study.results import Faults, OtherLoss, Planted, Rewriting, Sensitivity
+from study.results.faults import Faults, OtherLoss, Planted, Rewriting, Sensitivity
 
 OURS = "gradstudy"
 MOST_ROWS, MOST_COLUMNS = 2000, 100  # finite differences are slow on the largest probes

@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from study import SEED
-from study.checker.judge import judge
-from study.checker.probe import LIVE_ROWS, Probe
-from study.checker.verdict import check
-from study.frameworks.implementation import Implementation
-from study.frameworks.method import Method
-from study.models.least_squares.loss import HALF_MEAN
-from study.models.least_squares.probes import uncancelled
-from study.results import Float32Default
+from study.check.frameworks.method import Method
+from study.check.least_squares.judge import judge
+from study.check.least_squares.loss import HALF_MEAN
+from study.check.least_squares.probe import LIVE_ROWS, Probe
+from study.check.least_squares.probes import uncancelled
+from study.check.least_squares.verdict import check
+from study.fit.implementation import Implementation
+from study.results.agreement import Float32Default
 
 
 def at_defaults(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 from scipy.special import expit, ndtr
 
-from study.proof.verdict import Outcome
+from study.check.verdict import Outcome
 
 
 class Case(NamedTuple):

@@ -5,9 +5,9 @@ from fractions import Fraction
 import numpy as np
 
 from study import SEED
-from study.data.problem import Problem
-from study.reference.exact import SumOfSquares
-from study.results import Validation
+from study.check.least_squares.exact import SumOfSquares
+from study.fit.problem import Problem
+from study.results.datasets import Validation
 
 HELD_OUT = 5  # one row in so many
 FEWEST_HELD_OUT = 3

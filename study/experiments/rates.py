@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from study.data import builtin
-from study.data.problem import Problem
-from study.descent.landscape import Landscape, standardise
-from study.descent.quadratic import try_settings
-from study.descent.trajectory import SIX_DIGITS
+from study.check.frameworks.method import Method
 from study.experiments.convergence import forecast_for
-from study.frameworks.method import Method
-from study.results import Bowl, Playground, Walk
+from study.fit import builtin
+from study.fit.descent.landscape import Landscape, standardise
+from study.fit.descent.quadratic import try_settings
+from study.fit.descent.trajectory import SIX_DIGITS
+from study.fit.problem import Problem
+from study.results.descent import Bowl, Playground, Walk
 
 START, STEPS = np.ones(2), 100
 DECADE = (1, 1.2, 1.5, 1.8, 2.2, 3, 4, 5, 6, 8)

@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 
-from study.data.problem import Problem
-from study.models.least_squares.direct import SOLVERS
+from study.fit.direct import SOLVERS
+from study.fit.problem import Problem
 
 QUICK_WORK = 1e10  # n·d². Beyond it, the libraries' solvers run only on request.
 

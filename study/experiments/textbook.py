@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from study.data import builtin
-from study.data.problem import Problem
+from study.check.frameworks.method import LocalMethod
+from study.check.least_squares.loss import SUM, Subject
 from study.experiments.convergence import follow_recipe
 from study.experiments.rates import playground
-from study.frameworks.method import LocalMethod
-from study.models.least_squares.loss import SUM, Subject
-from study.results import Quantity, WorkedExample
+from study.fit import builtin
+from study.fit.problem import Problem
+from study.results.agreement import Quantity
+from study.results.descent import WorkedExample
 
 START, STEPS = 1.0, 50
 CENTRED_RATE, DUMMY_COLUMN_RATE = 3e-5, 0.01

@@ -8,7 +8,7 @@ from pathlib import Path
 import joblib
 import psutil
 
-from study.results import Machine
+from study.results.run import Machine
 
 LIBRARIES = ("numpy", "jax", "optax", "torch", "numba", "scikit-learn", "python-flint")
 

@@ -13,7 +13,9 @@ from matplotlib.ticker import MaxNLocator
 
 from study.report.findings import mark
 from study.report.words import number
-from study.results import Ending, Results, Run, Validation
+from study.results.datasets import Validation
+from study.results.descent import Ending, Run
+from study.results.run import Results
 
 # The page replaces these with its own, which follow light and dark.
 THEME = {"paper": "#fffffe", "ink": "#1f2329", "faint": "#8a9099", "rule": "#e4e6ea"}

@@ -6,7 +6,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from study.report.charts import COLOURS, THEME
 from study.report.costs import by_size
 from study.report.words import duration, number, shape
-from study.results import Cost, Kind, Timing
+from study.results.cost import Cost, Kind, Timing
 
 ROW_INCHES = 0.17
 

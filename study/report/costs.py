@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from study.report.markdown import code, escape, table
 from study.report.words import duration, listed, megabytes, number, shape, span, times
-from study.results import Cost, Kind, Race, Standing, Timed, Timing
+from study.results.cost import Cost, Kind, Race, Standing, Timed, Timing
 
 
 def at_what_cost(cost: Cost | None) -> str:

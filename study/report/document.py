@@ -24,7 +24,7 @@ from study.report import (
     words,
 )
 from study.report.folder import FIGURES
-from study.results import Results
+from study.results.run import Results
 
 FILTERS = ("number", "duration", "times", "shape", "vector", "listed", "span", "count")
 CONTENTS, SLIDER = "<!-- contents -->", "<!-- slider -->"

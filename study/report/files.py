@@ -11,7 +11,7 @@ from study.report.document import compose
 from study.report.folder import FIGURES, earlier_output, sealed
 from study.report.links import neighbours
 from study.report.page import html
-from study.results import Results
+from study.results.run import Results
 
 
 def write(results: Results, folder: Path) -> None:

@@ -1,8 +1,10 @@
 """The sentences that open the report and its sections, each worded from the run."""
 
-from study import results as record
 from study.report.words import listed, number, span
-from study.results import Ending, Optimiser, Results, Status
+from study.results.agreement import Status
+from study.results.descent import Ending, Optimiser, Recipe, Run
+from study.results.faults import Faults
+from study.results.run import Results
 
 GOOD_DIGITS = 6
 MARKS = {Status.PASS: "", Status.FAIL: " (failed)", Status.INCONCLUSIVE: " (unproved)"}
@@ -38,7 +40,7 @@ def same_gradient(results: Results) -> str:
     )
 
 
-def own_losses(runs: list[record.Run]) -> str:
+def own_losses(runs: list[Run]) -> str:
     """The rate and the limit of each run whose loss is not that of the first."""
     return "".join(
         f" {run.method} runs as written, on the loss {run.loss}: its rate is "
@@ -77,7 +79,7 @@ def timed_though_wrong(results: Results) -> str:
     return f"The times of {wrong} are those of code that failed." if wrong else ""
 
 
-def curves(results: Results, runs: list[record.Run]) -> str:
+def curves(results: Results, runs: list[Run]) -> str:
     """What to see in a chart of these runs."""
     if astray := [run for run in runs if run.status is not Ending.CONVERGED]:
         whose = listed(label(results, run.method) for run in astray)
@@ -85,7 +87,7 @@ def curves(results: Results, runs: list[record.Run]) -> str:
     return "Every curve falls to the bottom; where they lie on one another, the steps are alike."
 
 
-def recipe(results: Results, tried: record.Recipe) -> str:
+def recipe(results: Results, tried: Recipe) -> str:
     """How the runs ended, once for each different ending."""
     endings: dict[str, list[str]] = {}
     for run in tried.runs:
@@ -112,7 +114,7 @@ def solvers(results: Results) -> str:
     )
 
 
-def faults(found: record.Faults) -> str:
+def faults(found: Faults) -> str:
     wrong = [row for row in found.other_losses if row.due != "PASS"]
     right = [row for row in found.other_losses if row.due == "PASS"]
 

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from study.report.markdown import table
 from study.report.words import count, number
-from study.results import Dataset, Validation
+from study.results.datasets import Dataset, Validation
 
 FEW_ROWS = 30  # held out
 FEW_DOMINANT = 0.03  # of the rows; with normal errors, half of the squares are in 12% of them

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from study.report import charts
 from study.report.markdown import table
 from study.report.words import duration, listed, number, shape, span
-from study.results import ModelCheck, ModelStudy, Parting
+from study.results.models import ModelCheck, ModelStudy, Parting
 
 LOST = 3  # so many digits fewer than the best at a point are more than the order of a sum explains
 

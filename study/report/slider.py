@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from study.report.charts import THEME, decades, in_decades, look
 from study.report.words import number
-from study.results import Bowl, Ending, Playground
+from study.results.descent import Bowl, Ending, Playground
 
 DECADES = (-8, 4)
 ROUND, STRAIGHT = (

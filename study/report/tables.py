@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterator
 
 from markupsafe import Markup
 
-from study import results as record
 from study.report.findings import failed, label
 from study.report.markdown import escape, marked, table
 from study.report.words import listed, number
-from study.results import Dataset, Ending, Faults, Optimiser, Quantity, Results, Status
+from study.results.agreement import Check, Float32Default, Quantity, SideBySide, Status
+from study.results.datasets import Dataset
+from study.results.descent import Ending, Optimiser, Recipe, Run
+from study.results.faults import Faults
+from study.results.run import Results
 
 SHOWN_COLUMNS = 6
 Rows = Iterator[list]
@@ -25,7 +28,7 @@ def _name(results: Results, name: str) -> str:
 
 
 @_table
-def side_by_side(results: Results, gradients: record.SideBySide) -> Rows:
+def side_by_side(results: Results, gradients: SideBySide) -> Rows:
     """The entry that is furthest off, with the digits above one another."""
     exact = {n: gradients.exact_of_own_loss.get(n, gradients.exact) for n in gradients.received}
 
@@ -44,7 +47,7 @@ def side_by_side(results: Results, gradients: record.SideBySide) -> Rows:
 
 @_table
 def verdicts(results: Results) -> Rows:
-    def wrong(checks: list[record.Check], quantity: Quantity) -> str:
+    def wrong(checks: list[Check], quantity: Quantity) -> str:
         tally = Counter(check.status for check in checks if check.quantity is quantity)
         bad, sharp = tally[Status.FAIL], tally[Status.FAIL] + tally[Status.PASS]
         return Markup(f"**{bad} of {sharp}**") if bad else f"0 of {sharp}" if sharp else "–"
@@ -75,7 +78,7 @@ def forecasts(results: Results) -> Rows:
 
 @_table
 def digits_reached(results: Results) -> Rows:
-    def cell(run: record.Run) -> str:
+    def cell(run: Run) -> str:
         return (
             f"{run.digits:.1f}" if run.status is Ending.CONVERGED else Markup(f"**{run.status}**")
         )
@@ -85,7 +88,7 @@ def digits_reached(results: Results) -> Rows:
 
 
 @_table
-def recipe(results: Results, tried: record.Recipe, columns: list[str]) -> Rows:
+def recipe(results: Results, tried: Recipe, columns: list[str]) -> Rows:
     shown = min(len(tried.closed_form), SHOWN_COLUMNS)
     yield ["", *columns[:shown]]
     yield ["best fit", *(number(w, 4) for w in tried.closed_form[:shown])]
@@ -137,7 +140,7 @@ def sensitivity(faults: Faults) -> Markup:
 
 
 @_table
-def float32(rows: list[record.Float32Default]) -> Rows:
+def float32(rows: list[Float32Default]) -> Rows:
     yield ["", "error at its defaults", "error as used here", "diagnosis at its defaults"]
     for row in rows:
         here = "the same call" if row.error_here is None else number(row.error_here, 2)

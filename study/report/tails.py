@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
-from study.disagreement import DTYPES, FRAMEWORKS, Disagreements, Grade, Rewriting, Slope
 from study.report.charts import COLOURS, THEME, WIDE
 from study.report.markdown import escape, table
 from study.report.words import count, listed, number
+from study.results.disagreements import DTYPES, FRAMEWORKS, Disagreements, Grade, Rewriting, Slope
 
 HUES = dict(zip(FRAMEWORKS, COLOURS[1:], strict=False))  # as in the other charts
 PALE = 0.45

@@ -5,7 +5,7 @@ from rich.markdown import Markdown, TableElement
 from rich.table import Table
 
 from study.report.document import verdict
-from study.results import Results
+from study.results.run import Results
 
 
 class _WholeCells(TableElement):

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from study.disagreement import DTYPES, Grade, Slope
 from study.experiments.disagreements import autodiff, truth
 from study.experiments.disagreements.cases import Case
+from study.results.disagreements import DTYPES, Grade, Slope
 
 SIZES = (1e-7, 1e-4, 0.01, 0.1, 0.5, 0.9, 1.5, 2.5, 4, 5, 7, 10, 13, 17, 21, 30, 60, 100, 1e4, 1e8)
 INPUTS = np.sort(np.outer([-1, 1], SIZES).astype(np.float32), None).astype(float)  # exact in both

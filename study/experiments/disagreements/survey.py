@@ -6,7 +6,11 @@ from itertools import groupby
 
 import numpy as np
 
-from study.disagreement import (
+from study.check.trace.program import quietly
+from study.experiments.disagreements import autodiff, grading, truth
+from study.experiments.disagreements.cases import CASES, NAMESAKES, Case, Namesake, Point
+from study.experiments.disagreements.remedies import REMEDIES, Remedy
+from study.results.disagreements import (
     FRAMEWORKS,
     Default,
     Disagreements,
@@ -16,10 +20,6 @@ from study.disagreement import (
     Slope,
     Tail,
 )
-from study.experiments.disagreements import autodiff, grading, truth
-from study.experiments.disagreements.cases import CASES, NAMESAKES, Case, Namesake, Point
-from study.experiments.disagreements.remedies import REMEDIES, Remedy
-from study.replay.program import quietly
 
 
 @quietly()  # PyTorch warns of its own default in kl_div

@@ -5,9 +5,9 @@ from itertools import product
 import numpy as np
 from scipy import special
 
-from study.replay.program import Library, Program
-from study.replay.tape import Settings
-from study.replay.truth import STEP, Truth, slopes_at
+from study.check.exact.truth import STEP, Truth, slopes_at
+from study.check.trace.program import Library, Program
+from study.check.trace.tape import Settings
 
 NAMES = vars(special) | vars(np)
 BITS = (192, 1536)  # the last resolves the least float64 beside 1

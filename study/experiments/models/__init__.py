@@ -7,8 +7,8 @@ import torch
 
 from study.experiments.models import descents, gradients
 from study.experiments.models.blame import Broken, blaming
-from study.models.others import Model, Spot
-from study.results import ModelStudy
+from study.experiments.models.others import Model, Spot
+from study.results.models import ModelStudy
 
 
 @contextmanager

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from study.frameworks.implementation import Implementation
-from study.frameworks.method import CallFailed
-from study.replay.tape import Unreplayable
+from study.check.frameworks.method import CallFailed
+from study.check.trace.tape import Unreplayable
+from study.fit.implementation import Implementation
 from study.text import printable
 
 

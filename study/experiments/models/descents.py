@@ -6,14 +6,15 @@ import numpy as np
 from flint import arb
 from scipy import optimize
 
-from study.descent.optimisers import EPSILON, gradient_descent
-from study.descent.trajectory import SIX_DIGITS, follow
+from study.check.exact.truth import true_gradient
+from study.check.frameworks.method import Gradient
 from study.experiments.models.blame import blaming
 from study.experiments.models.gradients import program
-from study.frameworks.method import Gradient
-from study.models.others import Model
-from study.replay.truth import true_gradient
-from study.results import ModelDescent, ModelRun, Optimiser, Parting
+from study.experiments.models.others import Model
+from study.fit.descent.optimisers import EPSILON, gradient_descent
+from study.fit.descent.trajectory import SIX_DIGITS, follow
+from study.results.descent import Optimiser
+from study.results.models import ModelDescent, ModelRun, Parting
 from study.text import tenths
 
 DIGITS = 9  # that every descent must reach, in every coefficient

@@ -6,20 +6,21 @@ from dataclasses import replace
 import numpy as np
 from flint import arb
 
+from study.check.exact.precision import working_precision
+from study.check.exact.truth import replayed
+from study.check.finding import Evidence, examine, length
+from study.check.least_squares.bound import SHARP
+from study.check.mistakes import name_the_mistake
+from study.check.subject import Point, Subject
+from study.check.trace.program import Library, Program
+from study.check.trace.tape import Tape
+from study.check.trees import is_float
 from study.experiments.models.blame import blaming
-from study.frameworks.implementation import Implementation
-from study.models.others import Model, Spot
-from study.proof.finding import Evidence, examine, length
-from study.proof.mistakes import name_the_mistake
-from study.proof.subject import Point, Subject
-from study.reference.bound import SHARP
-from study.reference.moments import working_precision
-from study.replay.program import Library, Program
-from study.replay.tape import Tape
-from study.replay.truth import replayed
-from study.results import ModelCheck, Status
+from study.experiments.models.others import Model, Spot
+from study.fit.implementation import Implementation
+from study.results.agreement import Status
+from study.results.models import ModelCheck
 from study.text import tenths
-from study.trees import is_float
 
 NAMES = ["w", "X", "y", "penalty"]
 

@@ -1,0 +1,331 @@
+"""JAX's operations, read from the jaxpr. A custom backward rule's are in there too."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Literal
+
+from study.check.exact.audit import AuditedTape
+from study.check.trace import matrices
+from study.check.trace import operations as ops
+from study.check.trace.cells import Cells, join
+from study.check.trace.operations import FUNCTIONS
+from study.check.trace.places import Operation, Place, innermost, is_users
+from study.check.trace.tape import Tape, Unreplayable
+from study.check.trace.windows import convolve, windows
+
+
+def _dtype(atom: Any) -> np.dtype:
+    return atom.aval.dtype
+
+
+def _is_float(aval: Any) -> bool:
+    return bool(jnp.issubdtype(aval.dtype, jnp.floating))
+
+
+def evaluate(tape: Tape, closed: Any, arguments: Sequence[Any], place: Place | None = None) -> list:
+    """Floats are `Cells`; integers and booleans are plain arrays."""
+    jaxpr, constants = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
+
+    def enter(value: Any, aval: Any) -> Any:
+        if _is_float(aval) and not isinstance(value, Cells):
+            return Cells(tape, tape.constant(value, aval.dtype))
+        return value
+
+    def read(atom: Any) -> Any:
+        if isinstance(atom, Literal):
+            return enter(np.asarray(atom.val, _dtype(atom)), atom.aval)
+        return known[atom]
+
+    given = zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True)
+    known = {variable: enter(value, variable.aval) for variable, value in given}
+    # A jitted library function is traced once, and so remembers only its first caller.
+    caller = place if _from_library(jaxpr) else None
+    for equation in jaxpr.eqns:
+        trace = equation.source_info.traceback
+        frames = ((frame.file_name, frame.line_num) for frame in (trace.frames if trace else ()))
+        name, inputs = equation.primitive.name, [read(atom) for atom in equation.invars]
+        tape.begin(Operation(name, caller or innermost(frames) or place))
+        if name in CALLS:
+            results = CALLS[name](tape, *inputs, **equation.params)
+        else:
+            results = _primitive(tape, equation, inputs)
+        for variable, result in zip(equation.outvars, results, strict=True):
+            known[variable] = enter(result, variable.aval)
+    return [read(atom) for atom in jaxpr.outvars]
+
+
+def _from_library(jaxpr: Any) -> bool:
+    return not is_users(jaxpr.debug_info.func_filename or "")
+
+
+def _primitive(tape: Tape, equation: Any, inputs: list) -> list:
+    name, cells = equation.primitive.name, [x for x in inputs if isinstance(x, Cells)]
+    if not cells and name in _OF_WHOLE_NUMBERS:
+        return [np.asarray(_OF_WHOLE_NUMBERS[name](*inputs)).astype(_dtype(equation.outvars[0]))]
+    if not cells and name not in _IN_NUMPY:
+        return _bind(equation, inputs)
+    if name in RULES:
+        results = RULES[name](*inputs, **equation.params)
+    elif name in MOVES:
+        return _move(tape, equation, inputs)
+    elif name in FUNCTIONS:
+        results = FUNCTIONS[name](*inputs)
+    elif not equation.outvars:  # printing
+        return []
+    else:
+        raise Unreplayable(f"there is no rule for JAX's {tape.operation}")
+    results = list(results) if equation.primitive.multiple_results else [results]
+    for k, variable in enumerate(equation.outvars):
+        if not _is_float(variable.aval):
+            results[k] = np.asarray(results[k], variable.aval.dtype)
+    if isinstance(tape, AuditedTape) and name not in _IN_NUMPY:
+        pairs = zip(inputs, equation.invars, strict=True)
+        reals = [tape.reals(x, _dtype(atom)) if isinstance(x, Cells) else x for x, atom in pairs]
+        for result, real in zip(results, _bind(equation, reals), strict=True):
+            if isinstance(result, Cells):
+                tape.witness(cells, result, np.asarray(real))
+    return results
+
+
+def _bind(equation: Any, inputs: list, **changes: Any) -> list:
+    with jax.enable_x64(True):
+        results = equation.primitive.bind(*inputs, **equation.params | changes)
+    return results if equation.primitive.multiple_results else [results]
+
+
+def _move(tape: Tape, equation: Any, inputs: list) -> list:
+    """JAX moves the cell numbers as it would the values."""
+    changes = {}
+    if equation.params.get("fill_value") is not None:
+        changes["fill_value"] = float(tape.constant(equation.params["fill_value"]))
+    numbered = [x.ids.astype(np.float64) if isinstance(x, Cells) else x for x in inputs]
+    results = _bind(equation, numbered, **changes)
+    return [Cells(tape, np.asarray(result).astype(int)) for result in results]
+
+
+def _either(move: Callable) -> Callable:
+    return lambda x, *_, **p: x.moved(move, **p) if isinstance(x, Cells) else move(x, **p)
+
+
+def _broadcast(x: np.ndarray, shape: tuple, broadcast_dimensions: tuple, **_: Any) -> np.ndarray:
+    new = [axis for axis in range(len(shape)) if axis not in broadcast_dimensions]
+    return np.broadcast_to(np.expand_dims(x, new), shape)
+
+
+def _select(which: np.ndarray, *cases: Any) -> Any:
+    if isinstance(cases[0], Cells):
+        return Cells(cases[0].tape, _select(which, *(case.ids for case in cases)))
+    return np.choose(np.asarray(which, int), cases)
+
+
+# The commonest moves, which JAX would compile anew for every shape.
+_IN_NUMPY: dict[str, Callable] = {
+    "broadcast_in_dim": _either(_broadcast),
+    "reshape": _either(
+        lambda x, new_sizes, dimensions, **_: np.reshape(
+            np.transpose(x, dimensions) if dimensions else x, new_sizes
+        )
+    ),
+    "squeeze": _either(lambda x, dimensions: np.squeeze(x, dimensions)),
+    "transpose": _either(lambda x, permutation: np.transpose(x, permutation)),
+    "slice": _either(
+        lambda x, start_indices, limit_indices, strides: x[
+            tuple(map(slice, start_indices, limit_indices, strides or [1] * x.ndim))
+        ]
+    ),
+    "select_n": _select,
+    "iota": lambda dtype, shape, dimension, **_: np.indices(shape)[dimension].astype(dtype),
+    "stop_gradient": lambda x: x.stopped() if isinstance(x, Cells) else x,
+}
+
+_OF_WHOLE_NUMBERS: dict[str, Callable] = {
+    **{
+        name: getattr(operator, name)
+        for name in ("add", "sub", "mul", "lt", "le", "gt", "ge", "eq", "ne")
+    },
+    **{
+        "and": np.bitwise_and,
+        "or": np.bitwise_or,
+        "not": np.invert,
+        "convert_element_type": np.asarray,
+    },
+}
+
+MOVES = {
+    *("dynamic_slice", "dynamic_update_slice", "gather", "scatter", "pad", "rev"),
+    *("concatenate", "split", "stack", "unstack", "tile", "copy", "copy_p", "device_put"),
+    *("name", "optimization_barrier"),
+}
+
+
+def _scatter_add(x: Cells, indices: Any, updates: Cells, **params: Any) -> Cells:
+    """Its transpose picks from x at the very places that it adds to."""
+
+    def add(values: jax.Array) -> jax.Array:
+        options = {name: params[name] for name in ("dimension_numbers", "mode")}
+        return jax.lax.scatter_add(np.zeros(x.shape), indices, values, **options)
+
+    with jax.enable_x64(True):
+        numbers = np.arange(1.0, x.ids.size + 1).reshape(x.shape)
+        (targets,) = jax.vjp(add, np.zeros(updates.shape))[1](numbers)
+    return ops.scatter_add(x, np.asarray(targets).astype(int) - 1, updates)
+
+
+def _sort(*operands: Any, dimension: int, num_keys: int, **_: Any) -> list:
+    if num_keys != 1 or not isinstance(operands[0], Cells):
+        keys = [x.floats() if isinstance(x, Cells) else x for x in operands[:num_keys]]
+        order = np.lexsort(keys[::-1], dimension)
+    else:
+        order = ops.argsort(operands[0], dimension)
+    take = _either(partial(np.take_along_axis, indices=order, axis=dimension))
+    return [take(x if isinstance(x, Cells) else np.asarray(x)) for x in operands]
+
+
+def _top_k(x: Cells, k: int, axis: int = -1, **_: Any) -> tuple[Cells, np.ndarray]:
+    order = np.take(ops.argsort(x, axis, descending=True), range(k), axis)
+    return x.moved(np.take_along_axis, order, axis), order
+
+
+def _convolve(x: Cells, kernel: Cells, dimension_numbers: Any, **p: Any) -> Cells:
+    x, kernel = (
+        each.moved(np.transpose, axes)
+        for each, axes in zip((x, kernel), dimension_numbers, strict=False)
+    )
+    groups = p["batch_group_count"]  # its groups of examples are groups of channels, in effect
+    x = x.reshape((groups, -1, *x.shape[1:])).moved(np.swapaxes, 0, 1)
+    x = x.reshape((len(x), -1, *x.shape[3:]))
+    steps = p["window_strides"], p["padding"], p["rhs_dilation"], p["lhs_dilation"]
+    result = convolve(x, kernel, *steps, groups * p["feature_group_count"])
+    return result.moved(np.transpose, np.argsort(dimension_numbers.out_spec))
+
+
+def _pool(reduce: Callable, fill: float, x: Cells, **p: Any) -> Cells:
+    size, ones = p["window_dimensions"], [1] * x.ndim
+    steps = (
+        p["window_strides"],
+        p["padding"],
+        p.get("window_dilation", ones),
+        p.get("base_dilation"),
+    )
+    return reduce(x.moved(windows, size, *steps, int(x.lift(fill).ids)), -1)
+
+
+def _unpool(outer: Cells, x: Cells, select_prim: Any, **p: Any) -> Cells:
+    name = "reduce_window_max" if select_prim.name == "ge" else "reduce_window_min"
+    return ops.pull_back(partial(RULES[name], **p), [x], outer)[0]
+
+
+def _triangular(A: Cells, B: Cells, transpose_a: bool, lower: bool, **p: Any) -> Cells:
+    A = A.mT if transpose_a else A
+    return matrices.solve_triangular(A, B, lower != transpose_a, p["unit_diagonal"], p["left_side"])
+
+
+def _over_axes(reduce: Callable) -> Callable:
+    return lambda x, axes, **_: reduce(x, axes)
+
+
+RULES: dict[str, Callable] = {
+    **_IN_NUMPY,
+    "convert_element_type": lambda x, new_dtype, **_: ops.cast(x, new_dtype),
+    "add_any": operator.add,
+    "max": ops.maximum,
+    "min": ops.minimum,
+    "clamp": lambda low, x, high: ops.clip(x, low, high),
+    "one_minus_square": lambda x: 1 - x * x,
+    "integer_pow": lambda x, y: x**y,
+    "round": lambda x, rounding_method: (
+        FUNCTIONS["rint"](x) if rounding_method else ops.sign(x) * ops.floor(ops.absolute(x) + 0.5)
+    ),
+    "lt_to": operator.lt,
+    "le_to": operator.le,
+    "eq_to": operator.eq,
+    "reduce_sum": _over_axes(Cells.sum),
+    "reduce_prod": _over_axes(ops.product),
+    "reduce_max": _over_axes(ops.largest),
+    "reduce_min": _over_axes(ops.smallest),
+    "argmax": _over_axes(ops.argmax),
+    "argmin": _over_axes(ops.argmin),
+    "cumsum": partial(ops.running, operator.add),
+    "cumprod": partial(ops.running, operator.mul),
+    "cummax": partial(ops.running, ops.maximum),
+    "cummin": partial(ops.running, ops.minimum),
+    "cumlogsumexp": partial(ops.running, FUNCTIONS["logaddexp"]),
+    "dot_general": lambda a, b, dimension_numbers, **_: ops.contract(a, b, *dimension_numbers),
+    "scatter-add": _scatter_add,
+    "sort": _sort,
+    "top_k": _top_k,
+    "conv_general_dilated": _convolve,
+    "reduce_window_sum": partial(_pool, Cells.sum, 0),
+    "reduce_window_max": partial(_pool, ops.largest, -np.inf),
+    "reduce_window_min": partial(_pool, ops.smallest, np.inf),
+    "select_and_scatter_add": _unpool,
+    "lu": matrices.lu,
+    "cholesky": matrices.cholesky,
+    "triangular_solve": _triangular,
+}
+
+
+def _call(key: str) -> Callable:
+    def call(tape: Tape, *inputs: Any, **params: Any) -> list:
+        inner = params[key]
+        source = getattr(inner, "jaxpr", inner).debug_info
+        if (
+            "jvp_jaxpr_fun" in params
+            and source.func_name == "log_ndtr"
+            and _from_library(inner.jaxpr)
+        ):
+            return [FUNCTIONS["log_ndtr"](inputs[0])]  # JAX has only a series that is near it
+        return evaluate(tape, inner, inputs, tape.operation.place)
+
+    return call
+
+
+def _scan(tape: Tape, *inputs: Any, jaxpr: Any, **p: Any) -> list:
+    if "ft_in" in p:  # from JAX 0.11
+        num_consts, num_carry, _ = map(len, p["ft_in"].unpack())
+    else:
+        num_consts, num_carry = p["num_consts"], p["num_carry"]
+    fixed, carried = inputs[:num_consts], inputs[num_consts : num_consts + num_carry]
+    place, rounds, direction = tape.operation.place, [], -1 if p["reverse"] else 1
+    for k in range(p["length"])[::direction]:
+        rows = [x[k] for x in inputs[num_consts + num_carry :]]
+        results = evaluate(tape, jaxpr, [*fixed, *carried, *rows], place)
+        carried = tuple(results[:num_carry])
+        rounds.append([result[None] for result in results[num_carry:]])
+    stacks = zip(*rounds[::direction], strict=True)
+    return [
+        *carried,
+        *(join(s, 0) if isinstance(s[0], Cells) else np.concatenate(s) for s in stacks),
+    ]
+
+
+def _while(tape: Tape, *inputs: Any, cond_nconsts: int, body_nconsts: int, **p: Any) -> list:
+    start, place = cond_nconsts + body_nconsts, tape.operation.place
+    carried = list(inputs[start:])
+    while evaluate(tape, p["cond_jaxpr"], [*inputs[:cond_nconsts], *carried], place)[0]:
+        carried = evaluate(tape, p["body_jaxpr"], [*inputs[cond_nconsts:start], *carried], place)
+    return carried
+
+
+def _linear_solve(tape: Tape, *inputs: Any, const_lengths: Any, jaxprs: Any) -> list:
+    start = const_lengths.matvec + const_lengths.vecmat
+    needed = [*inputs[start : start + const_lengths.solve], *inputs[sum(const_lengths) :]]
+    return evaluate(tape, jaxprs.solve, needed, tape.operation.place)
+
+
+CALLS: dict[str, Callable[..., list]] = {
+    **dict.fromkeys(["jit", "remat2", "checkpoint"], _call("jaxpr")),
+    **dict.fromkeys(["custom_jvp_call", "custom_vjp_call", "closed_call"], _call("call_jaxpr")),
+    "scan": _scan,
+    "while": _while,
+    "cond": lambda tape, which, *inputs, branches, **_: evaluate(
+        tape, branches[int(which)], inputs, tape.operation.place
+    ),
+    "custom_linear_solve": _linear_solve,
+}

@@ -1,0 +1,304 @@
+"""NumPy's operations, on arrays of objects that each stand for a cell.
+
+NumPy moves such objects about by itself. Arithmetic is caught for a whole array where it can be,
+and one number at a time where it can't. No such object turns into a float unseen.
+"""
+
+import operator
+import threading
+from collections.abc import Callable
+from functools import partial, partialmethod
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from study.check.exact.audit import AuditedTape
+from study.check.trace import matrices, places
+from study.check.trace import operations as ops
+from study.check.trace.cells import Cells, where
+from study.check.trace.operations import FUNCTIONS
+from study.check.trace.places import Operation
+from study.check.trace.tape import Origin, Tape, Unreplayable
+
+
+class _Current(threading.local):
+    tape: Tape | None = None
+    dtype: np.dtype = np.dtype(np.float64)  # that the real run works in
+
+
+current = _Current()
+
+
+def _tape() -> Tape:
+    if current.tape is None:
+        raise Unreplayable("it uses a value kept from an earlier call")
+    return current.tape
+
+
+class Number(NDArrayOperatorsMixin):
+    __slots__ = ("_cell", "_tape")
+    shape, ndim, size = (), 0, 1
+
+    def __init__(self, cell: int) -> None:
+        self._cell, self._tape = cell, current.tape
+
+    @property
+    def cell(self) -> int:
+        if self._tape is not current.tape:
+            raise Unreplayable("it uses a value kept from an earlier call")
+        return self._cell
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return _ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Callable, _types: Any, args: tuple, kwargs: dict) -> Any:
+        return dispatch(function, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        """Those of an array, and the methods that NumPy calls on a plain array of objects."""
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if name in FUNCTIONS:
+            return partial(perform, name, FUNCTIONS[name], getattr(np, name, None), self)
+        return getattr(traced(self), name)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return current.dtype if places.caller() else np.dtype(object)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return int(np.rint(self)) if digits is None else np.rint(self * 10**digits) / 10**digits
+
+    def __getitem__(self, index: Any) -> Any:
+        return traced(self)[index]
+
+    __iter__ = None
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __int__(self) -> int:
+        return int(traced(self).astype(int))
+
+    def __float__(self) -> float:
+        if _tape().origins[self.cell] != Origin.CONSTANT:
+            raise Unreplayable(f"{Operation('float', places.here())} needs a plain float")
+        return float(_tape().floats(np.array(self.cell)))
+
+    def __format__(self, form: str) -> str:
+        return format(float(_tape().floats(np.array(self.cell))), form)
+
+    def __repr__(self) -> str:
+        return format(self)
+
+
+for _name in ("add", "sub", "mul", "truediv", "pow"):  # x += 1 makes a new number, as for a float
+    setattr(Number, f"__i{_name}__", getattr(Number, f"__{_name}__"))
+
+
+class Traced(np.ndarray):
+    """Its entries are `Number`s, or plain floats that are constants."""
+
+    __array_ufunc__ = Number.__array_ufunc__
+    __array_function__: Any = Number.__array_function__
+
+    dtype: Any = Number.dtype
+
+    def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:
+        if np.dtype(dtype).kind == "O":
+            return self.copy()
+        cast, real = partial(ops.cast, dtype=dtype), operator.methodcaller("astype", dtype)
+        result = perform("astype", cast, real, self)
+        return traced(result) if isinstance(result, Number) else result
+
+    def __repr__(self) -> str:
+        return repr(unwrap(self).floats())
+
+    __str__ = __repr__
+
+
+def _as_method(array: Traced, function: Callable, *args: Any, **kwargs: Any) -> Any:
+    return function(array, *args, **kwargs)
+
+
+for _name in ("dot", "mean", "var", "std", "clip", "argmax", "argmin", "argsort"):
+    setattr(Traced, _name, partialmethod(_as_method, getattr(np, _name)))
+
+_numbers = np.frompyfunc(Number, 1, 1)
+
+
+def traced(value: Any) -> Traced:
+    return np.asarray(value, object).view(Traced)
+
+
+def wrap(result: Any) -> Any:
+    if isinstance(result, tuple):
+        return tuple(map(wrap, result))
+    if not isinstance(result, Cells):
+        return result[()] if isinstance(result, np.ndarray) else result
+    return traced(_numbers(result.ids)) if result.ndim else Number(int(result.ids))
+
+
+def is_traced(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(is_traced, value))
+    return isinstance(value, Number) or (isinstance(value, np.ndarray) and value.dtype == object)
+
+
+def unwrap(value: Any) -> Cells:
+    tape = _tape()
+    if isinstance(value, Number):
+        return Cells(tape, value.cell)
+    if hasattr(value, "detach"):
+        raise Unreplayable(f"{tape.operation} joins a tensor with a number taken out of one")
+    if not is_traced(value):
+        return Cells(tape, tape.constant(value))
+    array = np.asarray(value, object)
+    entries = array.ravel().tolist()
+    ids = np.array([x.cell if type(x) is Number else -1 for x in entries], int)
+    plain = np.flatnonzero(ids < 0)
+    if any(isinstance(entries[k], np.ndarray) for k in plain):  # as `g[j] = row @ column` leaves
+        ids[plain] = [unwrap(entries[k]).ids.item() for k in plain]
+    elif len(plain):
+        ids[plain] = tape.constant([entries[k] for k in plain], float)
+    return Cells(tape, ids.reshape(array.shape))
+
+
+@np.errstate(all="ignore")
+def perform(name: str, exact: Callable, real: Callable | None, *operands: Any) -> Any:
+    """One operation: `exact` on the cells and, in an audit, `real` on their floats."""
+    tape = _tape()
+    tape.begin(Operation(name, places.here()))
+    cells = [unwrap(operand) for operand in operands]
+    result = exact(*cells)
+    if isinstance(tape, AuditedTape) and isinstance(result, Cells) and real:
+        reals = real(*(tape.reals(each, current.dtype) for each in cells))
+        tape.witness(cells, result, np.asarray(reals))
+    return wrap(result)
+
+
+_REDUCTIONS: dict[str, Callable] = {
+    "add": Cells.sum,
+    "multiply": ops.product,
+    "maximum": ops.largest,
+    "minimum": ops.smallest,
+    "logaddexp": ops.logsumexp,
+}
+
+
+def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple, options: dict) -> Any:
+    name, (out,) = ufunc.__name__, options.pop("out", (None,))
+    options.pop("dtype", None)
+    chosen = options.pop("where", True)
+    if name.endswith("(vectorized)"):
+        return retraced(ufunc(*(np.asarray(x, object) for x in inputs)))
+    if name.startswith("logical_"):
+        return getattr(ufunc, method)(*(x != 0 for x in inputs), **options)
+    if method == "at" and name in ("add", "subtract"):
+        out, index, updates = inputs
+        targets = np.arange(out.size).reshape(out.shape)[index]
+        inputs, method = (out, updates if name == "add" else -updates), "add.at"
+    axis, keep, rule = options.get("axis", 0), options.get("keepdims", False), FUNCTIONS.get(name)
+    ways: dict[str, Callable | None] = {
+        "__call__": rule,
+        "outer": rule and (lambda a, b: rule(a.reshape(a.shape + (1,) * b.ndim), b)),
+        "accumulate": rule and (lambda x: ops.running(rule, x, axis)),
+        "reduce": lambda x: _REDUCTIONS[name](x, axis, keep),
+        "add.at": lambda x, updates: ops.scatter_add(x, targets, updates),
+    }
+    exact = ways.get(method)
+    understood = options.keys() <= {"axis", "keepdims", "casting", "subok"}
+    if not (exact and understood) or (chosen is not True and method != "__call__"):
+        raise Unreplayable(f"there is no rule for NumPy's {Operation(name, places.here())}")
+    real = partial(getattr(ufunc, method), **options) if method != "add.at" else None
+    result = perform(name, exact, real, *inputs)
+    if out is None:
+        return result
+    if is_traced(result) and not is_traced(out):
+        raise Unreplayable(f"{_tape().operation} writes to an array from outside the function")
+    np.asarray(out)[...] = np.where(chosen, result, out)
+    return out
+
+
+def _dot(a: Cells, b: Cells) -> Cells:
+    return ops.contract(a, b, ([-1], [max(b.ndim - 2, 0)])) if a.ndim and b.ndim else a * b
+
+
+def _norm(x: Cells, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Cells:
+    of_matrix = np.size(axis) == 2 or (axis is None and x.ndim == 2)
+    if of_matrix and ord not in (None, "fro"):
+        raise Unreplayable(f"there is no rule for the matrix norm in {x.tape.operation}")
+    return ops.norm(x, 2 if ord in (None, "fro") else ord, axis, keepdims)
+
+
+def _variance(x: Cells, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Cells:
+    return ops.variance(x, axis, keepdims, ddof)
+
+
+def _along(reduce: Callable) -> Callable:
+    return lambda x, axis=None, *, keepdims=False, dtype=None: reduce(x, axis, keepdims)
+
+
+# name: (how many of the first arguments are arrays, the rule)
+_FUNCTIONS: dict[str, tuple[int, Callable]] = {
+    "dot": (2, _dot),
+    "vdot": (2, lambda a, b: a.reshape(-1) @ b.reshape(-1)),
+    "outer": (2, lambda a, b: a.reshape((-1, 1)) * b.reshape(-1)),
+    "mean": (1, _along(Cells.mean)),
+    "argmax": (1, _along(ops.argmax)),
+    "argmin": (1, _along(ops.argmin)),
+    "logsumexp": (1, _along(ops.logsumexp)),
+    "argsort": (1, lambda x, axis=-1, kind=None: ops.argsort(x, axis)),
+    "var": (1, _variance),
+    "std": (1, lambda *args, **kwargs: ops.sqrt(_variance(*args, **kwargs))),
+    "norm": (1, _norm),
+    "nan_to_num": (1, lambda x, nan=0: where(np.isnan(x.floats()), nan, x)),
+    "sinc": (1, FUNCTIONS["sinc"]),
+    "solve": (2, matrices.solve),
+    "inv": (1, matrices.inverse),
+    "det": (1, matrices.determinant),
+    "slogdet": (1, matrices.signed_log_determinant),
+    "cholesky": (1, matrices.cholesky),
+    "log_softmax": (1, lambda x, axis=None: x - ops.logsumexp(x, axis, True)),
+    "softmax": (1, lambda x, axis=None: ops.exp(x - ops.logsumexp(x, axis, True))),
+}
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for limit, pick in zip(
+        (a_min, min, a_max, max), 2 * [np.maximum] + 2 * [np.minimum], strict=True
+    ):
+        a = a if limit is None else pick(a, limit)
+    return a
+
+
+def dispatch(function: Callable, args: tuple, kwargs: dict) -> Any:
+    name = function.__name__
+    if name in _FUNCTIONS:
+        count, rule = _FUNCTIONS[name]
+        rest, kwargs = args[count:], {k: v for k, v in kwargs.items() if v is not None}
+        return perform(
+            name,
+            lambda *cells: rule(*cells, *rest, **kwargs),
+            lambda *reals: function(*reals, *rest, **kwargs),
+            *args[:count],
+        )
+    if name == "clip":
+        return _clip(*args, **kwargs)
+    if name in ("isclose", "allclose"):  # guards, which decide nothing about a formula
+        return function(*(unwrap(x).floats() for x in args), **kwargs)
+    if name.endswith("_like") and np.dtype(kwargs.get("dtype") or float).kind == "f":
+        kwargs = kwargs | {"dtype": object}
+    if name == "einsum":
+        kwargs = {}
+    arrays = [traced(x) if isinstance(x, Number) else x for x in args]
+    return retraced(function._implementation(*arrays, **kwargs))  # type: ignore[attr-defined]
+
+
+def retraced(result: Any) -> Any:
+    if type(result) in (list, tuple):
+        return type(result)(map(retraced, result))
+    if not (isinstance(result, np.ndarray) and is_traced(result)):
+        return result
+    return traced(result) if result.ndim else result[()]

@@ -1,1 +1,0 @@
-"""From a file or a built-in data set to a `Problem`."""

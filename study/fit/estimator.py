@@ -1,0 +1,98 @@
+"""The study's solvers behind scikit-learn's interface."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from study.fit.descent.landscape import in_original_units, standardise
+from study.fit.descent.quadratic import reach_optimum
+from study.fit.implementation import Implementation
+from study.fit.problem import Problem
+from study.fit.ways import STUDIED
+from study.results.descent import Ending
+
+FLOATS = [np.float64, np.float32]
+
+
+class NotConverged(RuntimeError):
+    """A gradient solver did not reach the closed form, so there is no fit."""
+
+
+class LinearRegression(RegressorMixin, BaseEstimator):
+    """Ordinary least squares, to every digit.
+
+    Parameters
+    ----------
+    solver : "exact", "by_hand", "jax" or "torch"
+        "exact" solves the normal equation in exact arithmetic and rounds once. The others run
+        conjugate gradients on that implementation's gradient, and raise `NotConverged` if they
+        fall short of the exact answer.
+    fit_intercept : bool
+
+    Attributes
+    ----------
+    coef_ : one weight for each feature, 0 for a feature that was set aside
+    intercept_ : float
+    set_aside_ : for each constant or redundant feature, its name and the reason
+    """
+
+    coef_: np.ndarray
+
+    def __init__(self, solver: str = "exact", fit_intercept: bool = True) -> None:
+        self.solver = solver
+        self.fit_intercept = fit_intercept
+
+    def fit(self, X: Any, y: Any) -> Self:
+        modules = {each.module.split(".")[-1].removeprefix("with_"): each for each in STUDIED}
+        if self.solver not in ("exact", *modules):
+            raise ValueError(
+                f"solver must be one of exact, {', '.join(modules)}, not {self.solver!r}."
+            )
+        if self.fit_intercept not in (True, False):
+            raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
+        if hasattr(self, "coef_"):  # a fit that fails must not leave the last one standing
+            del self.coef_
+        # The exact arithmetic meets every entry anyway, and refuses NaN and infinity itself.
+        checks = {"dtype": FLOATS, "y_numeric": True, "ensure_all_finite": False}
+        X, y = map(np.asarray, validate_data(self, X, y, skip_check_array=_ready(X, y), **checks))
+        names = getattr(self, "feature_names_in_", None)
+        problem = Problem.of(
+            X,
+            y.astype(np.float64, copy=False),
+            intercept=bool(self.fit_intercept),
+            feature_names=names,
+        )
+        w = problem.closed_form
+        if self.solver != "exact" and len(w):
+            w = _by_gradients(problem, modules[self.solver])
+        self.coef_ = np.zeros(X.shape[1])
+        self.coef_[problem.kept] = w[: len(problem.kept)]
+        self.intercept_ = float(w[-1]) if self.fit_intercept else 0.0
+        self.set_aside_ = problem.set_aside
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False) @ self.coef_ + self.intercept_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+
+def _ready(X: Any, y: Any) -> bool:
+    """Arrays and frames that are floats already. On a small table, converting is half the fit."""
+    if not all(type(each) is np.ndarray or hasattr(each, "to_numpy") for each in (X, y)):
+        return False
+    X, y = np.asarray(X), np.asarray(y)
+    floats = X.dtype in FLOATS and y.dtype in FLOATS
+    return floats and X.ndim == 2 and X.size > 0 and y.shape == X.shape[:1]
+
+
+def _by_gradients(problem: Problem, implementation: Implementation) -> np.ndarray:
+    method = implementation.load()
+    outcome = reach_optimum(method, standardise(problem), budget=0)
+    if outcome.ending is not Ending.CONVERGED:
+        raise NotConverged(f'{method.about.name} fell short: {outcome.reason}. Use solver="exact".')
+    return in_original_units(problem, outcome.trajectory.points[-1])

@@ -1,0 +1,1 @@
+"""The exact closed form of least squares, and what follows from it."""

@@ -1,1 +1,0 @@
-"""Least squares: its three conventions, with their probes, diagnoses and implementations."""

@@ -1,1 +1,0 @@
-"""The truth that gradients are held to: exact arithmetic, and a proved rounding bound."""

@@ -124,7 +124,7 @@ def compare(
             usual = Path("results/local", own.stem)
         elif rate or steps or timing is False:
             usual = Path("results/local/custom")
-        folder = _writable(out or usual)
+        folder = _writable(out or usual, whole_study=table is None)
         if table:
             _progress("Reading the table")
         problem = _load_table(table, context)
@@ -223,10 +223,11 @@ def _command(context: typer.Context) -> str:
     return shlex.join(printable(str(word)) for word in words)
 
 
-def _writable(folder: Path) -> Path:
-    from study.report.folder import earlier_output
+def _writable(folder: Path, whole_study: bool = False) -> Path:
+    """Refuses now what the writing would refuse at the end."""
+    from study.report.folder import FILES_OF_EVERY_RUN, FILES_OF_THE_STUDY, earlier_output
 
-    earlier_output(folder)  # refuses now what the writing would refuse at the end
+    earlier_output(folder, FILES_OF_THE_STUDY if whole_study else FILES_OF_EVERY_RUN)
     return folder
 
 

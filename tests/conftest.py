@@ -1,7 +1,10 @@
+import io
 import json
+import lzma
 import os
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -11,11 +14,21 @@ from hypothesis import settings
 from typer.testing import CliRunner
 
 from study.cli import app
+from study.results.saved import read
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--study",
+        type=Path,
+        metavar="RESULTS.json",
+        help="Draw the study's pages from these saved results, in place of running it.",
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -40,7 +53,26 @@ def written(folder):
         results=json.loads((folder / "results.json").read_text(), parse_constant=refuse),
         markdown=(folder / "report.md").read_text(),
         html=(folder / "report.html").read_text(),
+        pages={path.stem: path.read_text() for path in folder.glob("*.md")},
     )
+
+
+def drawn(results, folder):
+    """The report of these results, and what the terminal says of them, with no run."""
+    from study.report.files import write
+    from study.report.terminal import show
+
+    write(results, folder)
+    with redirect_stdout(io.StringIO()) as terminal:
+        show(results)
+    return SimpleNamespace(**vars(written(folder)), terminal=flat(terminal.getvalue()))
+
+
+def released_file(name, folder):
+    """A results.json that a release wrote, unpacked into `folder`."""
+    packed = ROOT / "tests/results/saved" / f"{name}.json.xz"
+    (path := folder / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
+    return path
 
 
 def flat(text):
@@ -49,9 +81,11 @@ def flat(text):
 
 
 @pytest.fixture(scope="session")
-def study(tmp_path_factory):
+def study(tmp_path_factory, pytestconfig):
     """One whole run, as a user would start it, away from the checkout."""
     place = tmp_path_factory.mktemp("study")
+    if saved := pytestconfig.getoption("study"):
+        return drawn(read(saved), place / "results")
     process = run_process("compare", cwd=place)
     assert process.returncode == 0, process.stdout + process.stderr
     return SimpleNamespace(**vars(written(place / "results")), terminal=flat(process.stdout))

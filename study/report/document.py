@@ -1,4 +1,4 @@
-"""The one document, in Markdown, from which the page and the terminal both read."""
+"""A page in Markdown, from which its HTML and the terminal both read."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,12 +24,14 @@ from study.report import (
     words,
 )
 from study.report.folder import FIGURES
+from study.report.navigation import Link
+from study.report.pages import Page
 from study.results.run import Results
 
 FILTERS = ("number", "duration", "times", "shape", "vector", "listed", "span", "count")
-CONTENTS, SLIDER = "<!-- contents -->", "<!-- slider -->"
+CONTENTS = "<!-- contents -->"
 
-_templates = Environment(
+templates = Environment(
     loader=PackageLoader("study.report"),
     undefined=StrictUndefined,
     finalize=markdown.escape,  # whatever a template writes is text, unless it says it is Markup
@@ -37,28 +39,32 @@ _templates = Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_templates.globals.update(charts=charts, findings=findings, fit=fit, slider=slider, tables=tables)
-_templates.globals.update(costs=costs, cost_charts=cost_charts)
-_templates.globals.update(tails=tails, other=models)
-_templates.globals.update(code=markdown.code, folded=markdown.folded, table=markdown.table)
-_templates.globals.update(WIDE=charts.WIDE, SMALL=charts.SMALL)
-_templates.filters.update({name: vars(words)[name] for name in FILTERS})
+templates.globals.update(charts=charts, findings=findings, fit=fit, slider=slider, tables=tables)
+templates.globals.update(costs=costs, cost_charts=cost_charts)
+templates.globals.update(tails=tails, other=models)
+templates.globals.update(code=markdown.code, folded=markdown.folded, table=markdown.table)
+templates.globals.update(WIDE=charts.WIDE, SMALL=charts.SMALL)
+templates.filters.update({name: vars(words)[name] for name in FILTERS})
+html_templates = templates.overlay(finalize=None, autoescape=True)
 
 
 @dataclass(frozen=True)
 class Document:
+    """One page in Markdown, with all else that its HTML needs."""
+
+    page: Page
     markdown: str
     figures: dict[str, str]  # file name: SVG
-    slider: str  # HTML, which the page puts at SLIDER
+    controls: dict[str, str]  # a comment in the Markdown: the HTML that takes its place
 
 
 def verdict(results: Results) -> str:
-    return _templates.get_template("verdict.md").render(vars(results), results=results, brief=True)
+    return templates.get_template("verdict.md").render(vars(results), results=results, brief=True)
 
 
-def compose(results: Results, neighbours: Sequence[Markup] = ()) -> Document:
-    """`neighbours` are links to the other pages."""
+def compose(page: Page, results: Results, links: Sequence[Link] = ()) -> Document:
     figures: dict[str, str] = {}
+    controls: dict[str, str] = {}
 
     def figure(
         name: str, caption: str, size: tuple[float, float], plot: Callable, **data: object
@@ -67,18 +73,19 @@ def compose(results: Results, neighbours: Sequence[Markup] = ()) -> Document:
         figures[f"{name}.svg"] = charts.draw(name, size, partial(plot, **data))
         return markdown.captioned(f"{FIGURES}/{name}.svg", f"Chart: {name}", caption)
 
-    text = _templates.get_template("report.md").render(
-        vars(results), results=results, figure=figure, neighbours=neighbours, brief=False
-    )
+    def control(template: str, **data: object) -> Markup:
+        """A form for the page's script. Markdown runs no script, so there it is left out."""
+        comment = f"<!-- {template} -->"
+        controls[comment] = html_templates.get_template(template).render(data)
+        return Markup(comment)
+
+    tools = {"figure": figure, "control": control, "page": page, "links": links, "brief": False}
+    text = templates.get_template(page.template).render(vars(results) | tools, results=results)
+    contents = "\n".join(f"1. [{title}](#{slugify(title)})" for title in sections(text))
+    return Document(page, text.replace(CONTENTS, contents, 1), figures, controls)
+
+
+def sections(text: str) -> list[str]:
+    """The titles of a document's sections, as Markdown."""
     pairs = pairwise(MarkdownIt().parse(text))
-    titles = [b.content for a, b in pairs if (a.type, a.tag) == ("heading_open", "h2")]
-    contents = "\n".join(f"1. [{title}](#{slugify(title)})" for title in titles)
-    return Document(text.replace(CONTENTS, contents, 1), figures, _controls(results))
-
-
-def _controls(results: Results) -> str:
-    if results.worked_example is None:
-        return ""
-    playground = results.worked_example.playground
-    template = _templates.get_template("slider.html")
-    return template.render(playground=playground, data=slider.data(playground))
+    return [b.content for a, b in pairs if (a.type, a.tag) == ("heading_open", "h2")]

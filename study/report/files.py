@@ -7,27 +7,27 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
 
+from study.report import navigation
 from study.report.document import compose
-from study.report.folder import FIGURES, earlier_output, sealed
-from study.report.links import neighbours
-from study.report.page import html
+from study.report.folder import FIGURES, RECORD, earlier_output, sealed
+from study.report.html import html
+from study.report.pages import pages_of
 from study.results.run import Results
 
 
 def write(results: Results, folder: Path) -> None:
-    document = compose(results, neighbours(folder))
-    texts = {
-        "report.md": document.markdown,
-        "report.html": html(document),
-        "results.json": results.to_json(),
-    }
-    figures = {f"{FIGURES}/{name}": svg for name, svg in document.figures.items()}
-    replace_output(folder, texts | figures)
+    pages, texts = pages_of(results), {RECORD: results.to_json()}
+    links = navigation.links(pages, folder, results.device)
+    for page in pages:
+        document = compose(page, results, links)
+        texts |= zip(page.files, (document.markdown, html(document, links)), strict=True)
+        texts |= {f"{FIGURES}/{name}": svg for name, svg in document.figures.items()}
+    replace_output(folder, texts)
 
 
 def replace_output(folder: Path, texts: dict[str, str]) -> None:
     """Each text is written aside, and then renamed into place. A failure undoes the renames."""
-    earlier = earlier_output(folder)
+    earlier = earlier_output(folder, texts)
     (folder / FIGURES).mkdir(parents=True, exist_ok=True)
     with _uninterrupted():
         scratch, done = Path(mkdtemp(dir=folder, prefix=".new-")), []

@@ -4,10 +4,15 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
+from study.report.pages import STUDY
+
 FIGURES = "report_figures"
-FILES = ("report.md", "report.html", "results.json")
+RECORD = "results.json"
+FILES_OF_EVERY_RUN = (*STUDY[0].files, RECORD)
+FILES_OF_THE_STUDY = (*(file for page in STUDY for file in page.files), RECORD)
 
 # The first release sealed nothing. Its reports are known by how they end, and its figures by
 # their names and the colour of their paper.
@@ -28,8 +33,8 @@ def sealed(name: str, text: str) -> str:
     return f"{text}\n<!-- gradstudy {digest[:16]} -->\n"
 
 
-def earlier_output(folder: Path) -> list[Path]:
-    """The files that a new run replaces. Refuses, if anything else is in its way."""
+def earlier_output(folder: Path, names: Collection[str]) -> list[Path]:
+    """The files that give way to a run that writes `names`. Refuses, if any of them is not ours."""
     figures = folder / FIGURES
     if figures.is_symlink() or (figures.exists() and not figures.is_dir()):
         raise _in_the_way(figures)
@@ -41,7 +46,9 @@ def earlier_output(folder: Path) -> list[Path]:
                 f"Can't write to {folder}: {nearest} is not a writable folder. Give another --out."
             )
     inside = sorted(figures.iterdir()) if figures.exists() else []
-    earlier = [folder / name for name in FILES if os.path.lexists(folder / name)]
+    # A page of ours that this run lacks would be stale. A user's file of that name can stay.
+    wanted = [name for name in FILES_OF_THE_STUDY if name in names or is_ours(folder / name)]
+    earlier = [folder / name for name in wanted if os.path.lexists(folder / name)]
     earlier += [path for path in inside if path.suffix.lower() == ".svg"]  # the rest can stay
     if inside and not earlier:
         raise _in_the_way(figures)

@@ -18,6 +18,7 @@ from study.fit.implementation import Implementation
 from study.host.child import Child
 from study.report import costs
 from study.report.document import compose
+from study.report.pages import BENCHMARK
 from study.results.cost import Finish, Kind, Layout, Seconds, Timing, Way
 from study.results.run import Machine, Results
 from tests.conftest import flat
@@ -70,7 +71,7 @@ def test_a_race_and_a_fit_reach_the_report(monkeypatch):
     assert any("whole loop compiled" in finish.label for finish in run.finishes)
     assert None not in race.gains(run.finishes)
     machine = Machine("", 2, 1, "", None, {})
-    text = compose(Results("gradstudy bench", 0, "cpu", machine, cost=found)).markdown
+    text = compose(BENCHMARK, Results("gradstudy bench", 0, "cpu", machine, cost=found)).markdown
     assert "### At 40" in text
     assert "scikit-learn" in text
     assert "| 805 |" in text.partition("## The checker against gradcheck")[2]

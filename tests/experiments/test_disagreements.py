@@ -178,6 +178,6 @@ def test_the_study_has_the_section(study):
     assert found["cases"] >= 40
     assert {len(tail["digits"]) for tail in found["tails"]} == {len(found["inputs"])}
     for explanation in found["explanations"]:
-        assert all(each["code"] in study.markdown for each in explanation["rewritings"])
+        assert all(each["code"] in study.pages["guide"] for each in explanation["rewritings"])
     assert "Do JAX and PyTorch always agree?" in study.terminal
-    assert f"Optax {study.results['machine']['versions']['optax']}" in study.markdown
+    assert f"Optax {study.results['machine']['versions']['optax']}" in study.pages["guide"]

@@ -19,8 +19,9 @@ FIRST_RELEASE = {  # which sealed nothing
 }
 
 
-def output(run):
-    texts = dict.fromkeys(["report.md", "report.html", f"report_figures/{run}.svg"], run)
+def output(run, pages=("report", "guide")):
+    pages = [f"{name}.{kind}" for name in pages for kind in ("md", "html")]
+    texts = dict.fromkeys([*pages, f"report_figures/{run}.svg"], run)
     return texts | {"results.json": json.dumps(RECORD | {"run": run})}
 
 
@@ -71,6 +72,7 @@ def test_it_is_still_ours_with_a_file_gone_and_other_line_endings(tmp_path):
         ("report.md", "My thesis"),
         ("report.md", FIRST_RELEASE["report.md"] + "My notes on it"),
         ("report.html", ""),
+        ("guide.md", "My guide"),
         ("results.json", '{"version": 1, "passed": true}'),
         ("results.json", "[1, 2"),
         ("report_figures/cost.svg", "<svg/>"),
@@ -90,6 +92,19 @@ def test_an_edited_report_and_a_copied_figure_are_the_users(tmp_path):
     assert refused(tmp_path, "keep.svg")
     put(tmp_path, {"report.md": "Note\n" + (tmp_path / "report.md").read_text()})
     assert refused(tmp_path, "report.md")
+
+
+def test_a_run_with_fewer_pages_leaves_none_stale_and_none_of_the_users_missing(tmp_path):
+    replace_output(tmp_path, output("old"))
+    put(tmp_path, {"models.md": "My models"})
+    replace_output(tmp_path, new := output("new", pages=["report"]))
+    assert set(contents(tmp_path)) == {*new, "report_figures", "models.md"}
+    assert (tmp_path / "models.md").read_text() == "My models"
+
+
+def test_a_file_with_the_name_of_a_page_is_refused_before_the_study_starts(cli):
+    put(Path("results"), {"models.md": "My models"})
+    assert cli("compare").output.startswith("Error: results/models.md is in the way")
 
 
 def test_other_files_among_our_figures_stay(tmp_path):
@@ -120,7 +135,7 @@ def test_a_folder_in_the_way_is_refused_before_the_work_starts(cli):
     assert contents(Path("results")) == before
 
 
-@pytest.mark.parametrize("failing", range(8))
+@pytest.mark.parametrize("failing", range(12))
 def test_a_failure_at_any_rename_leaves_the_old_set_whole(tmp_path, monkeypatch, failing):
     replace_output(tmp_path, output("old"))
     before, rename, calls = contents(tmp_path), Path.rename, iter(range(99))

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 from markupsafe import escape
-from playwright.sync_api import sync_playwright
 from scipy.stats import linregress
 
 from implementations import with_jax
@@ -19,18 +18,10 @@ from study.experiments import rates
 from study.fit.ways import STUDIED
 from study.report import fit
 from study.report.markdown import marked, table
+from study.report.pages import STUDY
 from tests.conftest import ROOT, flat, written
 
 NAMES = ["<b>x</b>", "a|b", "[red]", "$x$", "身長", "*a*_b_`c`\\", "<script>alert(1)</script>"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        pytest.skip("there is no chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 def test_the_code_shown_is_the_code_that_ran(study):
@@ -38,9 +29,10 @@ def test_the_code_shown_is_the_code_that_ran(study):
 
 
 def test_the_markdown_finds_its_figures(study):
-    figures = re.findall(r"\]\((\S+\.svg)\)", study.markdown)
+    text = "".join(study.pages.values())
+    figures = re.findall(r"\]\((\S+\.svg)\)", text)
     assert len(figures) > 5
-    assert study.markdown.count("<figcaption>") == len(figures)
+    assert text.count("<figcaption>") == len(figures)
     assert {study.folder / name for name in figures} == set(study.folder.rglob("*.svg"))
 
 
@@ -219,4 +211,4 @@ def test_pages_link_only_to_pages_that_exist(cli, study):
 
     assert links() == []
     shutil.copytree(study.folder, "results", dirs_exist_ok=True)
-    assert links() == ["../../report.html"]
+    assert links() == [f"../../{page.name}.html" for page in STUDY]

@@ -1,12 +1,14 @@
-"""The document as one HTML file that needs no network."""
+"""A document as one HTML file that needs no network."""
 
 import re
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
 from latex2mathml.converter import convert
 from markdown_it import MarkdownIt
 from markdown_it.common.utils import escapeHtml
+from markupsafe import Markup
 from mdit_py_plugins.anchors import anchors_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from pygments import highlight
@@ -14,22 +16,25 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer, TextLexer
 
 from study.report.charts import THEME
-from study.report.document import SLIDER, Document
-
-SKELETON = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{title}</title>
-<style>
-{style}</style>
-<main>
-{body}</main>
-</html>
-"""
+from study.report.document import Document, html_templates
+from study.report.navigation import Link
 
 
-def html(document: Document) -> str:
+def html(document: Document, links: Sequence[Link] = ()) -> str:
+    body, page = _body(document), document.page
+    return html_templates.get_template("page.html").render(
+        title=Markup(re.findall("<h1>(.*)</h1>", body)[0]),
+        links=[(link.label, _as_html(link.file), link.file in page.files) for link in links],
+        sections=[
+            (to, Markup(title)) for to, title in re.findall('<h2 id="(.*?)">(.*)</h2>', body)
+        ],
+        body=Markup(body),
+        style=_verbatim("page.css") + _verbatim(page.style),
+        script=_verbatim(page.script),
+    )
+
+
+def _body(document: Document) -> str:
     def image(_renderer: Any, tokens: list, index: int, *_: Any) -> str:
         token = tokens[index]
         description = "".join(child.content for child in token.children)
@@ -41,12 +46,30 @@ def html(document: Document) -> str:
     parser.add_render_rule("text", _text)
     parser.add_render_rule("table_open", lambda *_: '<div class="scroll"><table>')
     parser.add_render_rule("table_close", lambda *_: "</table></div>")
-    body = re.sub(r'(<a href="[^"]*report)\.md"', r'\1.html"', parser.render(document.markdown))
+    parser.add_render_rule("link_open", _link)
+    body = parser.render(document.markdown)
+    body = re.sub("<nav>.*?</nav>\n", "", body, count=1, flags=re.S)  # page.html has its own
     inline = r'<span class="math inline">(?:(?!</span>).)*</span>[.,;:]'
     body = re.sub(inline, r'<span class="whole">\g<0></span>', body)  # the stop stays on its line
-    body = body.replace(SLIDER, document.slider)
-    style = (files("study.report") / "templates" / "page.css").read_text(encoding="utf-8")
-    return SKELETON.format(title=re.findall("<h1>(.*)</h1>", body)[0], style=style, body=body)
+    for comment, control in document.controls.items():
+        body = body.replace(comment, control)
+    return body
+
+
+def _verbatim(name: str | None) -> Markup:
+    if name is None:
+        return Markup()
+    return Markup((files("study.report") / "templates" / name).read_text(encoding="utf-8"))
+
+
+def _as_html(address: str) -> str:
+    """The Markdown pages link to one another, and so do their twins in HTML."""
+    return re.sub(r"^([^:#]*)\.md(?=#|$)", r"\1.html", address)
+
+
+def _link(renderer: Any, tokens: list, index: int, *rest: Any) -> str:
+    tokens[index].attrs["href"] = _as_html(tokens[index].attrs["href"])
+    return renderer.renderToken(tokens, index, *rest)
 
 
 def _text(_renderer: Any, tokens: list, index: int, *_: Any) -> str:

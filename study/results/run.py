@@ -12,6 +12,7 @@ from study.results.descent import WorkedExample
 from study.results.disagreements import Disagreements
 from study.results.faults import Faults
 from study.results.models import ModelStudy
+from study.results.optimisers import Optimisers
 
 VERSION = 1
 
@@ -55,6 +56,7 @@ class Results:
     disagreements: Disagreements | None = None
     float32_defaults: list[Float32Default] = field(default_factory=list)
     models: list[ModelStudy] = field(default_factory=list)
+    optimisers: Optimisers | None = None
 
     @property
     def passed(self) -> bool:

@@ -1,0 +1,48 @@
+"""The same rules, as Optax is asked for them."""
+
+from collections.abc import Callable, Iterator
+
+import jax
+import optax
+from jax import Array
+
+Gradient = Callable[[Array], Array]
+Steps = Iterator[Array]
+
+
+def momentum(gradient: Gradient, w: Array, rate: float, beta: float) -> Steps:
+    return steps(gradient, w, optax.sgd(rate, momentum=beta))
+
+
+def adagrad(gradient: Gradient, w: Array, rate: float, eps: float) -> Steps:
+    return steps(gradient, w, optax.adagrad(rate, initial_accumulator_value=0.0, eps=eps))
+
+
+def rmsprop(gradient: Gradient, w: Array, rate: float, beta: float, eps: float) -> Steps:
+    return steps(gradient, w, optax.rmsprop(rate, decay=beta, eps=eps, eps_in_sqrt=False))
+
+
+def adam(
+    gradient: Gradient, w: Array, rate: float, beta1: float, beta2: float, eps: float
+) -> Steps:
+    return steps(gradient, w, optax.adam(rate, beta1, beta2, eps))
+
+
+def adamw(
+    gradient: Gradient, w: Array, rate: float, beta1: float, beta2: float, eps: float, decay: float
+) -> Steps:
+    return steps(gradient, w, optax.adamw(rate, beta1, beta2, eps, weight_decay=decay))
+
+
+def steps(gradient: Gradient, w: Array, optimiser: optax.GradientTransformation) -> Steps:
+    """Optax changes nothing in place: it is handed its state, and hands back the next."""
+
+    @jax.jit
+    def step(w: Array, g: Array, state: optax.OptState) -> tuple[Array, optax.OptState]:
+        update, state = optimiser.update(g, state, w)
+        return w + update, state
+
+    state = optimiser.init(w)
+    while True:
+        w, state = step(w, gradient(w), state)
+        yield w

@@ -58,6 +58,7 @@ def compare(settings: Settings, progress: Progress = lambda stage: None) -> Resu
         results.failures += untimed  # after the diagnoses, which say more
         if table is None:
             _add_models(results, progress)
+            _add_optimisers(results, progress)
             results.faults, failures = planted()
             results.failures += failures
             results.disagreements = surveyed()
@@ -97,6 +98,14 @@ def _add_models(results: Results, progress: Progress) -> None:
     progress("Studying four more models")
     results.models = [models.study(model) for model in others.all_models()]
     results.failures += models.failures(results.models)
+
+
+def _add_optimisers(results: Results, progress: Progress) -> None:
+    from study.experiments import optimisers  # and with it, both frameworks
+
+    progress("Studying the optimisers")
+    results.optimisers = optimisers.study()
+    results.failures += optimisers.failures(results.optimisers)
 
 
 def _blank(command: str, device: str) -> Results:

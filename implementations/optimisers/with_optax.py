@@ -1,6 +1,7 @@
 """The same rules, as Optax is asked for them."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import jax
 import optax
@@ -36,13 +37,15 @@ def adamw(
 
 def steps(gradient: Gradient, w: Array, optimiser: optax.GradientTransformation) -> Steps:
     """Optax changes nothing in place: it is handed its state, and hands back the next."""
-
-    @jax.jit
-    def step(w: Array, g: Array, state: optax.OptState) -> tuple[Array, optax.OptState]:
-        update, state = optimiser.update(g, state, w)
-        return w + update, state
-
     state = optimiser.init(w)
     while True:
-        w, state = step(w, gradient(w), state)
+        w, state = step(optimiser, state, w, gradient(w))
         yield w
+
+
+@partial(jax.jit, static_argnames="optimiser")
+def step(
+    optimiser: optax.GradientTransformation, state: optax.OptState, w: Array, g: Array
+) -> tuple[Array, optax.OptState]:
+    update, state = optimiser.update(g, state, w)
+    return w + update, state

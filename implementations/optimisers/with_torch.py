@@ -38,4 +38,4 @@ def steps(gradient: Gradient, w: Tensor, optimiser: optim.Optimizer) -> Steps:
     while True:
         w.grad = gradient(w)
         optimiser.step()
-        yield w.detach().clone()
+        yield w.clone()

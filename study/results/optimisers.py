@@ -19,7 +19,8 @@ class Fate(StrEnum):
 
     ARRIVES = "arrives"
     HELD_OFF = "held off"  # weight decay balances the gradient short of w*
-    HOVERS = "hovers"  # its steps undo one another
+    HOVERS = "hovers"  # its steps undo one another, as they jump to and fro across w*
+    STALLS = "stalls"  # its steps undo one another, and are far too short to reach w*
     UNDER_WAY = "under way"  # the loss is still falling
     UNEXPLAINED = "unexplained"
 
@@ -34,7 +35,7 @@ class MatchedSteps:
     faults: dict[str, str]  # by implementation; empty if the three take the same steps
     gap: float  # the widest between any two, as a share of the way that the weight has come
     share_of_bound: float  # the most that any gap is of what rounding allows
-    resolution: float  # the least relative error in the steps that is sure to show
+    bound: float  # the gap that rounding allows by the last step
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,10 @@ class Destination:
     closest_at: int
     # These are over the last `Optimisers.last_stretch` steps.
     stride: float  # the root mean square of one weight's move in one step
+    step_length: float  # on average, as a share of the length of w*
     effective_rate: float  # the length of the steps over that of the gradients
     headway: float  # the distance from first point to last, over the length of the path between
+    loss_fall: float  # the share by which the loss, less its least value, fell
     balance: DecayBalance | None  # for an optimiser with weight decay
 
 

@@ -1,0 +1,82 @@
+"""Where does a descent end, and why there? The path alone decides, not the optimiser's name."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from study.experiments.optimisers.course import Course
+from study.fit.descent.trajectory import SIX_DIGITS
+from study.results.optimisers import DecayBalance, Destination, Fate
+
+STEPS, LAST_STRETCH = 3000, 200
+# The first steps, where two optimisers part, and then evenly to the end.
+CHARTED_STEPS = [1, 2, 3, 4, 5, 6, 8, 10, 14, 20, 30, 40, 50, 70, *range(100, STEPS + 1, 50)]
+NEAR_BALANCE = 0.1  # the most of an end's distance from w* that its decay may leave unexplained
+LITTLE_HEADWAY = 0.1  # with no more than this, steps are said to undo one another
+NEW_LOW = 0.99  # a distance counts as a new low if it is under this share of the last one
+FEW_STEPS = 5  # a descent that hovers stays within this many steps' length of w*
+
+
+@dataclass(frozen=True)
+class Decay:
+    """The settings of an AdamW that say where its decay balances the gradient."""
+
+    strength: float
+    beta2: float
+    eps: float
+
+
+@np.errstate(all="ignore")
+def destination(course: Course, path: np.ndarray, decay: Decay | None) -> Destination:
+    distances, stretch = course.distance(path), path[-LAST_STRETCH - 1 :]
+    moves, gradients = np.diff(stretch, axis=0), course.gradient(stretch)
+    travelled = np.linalg.norm(moves, axis=1).sum()
+    headway = float(np.linalg.norm(stretch[-1] - stretch[0]) / travelled)
+    balance = _balance(course, path, decay) if decay else None
+    excess_losses = np.sum((stretch - course.optimum) * gradients, axis=1) / 2
+    loss_fall = float(1 - excess_losses[-1] / excess_losses[0])
+    step_length = float(travelled / LAST_STRETCH / np.linalg.norm(course.optimum))
+    gains_ground = distances[-LAST_STRETCH:].min() < NEW_LOW * distances[:-LAST_STRETCH].min()
+
+    if distances[-1] <= SIX_DIGITS:
+        fate = Fate.ARRIVES
+    elif balance and balance.miss <= NEAR_BALANCE:
+        fate = Fate.HELD_OFF
+    elif headway <= LITTLE_HEADWAY and not gains_ground:
+        fate = Fate.HOVERS if distances[-1] <= FEW_STEPS * step_length else Fate.STALLS
+    elif loss_fall > 0:
+        fate = Fate.UNDER_WAY
+    else:
+        fate = Fate.UNEXPLAINED
+    return Destination(
+        fate=fate,
+        distances=rounded(distances[CHARTED_STEPS]),
+        distance=float(distances[-1]),
+        closest=float(distances.min()),
+        closest_at=int(distances.argmin()),
+        stride=float(np.sqrt(np.mean(moves**2))),
+        effective_rate=float(travelled / np.linalg.norm(gradients[:-1], axis=1).sum()),
+        step_length=step_length,
+        headway=headway,
+        loss_fall=loss_fall,
+        balance=balance,
+    )
+
+
+def _balance(course: Course, path: np.ndarray, decay: Decay) -> DecayBalance:
+    """AdamW stands still where g/(√v̂ + ε) + λw = 0, and g = Hw − b.
+
+    That is ridge regression, with a penalty of λ(√v̂ + ε) on each weight. v̂ is the fading mean of
+    the squared gradients along the path.
+    """
+    squares = course.gradient(path[:-1]) ** 2
+    v_hat = np.average(squares, axis=0, weights=decay.beta2 ** np.arange(len(squares))[::-1])
+    penalties = np.diag(decay.strength * (np.sqrt(v_hat) + decay.eps))
+    w = np.linalg.solve(course.hessian + penalties, course.b)
+    miss = np.linalg.norm(path[-1] - w) / np.linalg.norm(path[-1] - course.optimum)
+    return DecayBalance(decay.strength, float(course.distance(w)), float(miss))
+
+
+def rounded(values: np.ndarray) -> list[float]:
+    """Three digits are enough for a chart."""
+    return [float(f"{value:.3g}") for value in values]

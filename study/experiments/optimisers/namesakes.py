@@ -1,0 +1,142 @@
+"""Do PyTorch's and Optax's optimisers of one name take the same steps, and what makes them?"""
+
+# ruff: noqa: E501
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import optax
+import torch
+
+from study.experiments.models.blame import Broken, blaming
+from study.experiments.optimisers.course import RATE, SIZES, Course
+from study.experiments.optimisers.destinations import (
+    CHARTED_STEPS,
+    STEPS,
+    Decay,
+    destination,
+    rounded,
+)
+from study.experiments.optimisers.lines import LINES
+from study.experiments.optimisers.running import OPTAX, TORCH, Rule, feed, follow, shares
+from study.fit.implementation import Implementation
+from study.results.optimisers import (
+    Namesakes,
+    OptimiserLine,
+    OptimiserSide,
+    StepComparison,
+    StepMatch,
+)
+
+SAME_WITHIN, CLOSE_WITHIN = 1e-12, 1e-4
+
+
+@dataclass(frozen=True)
+class Calls:
+    """An optimiser as each library is asked for it, with nothing set that has a default."""
+
+    name: str
+    torch: str
+    optax: str
+    shape: tuple[int, ...] = SIZES.shape  # of the weights that are handed the shared gradients
+    decays: bool = False  # as AdamW does
+
+
+# fmt: off
+CALLS = (
+    Calls("Momentum", "torch.optim.SGD(params, rate, momentum=0.9)", "optax.sgd(rate, momentum=0.9)"),
+    Calls("Nesterov", "torch.optim.SGD(params, rate, momentum=0.9, nesterov=True)", "optax.sgd(rate, momentum=0.9, nesterov=True)"),
+    Calls("Adagrad", "torch.optim.Adagrad(params, rate)", "optax.adagrad(rate)"),
+    Calls("RMSprop", "torch.optim.RMSprop(params, rate)", "optax.rmsprop(rate)"),
+    Calls("Adam", "torch.optim.Adam(params, rate)", "optax.adam(rate)"),
+    Calls("AdamW", "torch.optim.AdamW(params, rate)", "optax.adamw(rate)", decays=True),
+    Calls("AMSGrad", "torch.optim.Adam(params, rate, amsgrad=True)", "optax.amsgrad(rate)"),
+    Calls("NAdam", "torch.optim.NAdam(params, rate)", "optax.nadam(rate)"),
+    Calls("RAdam", "torch.optim.RAdam(params, rate)", "optax.radam(rate)"),
+    Calls("Adamax", "torch.optim.Adamax(params, rate)", "optax.adamax(rate)"),
+    Calls("Adadelta", "torch.optim.Adadelta(params, rate)", "optax.adadelta(rate)"),
+    Calls("Rprop", "torch.optim.Rprop(params, rate)", "optax.rprop(rate)"),
+    # It alone looks at a weight's row and column, so only a matrix tries all of it.
+    Calls("Adafactor", "torch.optim.Adafactor(params, rate)", "optax.adafactor(rate)", (5, 2)),
+)
+# fmt: on
+
+
+def study(calls: Calls, course: Course) -> Namesakes:
+    """Raises `Broken` if a library won't run its default call."""
+    shared = course.shared_gradients().reshape(-1, *calls.shape)
+    fed, descents = {}, {}
+    for way, call in (TORCH, calls.torch), (OPTAX, calls.optax):
+        with blaming(way):
+            rule = _rule(way, call)
+            fed[way] = feed(way, rule, shared)
+            descents[way] = follow(way, rule, course.gradient, course.start, STEPS)
+    comparison = compare(fed[TORCH], fed[OPTAX])
+    known = LINES.get(calls.name) if comparison.match is not StepMatch.SAME else None
+
+    def side(way: Implementation, call: str, code: str | None, goal: np.ndarray) -> OptimiserSide:
+        line = _tried(way, code, shared, goal) if code else None
+        decay = _default_decay(way) if calls.decays else None
+        return OptimiserSide(way.name, call, line, destination(course, descents[way], decay))
+
+    ours, theirs = descents[TORCH][CHARTED_STEPS], descents[OPTAX][CHARTED_STEPS]
+    return Namesakes(
+        name=calls.name,
+        torch=side(TORCH, calls.torch, known.torch if known else None, fed[OPTAX]),
+        optax=side(OPTAX, calls.optax, known.optax if known else None, fed[TORCH]),
+        comparison=comparison,
+        cause=known.cause if known else "",
+        gaps=rounded(shares(np.linalg.norm(ours - theirs, axis=1), np.linalg.norm(ours, axis=1))),
+    )
+
+
+def compare(one: np.ndarray, other: np.ndarray) -> StepComparison:
+    """Of two paths on the shared gradients. A weight that turns back still counts the whole way."""
+    one, other = one.reshape(len(one), -1), other.reshape(len(other), -1)
+    travelled = np.maximum(*(np.abs(np.diff(path, axis=0)).cumsum(axis=0) for path in (one, other)))
+    gaps = shares(np.abs(one - other)[1:], travelled)
+    gap, ordinary_gap = float(gaps.max()), float(gaps[:, SIZES == 1].max())
+    if gap <= SAME_WITHIN:
+        return StepComparison(StepMatch.SAME, gap, ordinary_gap, None)
+    close = ordinary_gap <= CLOSE_WITHIN and np.isfinite(gap)
+    parts_at = 1 + int((gaps > SAME_WITHIN).any(axis=1).argmax())
+    return StepComparison(
+        StepMatch.CLOSE if close else StepMatch.DIFFERENT, gap, ordinary_gap, parts_at
+    )
+
+
+def _tried(
+    way: Implementation, code: str, shared: np.ndarray, goal: np.ndarray
+) -> OptimiserLine | None:
+    """A line that the installed library refuses, or that doesn't help, is not passed on."""
+    try:
+        with blaming(way):
+            comparison = compare(feed(way, _rule(way, code), shared), goal)
+    except Broken:
+        return None
+    return None if comparison.match is StepMatch.DIFFERENT else OptimiserLine(code, comparison)
+
+
+def _rule(way: Implementation, code: str) -> Rule:
+    """The text itself is run, so what the report prints is what was tried."""
+    names, steps = {"torch": torch, "optax": optax, "rate": RATE}, way.function("steps")
+    if way is TORCH:
+        return lambda gradient, w: steps(gradient, w, eval(code, names | {"params": [w]}))
+    optimiser = eval(code, names)  # just once, as JAX compiles each new one afresh
+    return lambda gradient, w: steps(gradient, w, optimiser)
+
+
+def _default_decay(way: Implementation) -> Decay:
+    """Read from the installed library, as a release may change it."""
+    if way is TORCH:
+        usual = _defaults(torch.optim.AdamW)
+        return Decay(usual["weight_decay"], usual["betas"][1], usual["eps"])
+    usual = _defaults(optax.adamw)
+    return Decay(usual["weight_decay"], usual["b2"], usual["eps"])
+
+
+def _defaults(function: Callable) -> dict[str, Any]:
+    return {name: each.default for name, each in inspect.signature(function).parameters.items()}

@@ -1,0 +1,76 @@
+"""Run an optimiser in NumPy, Optax or PyTorch, and get its path back as one array."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import jax
+import numpy as np
+import torch
+
+from study.check import frameworks
+from study.fit.implementation import Implementation
+from study.results.cost import Kind
+
+PACKAGE = "implementations.optimisers"
+BY_HAND = Implementation("By hand", f"{PACKAGE}.by_hand", frameworks.numpy, Kind.HAND)
+OPTAX = Implementation("Optax", f"{PACKAGE}.with_optax", frameworks.jax)
+TORCH = Implementation("PyTorch", f"{PACKAGE}.with_torch", frameworks.torch)
+
+Gradient = Callable[[np.ndarray], np.ndarray]
+# From a gradient and a start, both in its own framework's arrays, to w after each step.
+Rule = Callable[[Callable, Any], Iterator]
+
+QUICK_COMPILING = "jax_disable_most_optimizations"
+
+
+@contextmanager
+def in_float64() -> Iterator[None]:
+    """Both libraries in float64 on the CPU, and as they were afterwards.
+
+    PyTorch keeps some of an optimiser's state in its default dtype, whatever that of the weights.
+    JAX would spend longer optimising each tiny program than running it.
+    """
+    dtype, quick = torch.get_default_dtype(), jax.config.values[QUICK_COMPILING]
+    torch.set_default_dtype(torch.float64)
+    jax.config.update(QUICK_COMPILING, True)
+    try:
+        with jax.enable_x64(True), jax.default_device("cpu"):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+        jax.config.update(QUICK_COMPILING, quick)
+
+
+def follow(
+    way: Implementation, rule: Rule, gradient: Gradient, start: np.ndarray, steps: int
+) -> np.ndarray:
+    """The start, and then w after each step."""
+    framework, path = way.framework(), [start]
+    array = framework.parameter or framework.arrays_on("cpu")
+
+    def gradient_in_framework(w: Any) -> Any:
+        if framework.to_numpy(w).tobytes() != path[-1].tobytes():  # `feed` would hide this
+            raise ValueError("it asked for the gradient at a point other than its latest")
+        return array(gradient(path[-1]))
+
+    for w in islice(rule(gradient_in_framework, array(start.copy())), steps):
+        path.append(framework.to_numpy(w).copy())
+        if path[-1].shape != start.shape:
+            raise ValueError(f"it gave weights of shape {path[-1].shape}, not {start.shape}")
+    if len(path) <= steps:
+        raise ValueError(f"it stopped after {len(path) - 1} of {steps} steps")
+    return np.array(path)
+
+
+def feed(way: Implementation, rule: Rule, gradients: np.ndarray) -> np.ndarray:
+    """The path from zero of a rule that is handed these gradients in turn, wherever it is."""
+    waiting = iter(gradients.copy())
+    return follow(way, rule, lambda _: next(waiting), np.zeros_like(gradients[0]), len(gradients))
+
+
+@np.errstate(all="ignore")
+def shares(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
+    """Zero is no share of anything, even of zero. NaN counts as infinite, so it can't pass."""
+    return np.where(parts == 0, 0, np.nan_to_num(parts / wholes, nan=np.inf, posinf=np.inf))

@@ -28,16 +28,6 @@ BODY = CLEAN.partition("\n")[2]
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text, target=None, features=None, saved_as="utf-8", **options):
-        path = tmp_path / "table.csv"
-        path.write_bytes(text.encode(saved_as))
-        return load(path, target, features, options=ReadOptions(**options))
-
-    return read
-
-
 def cells(problem):
     return np.column_stack([problem.features, problem.y]).tolist()
 
@@ -205,12 +195,19 @@ def test_flags_settle_what_is_ambiguous(read):
     assert (len(read(years, header=1).y), len(read(years, header=0).y)) == (3, 4)
 
 
-@pytest.mark.parametrize("encoding", ["cp932", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp932", "utf-16-le"])
 def test_another_encoding_needs_its_flag(read, encoding):
     text = CLEAN.replace("area", "身長")
     with pytest.raises(BadInput, match="--encoding"):
         read(text, saved_as=encoding)
     assert cells(read(text, saved_as=encoding, encoding=encoding)) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_unicode_text_is_known_by_its_mark(read, encoding):
+    text = "\ufeff" + CLEAN.replace("area", "身長").replace(",", "\t").replace("\n", "\r\n")
+    problem = read(text, saved_as=encoding)
+    assert (cells(problem), problem.feature_names) == (ROWS, ["身長", "rooms"])
 
 
 def test_choosing_columns(read):

@@ -29,6 +29,7 @@ class Row(NamedTuple):
 class Layout(NamedTuple):
     names: list[str]  # empty where there is none
     numeric: list[int]  # the columns that hold numbers near the top
+    usual_width: int  # how many cells most rows have
     first_line: int  # of the data
     skipped: list[int]  # the lines above that one, but for the header
 
@@ -40,6 +41,11 @@ def split(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator
     for cells in reader:
         yield Row(line, [cell.strip() for cell in cells])
         line = first_line + reader.line_num
+
+
+def count_cells(lines: Iterable[str], separator: str) -> np.ndarray:
+    """Of each row, many times quicker than `split`."""
+    return np.fromiter(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)), int)
 
 
 def split_head(head: list[str]) -> tuple[str, list[Row]]:
@@ -110,7 +116,8 @@ def find_layout(rows: list[Row], header_line: int | None, gaps: set, splittable:
     if doubt and header_line is None:
         raise BadInput(f"It is not clear which line is the header. Give a flag: if {doubt}.")
     names = _names(header, body, splittable) if header else [""] * len(body[0].cells)
-    return Layout(names, numeric, first, [r.line for r in rows if r.line < first and r != header])
+    skipped = [row.line for row in rows if row.line < first and row != header]
+    return Layout(names, numeric, min(len(names), len(body[0].cells)), first, skipped)
 
 
 def _typical(rows: list[Row]) -> list[Row]:

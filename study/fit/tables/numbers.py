@@ -2,12 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable
-
-import pandas as pd
-
-from study.errors import BadInput
 
 MARKS = {"point": ".", "comma": ","}
 GAPS = set(re.split(" ", " na n/a n.a. #n/a <na> nan -nan null none ? - -- – — ."))
@@ -25,6 +19,9 @@ _NUMBER = {"point": _pattern(".", ","), "comma": _pattern(",", ".")}
 _MONEY = "(?:[$€£¥₹₩₽₺]|CHF|EUR|GBP|USD)"
 _CURRENCY = re.compile(rf"(?:^|(?<=^[-(])){_MONEY} *| ?{_MONEY}$")
 _NEARLY = re.compile(r"[+-]?(inf|infinity|∞)|\(\d[\d.,]*\)|\d[\d.,]*-", re.IGNORECASE)
+_MONTH = re.compile(r"\d\d?\.(19|20)\d\d|(19|20)\d\d\.\d\d?")
+_SECTION = re.compile(r"[1-9]\d?\.([1-9]|[12]\d|3[01])")
+_PADDED = re.compile(r"0\d+\.\d+")  # as in 01.03 or 08.30
 
 
 def _bare(cell: str) -> str:
@@ -44,44 +41,14 @@ def is_figure(cell: str) -> bool:
     return bool(formats(cell) or _NEARLY.fullmatch(_bare(cell)))
 
 
+def is_numbering(cells: list[str]) -> bool:
+    """Whether the point only joins two counts, as in the month 3.2024 or the section 2.1."""
+    sections = all(map(_SECTION.fullmatch, cells)) and any(cell.endswith(".1") for cell in cells)
+    return sections or all(map(_MONTH.fullmatch, cells)) or any(map(_PADDED.fullmatch, cells))
+
+
 def parse(cell: str, decimal: str) -> float:
     """NaN, if it is not a number with that decimal mark."""
     if not (match := _NUMBER[decimal].fullmatch(_bare(cell))):
         return float("nan")
     return float(match[0].replace(match["mark"] or "_", "").replace(MARKS[decimal], "."))
-
-
-def find_decimal(chunks: Iterable[pd.DataFrame], separator: str, notes: list[str]) -> str:
-    """The decimal mark of the columns of numbers. Reads only as far as it must."""
-    unsure: dict[str, str] = {}  # for each mark, a cell such as 1.234 that could be read both ways
-    for chunk in chunks:
-        votes, proofs, ungrouped = Counter[str](), set[str](), 0
-        for _, column in chunk.items():
-            if column.dtype.kind in "fiu":  # whole numbers, of several lengths?
-                ungrouped += len(f"{column.max():.0f}") > max(4, len(f"{column.min():.0f}"))
-                continue
-            texts = [c.strip() for c in column.unique() if isinstance(c, str)]
-            cells = {c: formats(c) for c in texts if not c.isdigit() and c.lower() not in GAPS}
-            words = [cell for cell, found in cells.items() if not found]
-            if 2 * column.isin(words).sum() > column.count():
-                continue
-            votes.update(own := [found[0] for found in cells.values() if len(found) == 1])
-            if not own:
-                unsure |= {m: c for c, found in cells.items() for m in found if MARKS[m] in c}
-            elif not words:  # only a column that is all numbers can settle another
-                proofs.update(own)
-        if "point" in unsure and separator in (",", " "):  # where 1000 is not written 1.000
-            proofs.add("point")
-        if len(proofs) == 1 or (votes and not unsure):
-            return max(proofs or votes, key=votes.__getitem__)
-        if not votes and set(unsure) == {"point"} and ungrouped > 2:  # one or two may be postcodes
-            notes.append(f"{unsure['point']} is a decimal: {ungrouped} columns mark no thousands")
-            return "point"
-    if unsure:
-        decimal, cell = unsure.popitem()
-        other = "point" if decimal == "comma" else "comma"
-        raise BadInput(
-            f"{cell} could be a decimal or a number of thousands, and nothing else in the file "
-            f"tells. Give --decimal {decimal} for a decimal, or --decimal {other} for thousands."
-        )
-    return "point"

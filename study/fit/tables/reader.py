@@ -2,11 +2,12 @@
 
 import gzip
 import io
+import json
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import BinaryIO, NamedTuple, TextIO
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,10 @@ import psutil
 from study.errors import BadInput
 from study.fit.problem import refuse_too_many
 from study.fit.tables import workbook
-from study.fit.tables.layout import Layout, Row, find_layout, split, split_head
-from study.fit.tables.numbers import GAPS, MARKS, find_decimal, formats, is_figure, parse
+from study.fit.tables.decimal_mark import find_decimal
+from study.fit.tables.layout import Layout, Row, count_cells, find_layout, split, split_head
+from study.fit.tables.names import ColumnNames, Wanted
+from study.fit.tables.numbers import GAPS, MARKS, formats, is_figure, is_numbering, parse
 from study.text import printable
 
 HEAD_LINES = 200
@@ -35,6 +38,11 @@ class ReadOptions(NamedTuple):
     missing: Sequence[str] | None = None
     summary: Sequence[int] | None = None
 
+    @property
+    def gaps(self) -> set[str]:
+        """What stands for a missing cell, in lower case."""
+        return GAPS | {code.strip().lower() for code in self.missing or ()}
+
 
 class Column(NamedTuple):
     name: str
@@ -49,24 +57,28 @@ class Table(NamedTuple):
     columns: list[Column]
     lines: np.ndarray  # where each row starts
     filled: np.ndarray  # which rows hold anything
+    usual_width: int  # how many cells most rows have
+    short: np.ndarray  # which rows have fewer
     skipped: list[int]  # lines above the data
     notes: list[str]
 
+    def is_mostly_empty(self, column: Column) -> bool:
+        return bool(2 * np.count_nonzero(column.held) < np.count_nonzero(self.filled))
 
-def read(path: Path, options: ReadOptions, whole: bool) -> Table:
-    encoding, suffix = options.encoding or "UTF-8", path.suffix.lower()
-    gaps = GAPS | {code.strip().lower() for code in options.missing or ()}
+
+def read(path: Path, options: ReadOptions, wanted: Wanted) -> Table:
+    encoding = options.encoding
     try:
-        size = path.stat().st_size
-        if suffix in workbook.SUFFIXES:
-            require_memory(size)  # a cell takes a few bytes when zipped
-            return _read_workbook(path.read_bytes(), options, gaps)
-        with (gzip.open if suffix == ".gz" else open)(path, "rb") as file:
-            if in_memory := suffix == ".gz" or not path.is_file():  # a pipe is read only once
-                size = len(data := file.read(psutil.virtual_memory().available // 2))
-                require_memory(size / 30)  # refuses whatever was cut short
-            with io.TextIOWrapper(io.BytesIO(data) if in_memory else file, encoding) as text:
-                return _read_text(text, size, options, gaps, whole)
+        if path.suffix.lower() in workbook.SUFFIXES:
+            require_memory(path.stat().st_size)  # a cell takes a few bytes when zipped
+            return _read_workbook(path.read_bytes(), options, wanted)
+        with _seekable(path) as file:
+            # This tells UTF-8 from UTF-16, a spreadsheet's "Unicode text", for any kind of text.
+            encoding = encoding or json.detect_encoding(file.read(4)).upper().removesuffix("-SIG")
+            size = file.seek(0, io.SEEK_END)
+            file.seek(0)
+            with io.TextIOWrapper(file, encoding) as text:
+                return _read_text(text, size, options, wanted)
     except (OSError, EOFError, LookupError, zlib.error) as error:
         raise BadInput(f"Can't read it: {getattr(error, 'strerror', '') or error}.") from None
     except UnicodeError:
@@ -76,43 +88,102 @@ def read(path: Path, options: ReadOptions, whole: bool) -> Table:
         ) from None
 
 
-def _read_workbook(data: bytes, options: ReadOptions, gaps: set[str]) -> Table:
-    sheet = workbook.read_sheet(data, options.sheet, notes := list[str]())
+def _seekable(path: Path) -> BinaryIO:
+    """The file itself, or a copy in memory of one that is gzipped or can be read only once."""
+    gzipped = path.suffix.lower() == ".gz"
+    if path.is_file() and not gzipped:
+        return path.open("rb")
+    with (gzip.open if gzipped else open)(path, "rb") as file:
+        data = file.read(psutil.virtual_memory().available // 2)
+    require_memory(len(data) / 30)  # refuses whatever was cut short
+    return io.BytesIO(data)
+
+
+def _read_workbook(data: bytes, options: ReadOptions, wanted: Wanted) -> Table:
+    notes: list[str] = []
+    sheet = workbook.read_sheet(data, options.sheet, notes)
     top = sheet.head(HEAD_LINES).map(lambda c: c.strip() if isinstance(c, str) else f"{c:.15g}")
     head = [Row(k + 1, cells) for k, *cells in top.itertuples()]
-    layout = find_layout(head, options.header, gaps, splittable=False)
+    layout = find_layout(head, options.header, options.gaps, splittable=False)
     body = sheet.loc[layout.first_line - 1 :].replace("", np.nan).reset_index(drop=True)
-    decimal = options.decimal or find_decimal([body], "", notes)  # of numbers kept as text
-    columns = _columns([body], layout.names, decimal, gaps)
+    used = body.iloc[:, ColumnNames(layout.names).may_be_used(wanted)]
+    decimal = options.decimal or find_decimal([used], "", notes)  # of numbers kept as text
+    columns = _columns([body], layout.names, decimal, options.gaps)
     lines, filled = layout.first_line + np.arange(len(body)), body.notna().any(axis=1).to_numpy()
-    return Table(columns, lines, filled, layout.skipped, notes)
+    return Table(columns, lines, filled, len(columns), np.zeros_like(filled), layout.skipped, notes)
 
 
-def _read_text(text: TextIO, size: int, options: ReadOptions, gaps: set, whole: bool) -> Table:
-    head = [line.lstrip("\ufeff") for line in islice(text, HEAD_LINES)]
-    if head and 4 * head[0].count("\0") > len(head[0]):  # UTF-16 is UTF-8 with gaps in it
-        raise UnicodeError
-    head = head[: max(12, int(np.searchsorted(np.cumsum([*map(len, head)]), 200_000)))]
+def _read_text(text: TextIO, size: int, options: ReadOptions, wanted: Wanted) -> Table:
+    head = _head(text)
     separator, rows = split_head(head)
     splittable = separator == "," and '"' not in "".join(head[-1:])  # by a decimal comma
-    layout, notes = find_layout(rows, options.header, gaps, splittable), list[str]()
+    layout = find_layout(rows, options.header, options.gaps, splittable)
     named, width = len(layout.names), max(len(r.cells) for r in rows if r.line >= layout.first_line)
     require_memory(size * len(head) * width / sum(map(len, head)))
     names = layout.names + [""] * (1 + max(0, width - named))  # one more, to catch overflow
-    if whole:  # all columns are wanted: one is the target, and one may be the row numbers
+    if wanted.features is None:  # one column is the target, and one may be the row numbers
         refuse_too_many(len(layout.numeric) - 1 - (any(names) and not names[0]))
 
-    def body() -> TextIO:
-        text.seek(0)
-        list(islice(text, layout.first_line - 1))
-        return text
+    body, notes = _TextBody(text, separator, layout, len(names)), list[str]()
+    used = ColumnNames(layout.names).may_be_used(wanted)
+    # With "~" for the decimal mark, any number that has a real one stays text.
+    samples = (chunk[used] for chunk in body.chunks(CHUNK_CELLS // 50, "~"))
+    try:
+        decimal = options.decimal or find_decimal(samples, separator, notes)
+        columns = _columns(body.chunks(CHUNK_CELLS, MARKS[decimal]), names, decimal, options.gaps)
+    except pd.errors.ParserError:
+        raise BadInput(OPEN_QUOTE.format(body.scan()[-1])) from None
 
-    def chunks(cells: int, decimal: str) -> Iterator[pd.DataFrame]:
+    # pandas pads short rows and counts no lines, so whatever looks odd gets a second reading.
+    held = [column.held for column in columns]
+    filled = np.any(held, axis=0)
+    lines, short = layout.first_line + np.arange(len(filled)), np.zeros_like(filled)
+    slid = separator == " " and (filled & ~held[named - 1]).any()
+    spanning = any("\n" in "".join(column.text.tolist()) for column in columns)
+    if slid or spanning or np.any(held[named:]):
+        lines = body.scan()
+    if separator != " " and (filled & ~held[layout.usual_width - 1]).any():
+        short = count_cells(body.rewound(), separator) < layout.usual_width
+    if not filled.all():  # which of these say NA, and which nothing at all?
+        said = np.array([bool(line.strip(' \t,;|"\n')) for line in body.rewound()])
+        filled = said[lines - layout.first_line] | filled
+
+    beyond = 1 + max((j for j, name in enumerate(names) if name), default=named - 1)
+    if separator == "," and columns[beyond].is_numeric:
+        raise BadInput(
+            f"Line {lines[held[beyond].argmax()]} has numbers beyond the last name. If decimal "
+            "commas split its numbers, save it with semicolons. If not, give --header 0."
+        )
+    return Table(columns[:named], lines, filled, layout.usual_width, short, layout.skipped, notes)
+
+
+def _head(text: TextIO) -> list[str]:
+    """The first lines; fewer of them, if they are long."""
+    head = [line.lstrip("\ufeff") for line in islice(text, HEAD_LINES)]
+    if head and 4 * head[0].count("\0") > len(head[0]):  # this is no text in that encoding
+        raise UnicodeError
+    return head[: max(12, int(np.searchsorted(np.cumsum([*map(len, head)]), 200_000)))]
+
+
+class _TextBody(NamedTuple):
+    """A text table from its first row of data on, which can be read again and again."""
+
+    text: TextIO
+    separator: str
+    layout: Layout
+    width: int  # to which every row is padded
+
+    def rewound(self) -> TextIO:
+        self.text.seek(0)
+        list(islice(self.text, self.layout.first_line - 1))
+        return self.text
+
+    def chunks(self, cells: int, decimal: str) -> Iterator[pd.DataFrame]:
         yield from pd.read_csv(
-            body(),
-            sep=r"\s+" if separator == " " else separator,
-            names=range(len(names)),
-            chunksize=max(100, cells // len(names)),
+            self.rewound(),
+            sep=r"\s+" if self.separator == " " else self.separator,
+            names=range(self.width),
+            chunksize=max(100, cells // self.width),
             na_values=sorted(GAPS - {"none"} | {"NA", "N/A", "NaN", "NULL"}),
             skipinitialspace=True,
             keep_default_na=False,
@@ -121,46 +192,27 @@ def _read_text(text: TextIO, size: int, options: ReadOptions, gaps: set, whole: 
             decimal=decimal,
         )
 
-    try:  # with "~" for the decimal mark, any number that has a real one stays text
-        decimal = options.decimal or find_decimal(chunks(CHUNK_CELLS // 50, "~"), separator, notes)
-        columns = _columns(chunks(CHUNK_CELLS, MARKS[decimal]), names, decimal, gaps)
-    except pd.errors.ParserError:
-        raise BadInput(OPEN_QUOTE.format(_scan(list(body()), separator, layout)[-1])) from None
-    filled = np.any(held := [column.held for column in columns], axis=0)
-    lines = layout.first_line + np.arange(len(filled))
-    slid = separator == " " and (filled & ~held[named - 1]).any()  # a short row moves to the left
-    spanning = any("\n" in "".join(column.text.tolist()) for column in columns)
-    if slid or spanning or np.any(held[named:]):
-        lines = _scan(list(body()), separator, layout)
-    if not filled.all():  # which of these say NA, and which nothing at all?
-        said = np.array([bool(line.strip(' \t,;|"\n')) for line in body()])
-        filled = said[lines - layout.first_line] | filled
-    beyond = 1 + max((j for j, name in enumerate(names) if name), default=named - 1)
-    if separator == "," and columns[beyond].is_numeric:
-        raise BadInput(
-            f"Line {lines[held[beyond].argmax()]} has numbers beyond the last name. If decimal "
-            "commas split its numbers, save it with semicolons. If not, give --header 0."
-        )
-    return Table(columns[:named], lines, filled, layout.skipped, notes)
+    def scan(self) -> np.ndarray:
+        """The line of each row, in one slow pass that refuses a row of the wrong shape."""
+        texts, width, lines = list(self.rewound()), len(self.layout.names), []
+        for row in split(texts, self.separator, self.layout.first_line):
+            at, breaks = row.line - self.layout.first_line, "".join(row.cells).count("\n")
+            if breaks and self._count_rows(texts[at : at + breaks + 1]) > 1:
+                raise BadInput(OPEN_QUOTE.format(row.line))
+            if any(row.cells[width:]) or (self.separator == " " and 0 < len(row.cells) < width):
+                raise BadInput(
+                    f"Line {row.line} has {len(row.cells)} cells where the table has {width} "
+                    "columns. Put quotes round a name or cell that holds the separator, such as a "
+                    "decimal comma, and write NA in a gap. If there is no header, give --header 0."
+                )
+            lines.append(row.line)
+        return np.array(lines)
 
-
-def _scan(texts: list[str], separator: str, layout: Layout) -> np.ndarray:
-    """The line of each row, in one slow pass that refuses a row of the wrong shape."""
-    width, lines = len(layout.names), []
-    for row in split(texts, separator, layout.first_line):
-        at, breaks = row.line - layout.first_line, "".join(row.cells).count("\n")
-        inner = split((text.replace('"', "") for text in texts[at : at + breaks + 1]), separator)
-        whole = (r.cells for r in inner if len(r.cells) == width)  # lines that are rows themselves
-        if breaks and sum(any(formats(c[j]) for j in layout.numeric) for c in whole) > 1:
-            raise BadInput(OPEN_QUOTE.format(row.line))
-        if any(row.cells[width:]) or (separator == " " and 0 < len(row.cells) < width):
-            raise BadInput(
-                f"Line {row.line} has {len(row.cells)} cells where the table has {width} columns. "
-                "Put quotes round a name or cell that holds the separator, such as a decimal "
-                "comma, and write NA in a gap. If there is no header, give --header 0."
-            )
-        lines.append(row.line)
-    return np.array(lines)
+    def _count_rows(self, texts: list[str]) -> int:
+        """How many of these lines would be rows of data, were it not for their quotes."""
+        rows = split((text.replace('"', "") for text in texts), self.separator)
+        whole = (row.cells for row in rows if len(row.cells) == len(self.layout.names))
+        return sum(any(formats(cells[j]) for j in self.layout.numeric) for cells in whole)
 
 
 def _columns(chunks: Iterable, names: list[str], decimal: str, gaps: set[str]) -> list[Column]:
@@ -169,22 +221,29 @@ def _columns(chunks: Iterable, names: list[str], decimal: str, gaps: set[str]) -
     columns = []
     for name in names:
         parts, texts = zip(*(piece.pop(0) for piece in pieces), strict=True)
-        values, text = np.concatenate(parts), pd.concat(texts)
+        values = np.concatenate(parts)
         values[np.isin(values, codes)] = np.nan
-        kinds = {cell: kind for cell in text.unique() if (kind := cell.strip().lower()) not in gaps}
-        mixed = any(map(is_figure, islice(kinds, 1000)))  # if not, spare the rest a look
-        words = [cell for cell in kinds if not (mixed and is_figure(cell))]
-        if is_truth := bool(kinds) and {*kinds.values()} <= {*TRUTHS} and np.isnan(values).all():
-            values[text.index], kinds, words = text.map(kinds).map(TRUTHS), {}, []
-        others, held = text[text.isin([*kinds])], ~np.isnan(values)
-        # One word throughout, among numbers, is more likely a code for a gap than a text.
-        coded = len(words) == 1 and len(pd.unique(values)) > 3
-        numeric = coded or held.sum() + len(others) >= max(1, 2 * others.isin(words).sum())
-        if words and not numeric:  # here "none" is a category like any other
-            others = text[text.isin([*kinds, "none", "None", "NONE"])]
-        held[others.index] = True
-        columns.append(Column(printable(name), values, others, held, numeric, is_truth))
+        columns.append(_column(printable(name), values, pd.concat(texts), gaps))
     return columns
+
+
+def _column(name: str, values: np.ndarray, text: pd.Series, gaps: set[str]) -> Column:
+    """Decides whether the column is of numbers, of true and false, or of text."""
+    plainly = {cell: plain for cell in text.unique() if (plain := cell.strip().lower()) not in gaps}
+    others, held = text[text.isin([*plainly])], ~np.isnan(values)
+    if plainly and {*plainly.values()} <= {*TRUTHS} and not held.any():
+        values[others.index] = others.map(plainly).map(TRUTHS)
+        return Column(name, values, others.iloc[:0], ~np.isnan(values), True, True)
+    words = [*plainly]
+    if any(map(is_figure, words[:1000])) and not is_numbering(words):
+        words = [cell for cell in words if not is_figure(cell)]
+    # One word throughout, among numbers, is more likely a code for a gap than a text.
+    coded = len(words) == 1 and len(pd.unique(values)) > 3
+    numeric = coded or held.sum() + len(others) >= max(1, 2 * others.isin(words).sum())
+    if words and not numeric:  # here "none" is a category like any other
+        others = text[text.isin([*plainly, "none", "None", "NONE"])]
+    held[others.index] = True
+    return Column(name, values, others, held, numeric, False)
 
 
 def _parsed(cells: pd.Series, decimal: str) -> tuple[np.ndarray, pd.Series]:

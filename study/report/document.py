@@ -24,6 +24,7 @@ from study.report import (
     words,
 )
 from study.report.folder import FIGURES
+from study.report.guide.page import guide_to
 from study.report.navigation import Link
 from study.report.pages import Page
 from study.results.run import Results
@@ -42,6 +43,7 @@ templates = Environment(
 templates.globals.update(charts=charts, findings=findings, fit=fit, slider=slider, tables=tables)
 templates.globals.update(costs=costs, cost_charts=cost_charts)
 templates.globals.update(tails=tails, other=models)
+templates.globals.update(guide_to=guide_to)
 templates.globals.update(code=markdown.code, folded=markdown.folded, table=markdown.table)
 templates.globals.update(WIDE=charts.WIDE, SMALL=charts.SMALL)
 templates.filters.update({name: vars(words)[name] for name in FILTERS})

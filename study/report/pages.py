@@ -26,7 +26,7 @@ class Page:
 STUDY = (
     Page(FRONT, "Least squares", "story.md", lambda run: run.worked_example, script="slider.js"),
     Page("models", "Models", "models.md", lambda run: run.models),
-    Page("guide", "Guide", "guide.md", lambda run: run.disagreements),
+    Page("guide", "Guide", "guide.md", lambda run: run.disagreements, "guide.js", "guide.css"),
 )
 TABLE = Page(FRONT, "Your table", "table.md", lambda run: run.datasets and not run.worked_example)
 BENCHMARK = Page(FRONT, "Benchmark", "benchmark.md", lambda run: not run.datasets)

@@ -1,18 +1,16 @@
-"""The sentences, tables and picture of the section on where JAX and PyTorch disagree."""
+"""The picture of where JAX and PyTorch lose digits, and slopes as a sentence wants them."""
 
 from collections.abc import Sequence
 from math import isnan
 
 import numpy as np
-from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
 from study.report.charts import COLOURS, THEME, WIDE
-from study.report.markdown import escape, table
-from study.report.words import count, listed, number
-from study.results.disagreements import DTYPES, FRAMEWORKS, Disagreements, Grade, Rewriting, Slope
+from study.report.words import count, number
+from study.results.disagreements import DTYPES, FRAMEWORKS, Disagreements, Grade, Slope
 
 HUES = dict(zip(FRAMEWORKS, COLOURS[1:], strict=False))  # as in the other charts
 PALE = 0.45
@@ -80,57 +78,6 @@ def picture(axes: Axes, found: Disagreements) -> None:
     axes.figure.legend(handles=key, loc="upper center", ncols=2, borderpad=0, borderaxespad=0.1)
 
 
-def worst(found: Disagreements) -> Markup:
-    def digits(slopes: list[Slope], dtype: str) -> Markup:
-        pair = [slope for slope in slopes if slope.dtype == dtype]
-        return Markup(" / ".join(_flagged(slope, number(slope.digits)) for slope in pair))
-
-    in_tails = [each.slopes for each in found.explanations if each.slopes[0].digits is not None]
-    rows = [(where(slopes[0]), *(digits(slopes, d) for d in DTYPES)) for slopes in in_tails]
-    return table(["correct digits, JAX / PyTorch", *DTYPES], rows)
-
-
-def special(found: Disagreements) -> dict[str, list[tuple[Slope, Slope]]]:
-    kinds: dict[str, list[tuple[Slope, Slope]]] = {"trouble": [], "free": [], "right": []}
-    for pair in found.special_points:
-        if any(slope.grade.is_trouble for slope in pair):
-            kinds["trouble"].append(pair)
-        else:
-            kinds["free" if pair[0].grade is Grade.FREE else "right"].append(pair)
-    return kinds
-
-
-def at_points(pairs: list[tuple[Slope, Slope]]) -> Markup:
-    def row(pair: tuple[Slope, Slope]) -> list[str]:
-        digits = 9 if any(slope.grade is Grade.WRONG for slope in pair) else 3
-        texts = ["right" if s.grade is Grade.RIGHT else value(s.returned, digits) for s in pair]
-        return [where(pair[0]), truth(pair[0], digits), *map(_flagged, pair, texts)]
-
-    return table(["function", "true slope", *FRAMEWORKS], map(row, pairs))
-
-
-def title(rewritings: list[Rewriting]) -> str:
-    frameworks = listed(each.before.framework for each in rewritings)
-    return f"{where(rewritings[0].before)}, in {frameworks}"
-
-
-def outcome(rewriting: Rewriting) -> str:
-    before, after = rewriting.before, rewriting.after
-    digits = 9 if before.grade is Grade.WRONG else 3
-    text = (
-        f"In {before.dtype}, {before.framework} returns {value(before.returned, digits)} where the "
-        f"true slope is {truth(before, digits)}. Rewritten, it returns "
-        f"{value(after.returned, digits)}"
-    )
-    if after.grade.is_trouble:
-        return f"{text}, so the rewriting did not help."
-    text += f", which is {after.grade}." if after.digits is None else f": {after.digits} digits."
-    if rewriting.still_in_trouble:
-        share = f"{rewriting.still_in_trouble} of {rewriting.inputs}"
-        return f"{text} But it is still in trouble in {share} trials."
-    return f"{text} It holds up in all {rewriting.inputs} trials." if rewriting.inputs > 1 else text
-
-
 def where(slope: Slope) -> str:
     return f"{slope.case} at {value(slope.x)}"
 
@@ -148,11 +95,3 @@ def value(entries: Sequence[float], digits: int = 3) -> str:
         return "NaN"
     texts = [number(entry + 0, digits) for entry in entries]  # + 0 turns -0 into 0
     return texts[0] if len(texts) == 1 else f"({', '.join(t.replace(',', '') for t in texts)})"
-
-
-def _flagged(slope: Slope, text: str) -> Markup:
-    return Markup(f"**{escape(text)}**" if slope.grade.is_trouble else escape(text))
-
-
-def quoted(call: str) -> Markup:
-    return Markup(f"`{call}`")

@@ -1,6 +1,6 @@
 """The part of a run's record that says where JAX and PyTorch disagree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 FRAMEWORKS = ("JAX", "PyTorch")
@@ -20,6 +20,10 @@ class Grade(StrEnum):
     def is_trouble(self) -> bool:
         return self in (Grade.LOST, Grade.WRONG, Grade.NAN)
 
+    @property
+    def is_fault(self) -> bool:
+        return self.is_trouble or self is Grade.SHORT
+
 
 @dataclass(frozen=True)
 class Slope:
@@ -34,6 +38,7 @@ class Slope:
     greatest: list[float]
     grade: Grade
     digits: int | None = None  # that are correct, in a tail
+    y: tuple[float, ...] = ()  # the other argument, such as a label, if there is one
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,43 @@ class Tail:
     dtype: str
     digits: list[int | None]  # at each of the inputs
     stretches: list[tuple[Grade, float, float]]  # from one input to another, both included
+
+
+@dataclass(frozen=True)
+class Imitation:
+    """Code in one framework that is meant to give the other's values and slopes."""
+
+    framework: str  # that it is written in
+    code: str
+    inputs: int  # that it was tried at
+    misses: int  # of those
+
+    @property
+    def confirmed(self) -> bool:
+        return self.inputs > 0 and self.misses == 0
+
+
+@dataclass(frozen=True)
+class Parting:
+    """A point where the two calls give different results, whichever of them is right."""
+
+    x: tuple[float, ...]
+    y: tuple[float, ...]
+    values: list[list[float]]  # these two follow FRAMEWORKS
+    gradients: list[list[float]]
+    same_values: bool
+
+
+@dataclass(frozen=True)
+class ComparedOperation:
+    name: str
+    calls: list[str]  # as FRAMEWORKS
+    inputs: int  # that the two were compared at
+    width: int  # how many numbers each of those has
+    returns_rows: bool  # then a slope is that of entry y of the result
+    at_kinks: list[Parting]  # each slope is valid
+    elsewhere: list[Parting]  # those that no grade accounts for
+    imitations: list[Imitation]
 
 
 @dataclass(frozen=True)
@@ -56,6 +98,9 @@ class Default:
     differ: bool
     jax_as_torch: str
     reconciled: bool  # by that call
+    imitations: list[Imitation] = field(default_factory=list)  # as FRAMEWORKS
+    y: tuple[float, ...] = ()  # the label of every entry of x, if the calls take one
+    rows: int = 1  # of x
 
 
 @dataclass(frozen=True)
@@ -64,7 +109,13 @@ class Rewriting:
     after: Slope
     code: str  # a program that prints both
     inputs: int  # that it was judged at, over both dtypes
-    still_in_trouble: int
+    still_in_trouble: int  # of those. Another value than the usual call's is trouble too.
+    still_short: int = 0  # of those, where it loses some digits
+    replacement: str = ""  # for the usual call, with the same arguments
+
+    @property
+    def confirmed(self) -> bool:
+        return self.still_in_trouble == 0
 
 
 @dataclass(frozen=True)
@@ -84,3 +135,4 @@ class Disagreements:
     explanations: list[Explanation]
     most_surprising: tuple[Slope, Slope] | None  # the one with no correct digit, and the right one
     not_run: list[str]  # the calls that the installed releases refuse
+    operations: list[ComparedOperation] = field(default_factory=list)

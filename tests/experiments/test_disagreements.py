@@ -1,5 +1,5 @@
-"""The truth, the grades and the page. What the frameworks do today is measured, and never fixed:
-each fault here is planted."""
+"""The truth, the grades and the trials of advice. What the frameworks do today is measured, and
+never fixed: each fault here is planted."""
 
 from dataclasses import replace
 
@@ -9,17 +9,20 @@ import numpy as np
 import pytest
 import torch
 
-from study.experiments.disagreements import autodiff, grading, truth
-from study.experiments.disagreements.cases import CASES, Case, Namesake
+from study.experiments.disagreements import grading, truth
+from study.experiments.disagreements.batches import Purpose, batch_for
+from study.experiments.disagreements.cases import CASES, Case
+from study.experiments.disagreements.kinks import OTHER_CHOICES
+from study.experiments.disagreements.namesakes import NAMESAKES, Namesake
 from study.experiments.disagreements.remedies import REMEDIES, Remedy
 from study.experiments.disagreements.survey import survey
-from study.report import charts, tails
 from study.results.disagreements import Grade
+from tests.planted_survey import planted_survey
 
 NAMED = {case.name: case for case in CASES}
 IN_MPMATH = {
     "binary cross-entropy": lambda x: -mpmath.log(mpmath.sigmoid(x)),
-    "cross-entropy": lambda x: -mpmath.log(mpmath.exp(x) / (mpmath.exp(x) + 1)),
+    "cross-entropy": lambda x: -mpmath.log(mpmath.exp(x) / (mpmath.exp(x) + 1 + mpmath.exp(-2))),
     "cosine similarity": lambda x: mpmath.cos(mpmath.atan2(1, x)),
     "tanh": mpmath.tanh,
     "gelu, exact": lambda x: x * mpmath.ncdf(x),
@@ -35,7 +38,9 @@ IN_MPMATH = {
 @pytest.mark.parametrize("name", IN_MPMATH)
 def test_the_truth_is_that_of_mpmath(name):
     case = NAMED[name]
-    x = grading.Sweep(case.definition, case.domain, case.beside).x[::3]
+    batch = batch_for(case)
+    rows = batch.rows(Purpose.TAIL)[::3]
+    x, y = batch.x[rows], batch.y[rows]
     with mpmath.workdps(400):
         step = mpmath.mpf(10) ** -40
         expected = [
@@ -43,12 +48,12 @@ def test_the_truth_is_that_of_mpmath(name):
         ]
     # The π in sinc's definition is a float64, and sin(πx) magnifies that by x.
     tolerance = 1e-13 if name == "sinc" else 3e-16
-    assert truth.true_slopes(case.definition, x)[:, 0] == pytest.approx(expected, tolerance, 0)
+    assert truth.true_slopes(case.definition, x, y)[:, 0] == pytest.approx(expected, tolerance, 0)
 
 
 def test_an_input_outside_the_domain_is_refused():
     with pytest.raises(ArithmeticError, match="domain"):
-        truth.true_slopes("log(x)", np.array([1.0, -1.0]))
+        truth.true_slopes("log(x)", np.array([1.0, -1.0]), np.zeros(2))
 
 
 @pytest.mark.parametrize(
@@ -74,9 +79,9 @@ def test_grades_in_a_tail(got, true, allowed, grade):
     [
         ("abs", [0.3], Grade.FREE),
         ("abs", [1.001], Grade.WRONG),
-        ("max", [0.25, 0.75], Grade.FREE),
-        ("max", [1, 1], Grade.WRONG),  # though each entry is in its range
-        ("median", [0.2, 0.3, 0.5], Grade.FREE),
+        ("maximum", [0.25, 0.75], Grade.FREE),
+        ("maximum", [1, 1], Grade.WRONG),  # though each entry is in its range
+        ("median along an axis", [0.2, 0.3, 0.5], Grade.FREE),
         ("norm", [0.92, 0.38], Grade.FREE),  # just inside the circle, between two sides of ours
         ("norm", [0.8, 0.8], Grade.WRONG),
         ("norm", [np.nan, 0], Grade.NAN),
@@ -87,97 +92,125 @@ def test_grades_in_a_tail(got, true, allowed, grade):
 )
 def test_grades_at_a_special_point(name, got, grade):
     case, got = NAMED[name], np.array(got, float)
-    around = truth.slopes_around(case.definition, np.array([case.example], float), got)
+    around = truth.slopes_around(
+        case.definition, np.array(case.special[:1], float), np.zeros(1), got
+    )
     assert grading.grade_among(got, around) is grade
 
 
-# A slope of exp(x) that is rounded away beside 1, in a way that no compiler may undo.
-LOSSY = "x * (x.detach().exp() + 1 - 1)"
-SOUND = Case("sound", "sin(x)", "jnp.sin(x)", "torch.sin(x)", [0], (-200, 200))
-PLANTED = Case("planted", "exp(x)", "jnp.exp(x)", LOSSY, [0], (-70, 5))
-ABSENT = Case("absent", "x", "jnp.no_such_thing(x)", "x")
-MEANINGS = {"doubles": "2 * x", "triples": "3 * x"}
+def test_all_advice_is_about_a_point_that_is_tried():
+    assert set(OTHER_CHOICES) <= set(NAMED)
+    for remedy in REMEDIES:
+        batch = batch_for(NAMED[remedy.case])
+        tried = batch.x[batch.rows(Purpose.TAIL, Purpose.SPECIAL)].tolist()
+        assert np.array(remedy.at, np.float32).tolist() in tried, remedy
 
 
-@pytest.fixture(scope="module")
-def found():
-    namesakes = [Namesake("twice", 1, "2 * x", "5 * x", "5 * x", MEANINGS)]
-    namesakes.append(Namesake("alike", 1, "3 * x", "3 * x", "2 * x", MEANINGS))
-    remedies = [
-        Remedy("planted", -30, "Planted.", "jnp.exp(x)", "x.exp()"),
-        Remedy("sound", -30, "Mended long ago.", torch="x.sin()"),
-    ]
-    return survey([SOUND, ABSENT, PLANTED], namesakes, remedies)
-
-
-def test_planted_trouble_is_found_and_no_other(found):
-    assert tails.names(found, losing=True) == ["planted"]
-    assert tails.names(found, losing=False) == ["sound"]
+def test_planted_trouble_is_found_and_no_other():
+    found = planted_survey()
+    faulty = {t.case for t in found.tails if any(grade.is_fault for grade, _, _ in t.stretches)}
+    assert faulty == {"planted", "unexplained"}
     assert found.not_run == ["jnp.no_such_thing(x) raises AttributeError"]
-    assert "planted at -17" in tails.most_surprising(found)
-    assert "PyTorch returns 0." in tails.most_surprising(found)
-    assert "none" in tails.most_surprising(replace(found, most_surprising=None))
-    svg = charts.draw("tails", tails.size(found), lambda axes: tails.picture(axes, found))
-    assert ">planted<" in svg
-    assert ">sound<" not in svg
+    bad, good = found.most_surprising
+    assert (bad.case, bad.x, bad.framework, bad.returned) == ("planted", (-17,), "PyTorch", [0])
+    assert good.grade is Grade.RIGHT
 
 
-def test_a_default_is_named_by_its_gradient(found):
-    assert [(d.meanings, d.differ, d.reconciled) for d in found.defaults] == [
+def test_a_default_is_named_by_its_gradient():
+    defaults = planted_survey().defaults
+    assert [(d.meanings, d.differ, d.reconciled) for d in defaults] == [
         (["doubles", None], True, True),
         (["triples", "triples"], False, False),
     ]
+    assert [each.confirmed for each in defaults[0].imitations] == [True, False]
 
 
-def test_a_cause_is_shown_only_with_its_trouble(found):
-    (explanation,) = found.explanations
+def test_a_kink_is_found_and_each_line_for_it_is_tried():
+    (kinked,) = (each for each in planted_survey().operations if each.at_kinks)
+    assert [(p.x, p.gradients) for p in kinked.at_kinks] == [((0,), [[1], [-1]])]
+    assert [each.misses for each in kinked.imitations] == [0, 1]
+
+
+def test_calls_of_two_functions_are_not_said_to_agree():
+    """Their slopes are both true, so only the values tell."""
+    (shifted,) = (each for each in planted_survey().operations if each.elsewhere)
+    assert (shifted.name, shifted.elsewhere[0].same_values) == ("shifted", False)
+
+
+def test_a_cause_is_shown_only_with_its_trouble():
+    explanation, _ = planted_survey().explanations
     (rewriting,) = explanation.rewritings
     assert (explanation.cause, rewriting.before.framework) == ("Planted.", "PyTorch")
-    assert "holds up in all" in tails.outcome(rewriting)
+    assert (rewriting.after.grade, rewriting.confirmed) == (Grade.RIGHT, True)
 
 
-def test_a_rewriting_that_fails_says_so():
-    cases = [replace(PLANTED, name="same"), replace(PLANTED, name="partly")]
-    remedies = [Remedy("same", -30, "", torch=LOSSY)]
-    remedies.append(Remedy("partly", -30, "", torch=f"torch.where(x < -25, x.exp(), {LOSSY})"))
-    same, partly = (e.rewritings[0] for e in survey(cases, [], remedies).explanations)
-    assert "did not help" in tails.outcome(same)
-    assert "still in trouble" in tails.outcome(partly)
+SERIES = "1 - (torch.pi * x) ** 2 / 6 + (torch.pi * x) ** 4 / 120"
+FLAWED = {
+    "drops the label": ("binary cross-entropy", "-F.logsigmoid(x)"),
+    "is poor between the grid's points": (
+        "sinc",
+        f"torch.where(abs(x) < 0.005, {SERIES}, x.sinc())",
+    ),
+    "is NaN where classes are masked": (
+        "cross-entropy",
+        "others = x.masked_fill(F.one_hot(y, 3).bool(), -math.inf).logsumexp(1)\n"
+        "-F.logsigmoid(x.gather(1, y[:, None])[:, 0] - others)",
+    ),
+    "is for the first entry alone": ("softmax", "F.softmax(x - x.amax(-1, True), -1)[:, [0] * 3]"),
+    "has the slopes but not the values": ("sigmoid", "F.logsigmoid(x).exp() + 0.001"),
+    "loses small values": ("expm1", "x.exp() - 1"),
+}
 
 
-def test_a_rewriting_is_the_same_function():
-    """The run judges slopes alone, which a missing constant would not change."""
-    for remedy in REMEDIES:
-        case = NAMED[remedy.case]
-        rest = np.atleast_1d(remedy.at)[1:]
-        x = np.array([(t, *rest) if len(rest) else t for t in (-6, -0.001, 0.5, 3)])
-        expected = eval(case.definition, truth.NAMES | {"x": x})
-        if remedy.torch and not autodiff.refusal("PyTorch", remedy.torch, x):
-            got = eval(remedy.torch, autodiff.NAMES | {"x": torch.tensor(x)})
-            assert got.numpy() == pytest.approx(expected, 1e-5), remedy
-        if remedy.jax and not autodiff.refusal("JAX", remedy.jax, x):
-            with jax.enable_x64(True):
-                got = jax.jit(eval(f"lambda x: {remedy.jax}", autodiff.NAMES))(x)
-            assert np.asarray(got) == pytest.approx(expected, 1e-5), remedy
+@pytest.mark.parametrize("flaw", FLAWED)
+def test_a_rewriting_that_is_no_replacement_is_not_confirmed(flaw):
+    """Each is right at the point that it is about. The usual call's slope is spoilt there."""
+    name, code = FLAWED[flaw]
+    (remedy,) = (each for each in REMEDIES if each.case == name)
+    case = NAMED[name]
+    spoil = f"x = torch.where(x == {np.ravel(remedy.at)[0]}, x.detach(), x)\n"
+    case = replace(
+        case,
+        jax="x" if case.returns_rows or not case.beside else "x.sum(1)",
+        torch=spoil + case.torch,
+    )
+    sound = replace(remedy, jax="")
+    flawed, sound = survey([case], [], [replace(sound, torch=code), sound], {}).explanations
+    assert [each.rewritings[0].confirmed for each in (flawed, sound)] == [False, True]
 
 
-def test_a_program_prints_the_slope_before_and_after(found):
-    stopped = Case("stopped", "x", "jax.lax.stop_gradient(x)", "x", [2], None)
-    (in_jax,) = survey([stopped], [], [Remedy("stopped", 2, "", jax="x")]).explanations
-    printed, usual = [], jax.enable_x64.value
+def test_a_line_for_a_default_must_be_finite_where_the_other_is():
+    (std,) = (each for each in NAMESAKES if each.name == "std")
+    naive = replace(std, name="naive", jax_as_torch="jnp.sqrt(jnp.var(x, ddof=1))")
+    assert [each.reconciled for each in survey([], [std, naive]).defaults] == [True, False]
+
+
+def test_a_line_for_a_default_must_use_the_labels():
+    meanings = {"is the error": "x - y"}
+    fixed = Namesake("fixed", [[2]], "x - y", "x - y", "x - 1", "x - y", meanings, (1.0, 0.0))
+    (default,) = survey([], [fixed]).defaults
+    assert [each.confirmed for each in default.imitations] == [False, True]
+
+
+def test_a_program_prints_the_slope_before_and_after():
+    stopped = Case("stopped", "x * y", "lax.stop_gradient(x * y)", "x * y", [2], labels=(1.0, 3.0))
+    (in_jax,) = survey([stopped], [], [Remedy("stopped", 2, "", "x * y", label=1)]).explanations
+    printed, usual = [], (jax.enable_x64.value, torch.get_default_dtype())
     try:
-        for explanation in (in_jax, *found.explanations):
+        for explanation in (in_jax, planted_survey().explanations[0]):
             exec(explanation.rewritings[0].code, {"print": printed.append})
     finally:
-        jax.config.update("jax_enable_x64", usual)
-    assert printed == pytest.approx([0, 1, 0, np.exp(-30)], 1e-6, 0)
+        jax.config.update("jax_enable_x64", usual[0])
+        torch.set_default_dtype(usual[1])
+    assert printed == pytest.approx([0, 3, 0, np.exp(-30)], 1e-6, 0)
 
 
-def test_the_study_has_the_section(study):
+def test_the_study_confirms_all_its_advice(study):
     found = study.results["disagreements"]
-    assert found["cases"] >= 40
+    assert found["cases"] == len(found["operations"]) >= 40
     assert {len(tail["digits"]) for tail in found["tails"]} == {len(found["inputs"])}
-    for explanation in found["explanations"]:
-        assert all(each["code"] in study.pages["guide"] for each in explanation["rewritings"])
-    assert "Do JAX and PyTorch always agree?" in study.terminal
-    assert f"Optax {study.results['machine']['versions']['optax']}" in study.pages["guide"]
+    rewritings = [each for about in found["explanations"] for each in about["rewritings"]]
+    imitations = [i for each in found["operations"] + found["defaults"] for i in each["imitations"]]
+    assert {each["still_in_trouble"] for each in rewritings} == {0}
+    assert {each["misses"] for each in imitations} == {0}
+    assert all(each["code"] in study.pages["guide"] for each in rewritings)

@@ -1,64 +1,132 @@
-"""Each framework's gradient of the sum of an expression in x, and a program that repeats it."""
+"""Each framework's values and slopes for a piece of code, and a program that repeats them."""
 
-from collections.abc import Callable, Sequence
+import ast
+import math
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from textwrap import indent
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 import optax
 import torch
 
-Call = tuple[str, np.ndarray]  # an expression, and its x
+from study.experiments.disagreements.cases import Case, Point
 
-NAMES = {"jax": jax, "jnp": jax.numpy, "optax": optax, "torch": torch, "F": torch.nn.functional}
+Key = TypeVar("Key", bound=Hashable)
+
+NAMES = {"jax": jax, "jnp": jax.numpy, "lax": jax.lax, "optax": optax, "math": math}
+NAMES |= {"torch": torch, "F": torch.nn.functional}
+IMPORTS = {"jnp": "jax.numpy as jnp", "lax": "jax.lax as lax", "F": "torch.nn.functional as F"}
+IN_A_HURRY = {"xla_backend_optimization_level": 0}
 
 
-def gradients(framework: str, calls: Sequence[Call], dtype: str) -> list[np.ndarray]:
-    """For each call, a row for each point in its x."""
-    functions = [_function(expression) for expression, _ in calls]
-    inputs = [x.astype(dtype) for _, x in calls]
+@dataclass(frozen=True)
+class Request:
+    code: str  # its last line is the result
+    x: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | float = 1.0  # the slopes are those of the sum of weights × result
+    one_by_one: bool = False  # the code gets x[0] and y[0], then x[1] and y[1], and so on
+
+
+@dataclass(frozen=True)
+class Answer:
+    values: np.ndarray  # as the code returned them
+    slopes: np.ndarray  # a row for each point in x
+
+
+def answers(
+    framework: str,
+    requests: Mapping[Key, Request],
+    dtype: str,
+    refusals: list[str],
+    counts_digits: bool = True,
+) -> dict[Key, Answer]:
+    """Code that the installed release can't run has no answer, and is added to `refusals`.
+
+    Unless the caller `counts_digits`, JAX compiles in a hurry, which may move a last digit.
+    """
+    keys = list(requests)
+    differentiate = _in_jax if framework == "JAX" else _in_torch
+
+    def all_that_run(arguments: list[list]) -> dict[int, tuple]:
+        results = {}
+        for k, request in enumerate(requests.values()):
+            try:
+                results[k] = differentiate(request, *arguments[k])
+            except Exception as error:
+                refusals.append(f"{request.code} raises {type(error).__name__}")
+        return results
+
+    arguments = [[_cast(each, dtype) for each in (r.x, r.y, r.weights)] for r in requests.values()]
     with jax.enable_x64(dtype == "float64"), jax.default_device("cpu"):
-        results = (_in_jax if framework == "JAX" else _in_torch)(functions, inputs)
-    return [np.asarray(slopes, float).reshape(len(slopes), -1) for slopes in results]
+        # One program for them all. Each has inputs of its own, so XLA can't mix one with another.
+        compiled = jax.jit(all_that_run, compiler_options=None if counts_digits else IN_A_HURRY)
+        results = compiled(arguments) if framework == "JAX" else all_that_run(arguments)
+    return {
+        keys[k]: Answer(np.asarray(y, float), np.asarray(slopes, float).reshape(len(slopes), -1))
+        for k, (y, slopes) in results.items()
+    }
 
 
-def refusal(framework: str, expression: str, x: np.ndarray) -> str:
-    """Why the installed release can't run this, if it can't."""
-    try:
-        if framework == "JAX":
-            jax.eval_shape(_function(expression), x.astype(np.float32))
-        else:
-            _function(expression)(torch.tensor(x))
-    except Exception as error:
-        return f"{expression} raises {type(error).__name__}"
-    return ""
+def _cast(argument: np.ndarray | float, dtype: str) -> np.ndarray:
+    array = np.asarray(argument)
+    return array.astype(dtype) if array.dtype.kind == "f" else array
 
 
-def _function(expression: str) -> Callable:
-    return eval(f"lambda x: ({expression}).sum()", NAMES)
+def _in_jax(request: Request, x: Any, y: Any, weights: Any) -> tuple:
+    function = jax.vmap(_function(request.code)) if request.one_by_one else _function(request.code)
+    values, backward = jax.vjp(lambda x: function(x, y), x)
+    return values, *backward(jax.numpy.broadcast_to(weights, values.shape))
 
 
-def _in_jax(functions: list[Callable], inputs: list[np.ndarray]) -> list:
-    """Jitted, as one program. Each has an input of its own, so XLA can't mix one with another."""
-    return jax.jit(lambda xs: [jax.grad(f)(x) for f, x in zip(functions, xs, strict=True)])(inputs)
+def _in_torch(request: Request, *arguments: np.ndarray) -> tuple:
+    function, (x, y, weights) = _function(request.code), map(torch.tensor, arguments)
+    x.requires_grad_()
+    values = torch.stack(list(map(function, x, y))) if request.one_by_one else function(x, y)
+    (slopes,) = torch.autograd.grad(values, x, weights.expand(values.shape))
+    return values.detach().numpy(), slopes.numpy()
 
 
-def _in_torch(functions: list[Callable], inputs: list[np.ndarray]) -> list:
-    xs = [torch.tensor(x, requires_grad=True) for x in inputs]
-    return [torch.autograd.grad(f(x), x)[0].numpy() for f, x in zip(functions, xs, strict=True)]
+def _function(code: str) -> Callable:
+    names: dict[str, Any] = dict(NAMES)
+    exec(_definition("function", code), names)
+    return names["function"]
 
 
-def program(framework: str, dtype: str, x: np.ndarray, usual: str, rewritten: str) -> str:
-    batch = f"{x.tolist()} * 64"  # as in the run: one number alone may get another kernel
-    if framework == "JAX":
-        start = "import jax, jax.numpy as jnp" + (", optax" if "optax" in usual + rewritten else "")
-        if dtype == "float64":
-            start += '\njax.config.update("jax_enable_x64", True)'
-        array, gradient = f"jnp.array({batch})", "jax.jit(jax.grad(lambda x: f(x).sum()))(x)"
-    else:
-        start = "import torch, torch.nn.functional as F"
-        array = f"torch.tensor({batch}, dtype=torch.{dtype}, requires_grad=True)"
-        gradient = "torch.autograd.grad(f(x).sum(), x)[0]"
-    return (
-        f"{start}\nx = {array}\nusual = lambda x: {usual}\nrewritten = lambda x: {rewritten}\n"
-        f"for f in usual, rewritten:\n    print({gradient}[0].tolist())"
+def _definition(name: str, code: str) -> str:
+    *steps, result = code.splitlines()
+    columns = ["a, b = x.T"] if "a" in _names_in(code) else []
+    return f"def {name}(x, y):\n" + indent(
+        "\n".join([*columns, *steps, f"return {result}"]), " " * 4
     )
+
+
+def _names_in(code: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
+
+
+def program(framework: str, dtype: str, case: Case, x: Point, y: Point, rewritten: str) -> str:
+    """It prints the slope at one point, by the usual call and by the rewritten one."""
+    # A batch, as in the run: one number alone may get another kernel.
+    xs, ys = (f"{each.tolist()} * 64" for each in (np.array([x], float), np.array([y])))
+    total = f"f(x, y)[:, {y}].sum()" if case.returns_rows else "f(x, y).sum()"
+    if framework == "JAX":
+        start = ["jax.config.update('jax_enable_x64', True)"] if dtype == "float64" else []
+        start += [f"x, y = jnp.array({xs}), jnp.array({ys})"]
+        gradient = f"jax.jit(jax.grad(lambda x: {total}))(x)"
+    else:
+        start = ["torch.set_default_dtype(torch.float64)"] if dtype == "float64" else []
+        start += [f"x = torch.tensor({xs}, requires_grad=True)", f"y = torch.tensor({ys})"]
+        gradient = f"torch.autograd.grad({total}, x)[0]"
+    parts = [
+        "\n".join(start),
+        _definition("usual", case.call(framework)),
+        _definition("rewritten", rewritten),
+        f"for f in usual, rewritten:\n    print({gradient}[0].tolist())",
+    ]
+    used = _names_in("\n".join(parts))
+    imports = ", ".join(IMPORTS.get(name, name) for name in NAMES if name in used)
+    return "\n\n".join([f"import {imports}", *parts])

@@ -1,0 +1,57 @@
+"""Two answers held to each other, where the question is not which is right."""
+
+import numpy as np
+
+from study.experiments.disagreements.autodiff import Answer
+from study.experiments.disagreements.batches import Batch, Purpose
+from study.results.disagreements import Imitation
+
+RELATIVE, ABSOLUTE = 1e-10, 1e-12  # by which two float64 results of one function may differ
+SAME_FUNCTION = 1e-5  # by which a rewriting's value may differ, since the usual one may be poor
+
+
+def alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each row. NaN is like NaN."""
+    if first.shape != second.shape:
+        return np.zeros(len(first), bool)
+    return _in_all_entries(np.isclose(first, second, RELATIVE, ABSOLUTE, equal_nan=True))
+
+
+def is_finite(answer: Answer) -> np.ndarray:
+    """For each row. An infinite value counts if the slopes are finite, as at a masked class."""
+    return _in_all_entries(~np.isnan(answer.values)) & _in_all_entries(np.isfinite(answer.slopes))
+
+
+def imitation(
+    framework: str, code: str, answer: Answer, model: Answer, rows: np.ndarray
+) -> Imitation:
+    """It must give the model's values and slopes, except that it need not copy a NaN."""
+    rows = rows[is_finite(model)[rows]]
+    same = alike(answer.values, model.values) & alike(answer.slopes, model.slopes)
+    return Imitation(framework, code, len(rows), int((~same[rows]).sum()))
+
+
+def stands_in(rewritten: Answer, usual: Answer, in_float64: Answer, batch: Batch) -> np.ndarray:
+    """For each row, whether it does what the usual call does, wherever that is finite.
+
+    It has the usual value, or the better one of float64. Its slope is finite, and at an edge,
+    where no truth can judge it, it is the usual slope.
+    """
+    count = len(batch.x)
+    if rewritten.values.shape != usual.values.shape:
+        return np.zeros(count, bool)
+    size = (
+        abs(batch.x).reshape(count, -1).max(1, keepdims=True).clip(max=1)
+    )  # small x, small values
+
+    def close(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+        new, old = new.reshape(count, -1), old.reshape(count, -1)
+        return _in_all_entries(np.isclose(new, old, SAME_FUNCTION, SAME_FUNCTION * size))
+
+    same = close(rewritten.values, usual.values) | close(rewritten.values, in_float64.values)
+    same &= close(rewritten.slopes, usual.slopes) | (batch.purposes != Purpose.EDGE)
+    return (same & is_finite(rewritten)) | ~is_finite(usual)
+
+
+def _in_all_entries(holds: np.ndarray) -> np.ndarray:
+    return np.asarray(holds.reshape(len(holds), -1).all(1))

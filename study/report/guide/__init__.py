@@ -1,0 +1,1 @@
+"""The guide for porters: an entry for each layer, optimiser and operation."""

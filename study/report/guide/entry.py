@@ -1,0 +1,85 @@
+"""What every entry of the guide is made of. Each pair holds JAX's side and then PyTorch's."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from study.report.markdown import escape
+from study.report.words import listed
+from study.results.disagreements import FRAMEWORKS
+
+SAME = "same"
+OTHER_NAMES = {
+    "binary cross-entropy": ["BCEWithLogitsLoss"],
+    "cross-entropy": ["CrossEntropyLoss"],
+    "KL divergence": ["KLDivLoss"],
+    "clip": ["clamp"],
+    "silu": ["swish"],
+    "x**0.0": ["power"],
+}
+
+
+@dataclass(frozen=True)
+class Snippet:
+    label: str
+    code: str
+
+
+@dataclass(frozen=True)
+class Note:
+    """One finding about an entry, with what to write because of it."""
+
+    tag: str  # a few words beside the entry's name; empty if it is no difference
+    text: str  # Markdown, if it is Markup
+    snippets: Sequence[Snippet] = ()
+    evidence: str = ""  # how this run tried the snippets
+    programs: Sequence[str] = ()
+    is_common: bool = False  # the difference shows on ordinary inputs
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    calls: Sequence[Snippet]
+    notes: Sequence[Note]
+
+    @property
+    def tags(self) -> dict[str, bool]:
+        """Each with whether it shows on ordinary inputs."""
+        return {note.tag: note.is_common for note in self.notes if note.tag}
+
+    @property
+    def anchor(self) -> str:
+        return "-".join(re.findall(r"\w+", self.name.lower()))
+
+    @property
+    def search_terms(self) -> str:
+        """Its name, its tags and the names in its calls, which are what a porter has in hand."""
+        names = [name for call in self.calls for name in re.findall(r"[\w.]+(?=\()", call.code)]
+        words = [self.name, *OTHER_NAMES.get(self.name, ()), *(self.tags or [SAME]), *names]
+        return " ".join(dict.fromkeys(words))
+
+
+def both_calls(calls: Sequence[str], libraries: Sequence[str] = FRAMEWORKS) -> list[Snippet]:
+    return [Snippet(library, call) for library, call in zip(libraries, calls, strict=True)]
+
+
+def to_do_as_the_other(library: str, code: str, libraries: Sequence[str] = FRAMEWORKS) -> Snippet:
+    (other,) = set(libraries) - {library}
+    return Snippet(f"In {library}, to do as {other} does", code)
+
+
+def in_order(entries: Iterable[Entry]) -> list[Entry]:
+    return sorted(entries, key=lambda entry: entry.name.lower())
+
+
+def led(lead: str, *sentences: str) -> Markup:
+    """A paragraph whose first words are in bold."""
+    text = " ".join([f"**{escape(lead)}**", *map(escape, filter(None, sentences))])
+    return Markup(text.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"))
+
+
+def quoted(*calls: str) -> Markup:
+    return Markup(listed(f"`{call}`" for call in calls))

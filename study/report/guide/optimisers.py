@@ -1,0 +1,55 @@
+"""The guide's entries for optimisers."""
+
+from study.report.guide.entry import Entry, Note, both_calls, in_order, led, to_do_as_the_other
+from study.report.words import count, number
+from study.results.optimisers import Namesakes, Optimisers, OptimiserSide, StepMatch
+
+
+def entries(found: Optimisers) -> list[Entry]:
+    return in_order(_entry(pair, count(found.shared_steps, "step")) for pair in found.namesakes)
+
+
+def _entry(pair: Namesakes, steps: str) -> Entry:
+    sides, comparison = (pair.optax, pair.torch), pair.comparison
+    libraries = [side.library for side in sides]
+    calls = both_calls([side.call for side in sides], libraries)
+    if comparison.match is StepMatch.SAME:
+        agree = f"Handed the same gradients, they take the same {steps}, but for rounding."
+        return Entry(pair.name, calls, [Note("", led("The same.", agree))])
+    if comparison.match is StepMatch.CLOSE:
+        tag = "slightly different steps"
+        gap = (
+            f"On gradients of ordinary size the gap stays within {_share(comparison.ordinary_gap)} "
+            f"of the distance moved. On others it reaches {_share(comparison.gap)}."
+        )
+    else:
+        tag = "different steps"
+        gap = (
+            f"On gradients of ordinary size the gap reaches {_share(comparison.ordinary_gap)} of "
+            "the distance that a weight has moved."
+        )
+    parts = f"Handed the same gradients, they part at step {comparison.parts_at}."
+    snippets = [to_do_as_the_other(s.library, s.line.code, libraries) for s in sides if s.line]
+    evidence = " ".join(dict.fromkeys(_outcome(side, sides, steps) for side in sides))
+    text = led(f"{tag.capitalize()}.", pair.cause, parts, gap)
+    note = Note(tag, text, snippets, evidence, is_common=comparison.match is StepMatch.DIFFERENT)
+    return Entry(pair.name, calls, [note])
+
+
+def _outcome(side: OptimiserSide, sides: tuple[OptimiserSide, OptimiserSide], steps: str) -> str:
+    (other,) = (each.library for each in sides if each is not side)
+    if side.line is None:
+        return f"We know of no setting that makes {side.library} do as {other} does."
+    if side.line.comparison.match is StepMatch.CLOSE:
+        gap = _share(side.line.comparison.ordinary_gap)
+        return (
+            f"With its line, {side.library} comes within {gap} "
+            f"of {other} on gradients of ordinary size, but the steps are not quite the same."
+        )
+    if all(each.line and each.line.comparison.match is StepMatch.SAME for each in sides):
+        return f"This run confirmed each line over {steps}."
+    return f"This run confirmed {side.library}'s line over {steps}."
+
+
+def _share(gap: float) -> str:
+    return f"{number(100 * gap, 2)}%" if gap >= 1e-3 else number(gap, 1)

@@ -18,6 +18,7 @@ from study.report import (
     fit,
     markdown,
     models,
+    optimisers,
     slider,
     tables,
     tails,
@@ -44,6 +45,7 @@ templates.globals.update(charts=charts, findings=findings, fit=fit, slider=slide
 templates.globals.update(costs=costs, cost_charts=cost_charts)
 templates.globals.update(tails=tails, other=models)
 templates.globals.update(guide_to=guide_to)
+templates.globals.update(training=optimisers)
 templates.globals.update(code=markdown.code, folded=markdown.folded, table=markdown.table)
 templates.globals.update(WIDE=charts.WIDE, SMALL=charts.SMALL)
 templates.filters.update({name: vars(words)[name] for name in FILTERS})

@@ -26,6 +26,7 @@ class Page:
 STUDY = (
     Page(FRONT, "Least squares", "story.md", lambda run: run.worked_example, script="slider.js"),
     Page("models", "Models", "models.md", lambda run: run.models),
+    Page("optimisers", "Optimisers", "optimisers.md", lambda run: run.optimisers),
     Page("guide", "Guide", "guide.md", lambda run: run.disagreements, "guide.js", "guide.css"),
 )
 TABLE = Page(FRONT, "Your table", "table.md", lambda run: run.datasets and not run.worked_example)

@@ -80,6 +80,7 @@ class Destination:
     effective_rate: float  # the length of the steps over that of the gradients
     headway: float  # the distance from first point to last, over the length of the path between
     loss_fall: float  # the share by which the loss, less its least value, fell
+    valley_fall: float  # what that would be for plain descent at that rate, where it is flattest
     balance: DecayBalance | None  # for an optimiser with weight decay
 
 

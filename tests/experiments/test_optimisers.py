@@ -171,6 +171,12 @@ def test_momentum_ends_as_its_rate_allows(course, rate, fate):
         assert end_of(course, by_hand.momentum, rate, 0.9).fate is fate
 
 
+def test_momentum_is_plain_descent_at_a_higher_rate(course):
+    end = end_of(course, by_hand.momentum, RATE, 0.9)
+    assert end.effective_rate == pytest.approx(RATE / (1 - 0.9), rel=0.02)
+    assert end.loss_fall == pytest.approx(end.valley_fall, rel=1e-3)
+
+
 def test_tiny_steps_to_and_fro_are_a_stall(course):
     path = 1e-6 * (np.arange(destinations.STEPS + 1)[:, None] % 2) + course.start
     assert destinations.destination(course, path, None).fate is Fate.STALLS

@@ -27,12 +27,14 @@ class Course:
     b: np.ndarray  # Xᵀy/n
     optimum: np.ndarray
     rate_limit: float  # of plain descent
+    flattest: float  # the least eigenvalue of H
 
     @classmethod
     def of(cls, problem: Problem) -> "Course":
         landscape, d = standardise(problem), len(problem.feature_names)
         curvature, b = landscape.curvature, landscape.y @ landscape.X / len(landscape.y)
-        return cls(curvature.hessian[:d, :d], b[:d], landscape.optimum[:d], curvature.rate_limit)
+        hessian, optimum = curvature.hessian[:d, :d], landscape.optimum[:d]
+        return cls(hessian, b[:d], optimum, curvature.rate_limit, float(curvature.eigenvalues[0]))
 
     @property
     def start(self) -> np.ndarray:

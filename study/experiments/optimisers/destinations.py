@@ -1,6 +1,6 @@
 """Where does a descent end, and why there? The path alone decides, not the optimiser's name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,39 +28,40 @@ class Decay:
 
 @np.errstate(all="ignore")
 def destination(course: Course, path: np.ndarray, decay: Decay | None) -> Destination:
+    """Measures the last stretch of the path, and then reads the fate from those measures."""
     distances, stretch = course.distance(path), path[-LAST_STRETCH - 1 :]
     moves, gradients = np.diff(stretch, axis=0), course.gradient(stretch)
     travelled = np.linalg.norm(moves, axis=1).sum()
-    headway = float(np.linalg.norm(stretch[-1] - stretch[0]) / travelled)
-    balance = _balance(course, path, decay) if decay else None
+    effective_rate = travelled / np.linalg.norm(gradients[:-1], axis=1).sum()
     excess_losses = np.sum((stretch - course.optimum) * gradients, axis=1) / 2
-    loss_fall = float(1 - excess_losses[-1] / excess_losses[0])
-    step_length = float(travelled / LAST_STRETCH / np.linalg.norm(course.optimum))
-    gains_ground = distances[-LAST_STRETCH:].min() < NEW_LOW * distances[:-LAST_STRETCH].min()
-
-    if distances[-1] <= SIX_DIGITS:
-        fate = Fate.ARRIVES
-    elif balance and balance.miss <= NEAR_BALANCE:
-        fate = Fate.HELD_OFF
-    elif headway <= LITTLE_HEADWAY and not gains_ground:
-        fate = Fate.HOVERS if distances[-1] <= FEW_STEPS * step_length else Fate.STALLS
-    elif loss_fall > 0:
-        fate = Fate.UNDER_WAY
-    else:
-        fate = Fate.UNEXPLAINED
-    return Destination(
-        fate=fate,
+    # In the flattest direction a step multiplies the error by this, and the loss by its square.
+    shrinkage = 1 - effective_rate * course.flattest
+    measured = Destination(
+        fate=Fate.UNEXPLAINED,
         distances=rounded(distances[CHARTED_STEPS]),
         distance=float(distances[-1]),
         closest=float(distances.min()),
         closest_at=int(distances.argmin()),
         stride=float(np.sqrt(np.mean(moves**2))),
-        effective_rate=float(travelled / np.linalg.norm(gradients[:-1], axis=1).sum()),
-        step_length=step_length,
-        headway=headway,
-        loss_fall=loss_fall,
-        balance=balance,
+        step_length=float(travelled / LAST_STRETCH / np.linalg.norm(course.optimum)),
+        effective_rate=float(effective_rate),
+        headway=float(np.linalg.norm(stretch[-1] - stretch[0]) / travelled),
+        loss_fall=float(1 - excess_losses[-1] / excess_losses[0]),
+        valley_fall=float(1 - shrinkage ** (2 * LAST_STRETCH)),
+        balance=_balance(course, path, decay) if decay else None,
     )
+    gains_ground = measured.closest < NEW_LOW * distances[:-LAST_STRETCH].min()
+    return replace(measured, fate=_fate(measured, gains_ground))
+
+
+def _fate(end: Destination, gains_ground: bool) -> Fate:
+    if end.distance <= SIX_DIGITS:
+        return Fate.ARRIVES
+    if end.balance and end.balance.miss <= NEAR_BALANCE:
+        return Fate.HELD_OFF
+    if end.headway <= LITTLE_HEADWAY and not gains_ground:
+        return Fate.HOVERS if end.distance <= FEW_STEPS * end.step_length else Fate.STALLS
+    return Fate.UNDER_WAY if end.loss_fall > 0 else Fate.UNEXPLAINED
 
 
 def _balance(course: Course, path: np.ndarray, decay: Decay) -> DecayBalance:

@@ -18,6 +18,7 @@ _LIBRARY = re.compile(
     r"-packages[/\\](numpy|scipy|pandas|sklearn|jax|jaxlib|optax|flax|torch|numba)[/\\]"
 )
 _OURS = str(Path(__file__).parents[2]) + os.sep
+_PYTHON = str(Path(os.__file__).parent) + os.sep
 _STUDIED = _OURS + "experiments"  # the functions there stand for a user's
 
 
@@ -44,9 +45,15 @@ class Operation(NamedTuple):
         return f"`{self.name}` on {self.place}{code}"
 
 
+def is_installed(file: str) -> bool:
+    """Whether it belongs to an installed package, which the user can't be asked to edit."""
+    return "-packages" + os.sep in file
+
+
 @cache
 def is_users(file: str) -> bool:
-    in_python = Path(file).parent == Path(os.__file__).parent or file.startswith("<frozen")
+    """Whether it is anyone's but Python's, a framework's or ours. Another library counts."""
+    in_python = file.startswith("<frozen") or (file.startswith(_PYTHON) and not is_installed(file))
     ours = file.startswith(_OURS) and not file.startswith(_STUDIED)
     return not (in_python or ours or _LIBRARY.search(file))
 

@@ -1,0 +1,345 @@
+"""All that a user's functions can reach, and how to put it back as it was found.
+
+A check calls a function many times, at other inputs and on numbers that are not floats. Whatever
+those calls leave behind, in a cache, a running mean or a random generator, must not outlast them.
+"""
+
+import dis
+import inspect
+import random
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from operator import is_
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from study.check.trace.places import is_installed, is_users
+
+MOST_FUNCTIONS = 300
+MOST_OBJECTS = 200_000
+MOST_COPIED = 4_000_000  # entries of arrays and tensors that are kept aside, the smallest first
+
+_ATOMS = {type(None), bool, int, float, complex, str, bytes}
+_ABSENT = object()
+
+Undo = Callable[[], object]
+
+
+class Surroundings:
+    """What `roots` reach through closures, globals, attributes and containers, as it is now."""
+
+    def __init__(self, *roots: Any) -> None:
+        self.functions: list[FunctionType] = []  # those that belong to no framework
+        self.tensors: dict[int, tuple[str, Any]] = {}  # PyTorch's by id, each with a name
+        self.jax_modules: list[tuple[str, Any]] = []  # of Flax or Equinox, each with a name
+        self._arrays: list[np.ndarray] = []
+        self._undo: list[Undo] = []
+        self._rewind: list[Undo] = _shared_generators()
+        self._walk(roots)
+        self._keep_numbers()
+
+    @property
+    def parameters(self) -> list[tuple[str, Any]]:
+        """PyTorch's, each with a name."""
+        if not self.tensors:
+            return []
+        kind = sys.modules["torch"].nn.Parameter
+        return [(name, x) for name, x in self.tensors.values() if isinstance(x, kind)]
+
+    def put_back(self) -> None:
+        """Restores everything but the random generators, so that a function's draws still show."""
+        for undo in self._undo:
+            undo()
+
+    def __enter__(self) -> "Surroundings":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.put_back()
+        for rewind in self._rewind:
+            rewind()
+
+    def _walk(self, roots: Sequence[Any]) -> None:
+        """Goes breadth first, so that each thing gets its shortest name."""
+        waiting, seen = deque(("", root) for root in roots), dict[int, Any]()
+        while waiting and len(seen) < MOST_OBJECTS:
+            name, value = waiting.popleft()
+            if type(value) not in _ATOMS and id(value) not in seen:
+                seen[id(value)] = value
+                waiting.extend(self._visit(name, value))
+
+    def _visit(self, name: str, value: Any) -> Iterable[tuple[str, Any]]:
+        """Notes how to restore `value`, and returns what it leads to."""
+        kind, torch = type(value), sys.modules.get("torch")
+        if issubclass(kind, dict | list | set | deque):
+            return self._visit_container(name, value)
+        if issubclass(kind, tuple):
+            return [(f"{name}[{k}]", part) for k, part in enumerate(value[:MOST_OBJECTS])]
+        if kind is FunctionType:
+            return self._visit_function(value)
+        if kind is MethodType:
+            return [(name, value.__self__), (name, value.__func__)]
+        if kind is partial:
+            return [(name, value.func), (name, value.args), *value.keywords.items()]
+        if issubclass(kind, type):
+            return self._visit_class(value)
+        if issubclass(kind, np.ndarray):
+            self._arrays.append(value)
+        elif torch and issubclass(kind, torch.Tensor):
+            self.tensors[id(value)] = name or "a tensor", value
+        elif rewind := _rewinder(value):
+            self._rewind.append(rewind)
+        elif not issubclass(kind, ModuleType):
+            return self._visit_instance(name, value)
+        return []
+
+    def _visit_container(self, name: str, container: Any) -> Iterable[tuple[str, Any]]:
+        if len(container) > MOST_OBJECTS:
+            return []
+        self._undo.append(_refiller(container))
+        pairs = container.items() if isinstance(container, dict) else enumerate(container)
+        return [(f"{name}[{key!r}]", x) for key, x in list(pairs) if type(x) not in _ATOMS]
+
+    def _visit_function(self, function: FunctionType) -> Iterator[tuple[str, Any]]:
+        code, names = function.__code__, function.__globals__
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        held = {name: _content(cell) for name, cell in cells.items()}
+        yield "", vars(function).get("__wrapped__")
+        if not is_users(code.co_filename):  # a framework's wrapper around the user's function
+            yield from (("", value) for value in held.values() if callable(value))
+            return
+        if len(self.functions) == MOST_FUNCTIONS:
+            return
+        self.functions.append(function)
+        yield from held.items()
+        read, written = _names_in(code)
+        named = [(name, names[name]) for name in read if name in names]
+        if is_installed(code.co_filename):  # a library's own registries are not ours to touch
+            yield from ((name, value) for name, value in named if type(value) is FunctionType)
+            return
+        yield from named
+        yield from (("", each) for each in (function.__defaults__, function.__kwdefaults__))
+        yield function.__name__, vars(function)
+        for _, module in (*named, *held.items()):
+            if isinstance(module, ModuleType) and _is_own_file(vars(module).get("__file__")):
+                yield from ((name, vars(module)[name]) for name in read if name in vars(module))
+        for name in written:
+            if name in cells:
+                self._undo.append(partial(_set_content, cells[name], held[name]))
+            elif name in read:
+                self._undo.append(partial(_set_entry, names, name, names.get(name, _ABSENT)))
+
+    def _visit_class(self, kind: type) -> Iterator[tuple[str, Any]]:
+        for each in kind.__mro__:
+            file = _file_of(each)
+            if each.__module__ == "builtins" or (file and not is_users(file)):
+                continue
+            attributes = dict(vars(each))
+            if own := not is_installed(file):
+                self._undo.append(partial(_reset_class, each, attributes))
+            for name, value in attributes.items():
+                value = value.__func__ if isinstance(value, staticmethod | classmethod) else value
+                value = value.fget if isinstance(value, property) else value
+                if type(value) is FunctionType or (own and not name.startswith("__")):
+                    yield f"{each.__name__}.{name}", value
+
+    def _visit_instance(self, name: str, value: Any) -> Iterator[tuple[str, Any]]:
+        kind, prefix = type(value), f"{name}." if name else ""
+        homes = {each.__module__.partition(".")[0] for each in kind.__mro__}
+        attributes = vars(value) if kind.__dictoffset__ else {}
+        if homes & {"flax", "equinox"} and any(k.__name__ == "Module" for k in kind.__mro__):
+            self.jax_modules.append((name, value))
+        file = _file_of(kind)
+        has_state = kind is SimpleNamespace or bool(homes & {"torch", "flax", "sklearn"})
+        if not has_state and (kind.__module__ == "builtins" or (file and not is_users(file))):
+            # A wrapper such as jax.jit or lru_cache: only the functions inside it matter.
+            yield from ((name, each) for each in list(attributes.values()) if callable(each))
+            return
+        self._undo.append(_refiller(attributes))
+        for table in ("_parameters", "_buffers", "_modules") if "torch" in homes else ():
+            yield from ((prefix + key, x) for key, x in attributes.get(table, {}).items())
+        yield from ((prefix + key, x) for key, x in list(attributes.items()))
+        for each in kind.__mro__:
+            for key, slot in vars(each).items() if "__slots__" in vars(each) else ():
+                if inspect.ismemberdescriptor(slot) and hasattr(value, key):
+                    self._undo.append(partial(slot.__set__, value, getattr(value, key)))
+                    yield prefix + key, getattr(value, key)
+        yield "", kind
+
+    def _keep_numbers(self) -> None:
+        """Copies arrays and tensors, which code may write to in place, while there is room."""
+        arrays = [x for x in self._arrays if x.flags.writeable and x.dtype.kind in "biufc"]
+        sized: list[tuple[int, Callable, Any]] = [(x.size, _array_refiller, x) for x in arrays]
+        for _, tensor in self.tensors.values():
+            if _is_plain(tensor):
+                sized.append((tensor.numel(), _tensor_refiller, tensor))
+                if tensor.is_leaf and (tensor.is_floating_point() or tensor.is_complex()):
+                    self._undo.append(_gradient_resetter(tensor))
+        room = MOST_COPIED
+        for size, refiller, array in sorted(sized, key=lambda each: each[0]):
+            if (room := room - size) >= 0:
+                self._undo.append(refiller(array))
+
+
+@contextmanager
+def lent(tensors: Sequence[Any], values: Sequence[Any]) -> Iterator[None]:
+    """Inside, each PyTorch tensor holds one of `values`, however the code gets at that tensor.
+
+    It is the same object throughout, and its own storage is never written to.
+    """
+    usual = [tensor.data for tensor in tensors]
+    try:
+        for tensor, value in zip(tensors, values, strict=True):
+            tensor.data = value
+        yield
+    finally:
+        for tensor, value in zip(tensors, usual, strict=True):
+            tensor.data = value
+
+
+@lru_cache(maxsize=4096)
+def _names_in(code: CodeType) -> tuple[tuple[str, ...], frozenset[str]]:
+    """The names that it and its inner functions use, and the outer variables that they assign."""
+    read, written = list(code.co_names), set[str]()
+    if not is_installed(code.co_filename):
+        stores = ("STORE_GLOBAL", "STORE_DEREF")
+        written = {each.argval for each in dis.get_instructions(code) if each.opname in stores}
+    for inner in filter(inspect.iscode, code.co_consts):
+        read += _names_in(inner)[0]
+        written |= _names_in(inner)[1]
+    return tuple(dict.fromkeys(read)), frozenset(written)
+
+
+def _file_of(kind: type) -> str:
+    """Empty for a class from a notebook or a prompt."""
+    if kind.__module__ in sys.builtin_module_names:
+        return "<frozen>"
+    return getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+
+
+def _is_own_file(file: str | None) -> bool:
+    return bool(file and is_users(file) and not is_installed(file))
+
+
+def _is_plain(tensor: Any) -> bool:
+    """Whether it is dense and has numbers, which a lazy or a meta tensor has not."""
+    torch = sys.modules["torch"]
+    ordinary = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+    return ordinary and tensor.layout == torch.strided and not tensor.is_meta
+
+
+def _content(cell: CellType) -> Any:
+    with suppress(ValueError):  # a variable that is not yet assigned
+        return cell.cell_contents
+    return _ABSENT
+
+
+def _set_content(cell: CellType, value: Any) -> None:
+    if value is not _ABSENT:
+        cell.cell_contents = value
+
+
+def _set_entry(table: dict, name: str, value: Any) -> None:
+    if value is _ABSENT:
+        table.pop(name, None)
+    else:
+        table[name] = value
+
+
+def _reset_class(kind: type, attributes: dict[str, Any]) -> None:
+    for name, now in list(vars(kind).items()):
+        if name.startswith("__") or now is attributes.get(name, _ABSENT):
+            continue
+        if name in attributes:
+            setattr(kind, name, attributes[name])
+        else:
+            delattr(kind, name)
+
+
+def _refiller(container: Any) -> Undo:
+    is_table = isinstance(container, dict)
+    keys = list(container)
+    values = list(container.values()) if is_table else keys
+
+    def refill() -> None:
+        same = len(container) == len(keys) and all(map(is_, container, keys))
+        if same and (not is_table or all(map(is_, container.values(), values))):
+            return
+        if is_table:  # entry by entry, so that another thread never finds it empty
+            for key in set(container) - set(keys):
+                del container[key]
+            for key, value in zip(keys, values, strict=True):
+                container[key] = value
+        else:
+            container.clear()
+            (container.update if isinstance(container, set) else container.extend)(values)
+
+    return refill
+
+
+def _array_refiller(array: np.ndarray) -> Undo:
+    kept = array.copy()
+
+    def refill() -> None:
+        if array.shape == kept.shape and array.tobytes() != kept.tobytes():
+            array[...] = kept
+
+    return refill
+
+
+def _tensor_refiller(tensor: Any) -> Undo:
+    """It writes through `.data`, so that a graph which the user still holds stays valid."""
+    own = tensor.data
+    kept = own.clone()
+
+    def refill() -> None:
+        if own.shape == kept.shape and not own.equal(kept):
+            with sys.modules["torch"].inference_mode(own.is_inference()), suppress(RuntimeError):
+                own.copy_(kept)  # which refuses only an expanded tensor, that nobody can write to
+
+    return refill
+
+
+def _gradient_resetter(tensor: Any) -> Undo:
+    """A user's own `backward()` adds to `.grad`, and `requires_grad_()` changes the tensor."""
+    gradient, tracked = tensor.grad, tensor.requires_grad
+    refill = _tensor_refiller(gradient) if gradient is not None and _is_plain(gradient) else None
+
+    def reset() -> None:
+        if tensor.is_leaf and tensor.requires_grad != tracked:
+            tensor.requires_grad_(tracked)
+        if tensor.grad is not gradient and (gradient is None or gradient.dtype == tensor.dtype):
+            tensor.grad = gradient
+        if refill:
+            refill()
+
+    return reset
+
+
+def _rewinder(value: Any) -> Undo | None:
+    """How to put a random generator back, if `value` is one."""
+    torch = sys.modules.get("torch")
+    if isinstance(value, np.random.Generator):
+        return partial(setattr, value.bit_generator, "state", value.bit_generator.state)
+    if type(value) is random.Random:
+        return partial(value.setstate, value.getstate())
+    if isinstance(value, np.random.RandomState) or (torch and isinstance(value, torch.Generator)):
+        return partial(value.set_state, value.get_state())
+    return None
+
+
+def _shared_generators() -> list[Undo]:
+    found: list[Undo] = [
+        partial(random.setstate, random.getstate()),
+        partial(np.random.set_state, np.random.get_state()),
+    ]
+    if torch := sys.modules.get("torch"):
+        found.append(partial(torch.set_rng_state, torch.get_rng_state()))
+        if torch.cuda.is_initialized():
+            found.append(partial(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all()))
+    return found

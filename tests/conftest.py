@@ -92,6 +92,12 @@ def study(tmp_path_factory, pytestconfig):
 
 
 @pytest.fixture
+def saved_study(study):
+    """That run's `Results`, for a test to change and draw."""
+    return read(study.folder / "results.json")
+
+
+@pytest.fixture
 def cli(tmp_path, monkeypatch):
     """The command line in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)

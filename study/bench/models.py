@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from study.bench import stopwatch
+from study.bench import standings, stopwatch
 from study.bench.plans import BRIEF
 from study.bench.worker import laid_out
 from study.check.frameworks.method import Function
@@ -34,7 +34,7 @@ def _time(model: Model, ways: list[Implementation], rows: int) -> ModelTiming:
     for way in ways:
         found = [stopwatch.summary(times[way, layout]) for layout in Layout]
         best[way.name] = min(found, key=lambda seconds: seconds.median)
-    return ModelTiming((rows, model.X.shape[1]), best)
+    return ModelTiming((rows, model.X.shape[1]), best, standings.quickest(best))
 
 
 def _call(way: Implementation, model: Model, rows: int, layout: Layout) -> Callable[[], object]:

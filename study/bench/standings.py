@@ -3,7 +3,7 @@
 import math
 import statistics
 
-from study.results.cost import Best, BreakEven, Kind, Layout, Standing, Timing
+from study.results.cost import Best, BreakEven, Kind, Layout, Seconds, Standing, Timing
 
 TIE = 0.05  # medians this close are a tie even if the spreads are narrow
 CLEAR = 1.5  # and medians this far apart are none, even if a few slow calls widen a spread
@@ -14,10 +14,20 @@ def median(timing: Timing) -> float:
     return timing.call.median if timing.call else math.inf
 
 
-def tied(a: Timing, b: Timing) -> bool:
-    quick, slow = sorted(filter(None, (a.call, b.call)), key=lambda call: call.median)
+def too_close_to_call(a: Seconds, b: Seconds) -> bool:
+    quick, slow = sorted((a, b), key=lambda call: call.median)
     ratio = slow.median / quick.median
     return ratio <= 1 + TIE or (slow.low <= quick.high and ratio <= CLEAR)
+
+
+def tied(a: Timing, b: Timing) -> bool:
+    return bool(a.call and b.call and too_close_to_call(a.call, b.call))
+
+
+def quickest(calls: dict[str, Seconds]) -> list[str]:
+    """The name with the least time, and those that tie with it."""
+    ranked = sorted(calls, key=lambda name: calls[name].median)
+    return [name for name in ranked if too_close_to_call(calls[ranked[0]], calls[name])]
 
 
 def standing(rows: list[Timing], layout: Layout | None = None) -> Standing:

@@ -66,10 +66,12 @@ def verdict_on(
         probed = [_row(about, trial, _with_shape(trial)) for trial in verdict.trials]
         if diagnosis := verdict.diagnosis:
             account = verdict.describe()
-            failures.append(f"Diagnosis of {about.name}: {diagnosis.name}. {diagnosis.advice}")
+            wrong = verdict.failure.quantity if verdict.failure else Quantity.GRADIENT
+            headline = f"The {wrong} of {about.name} is wrong: {diagnosis.name}."
+            failures.append(f"{headline} {diagnosis.advice}")
     status = conclude(own + probed)
     if status is Status.FAIL:
-        failures.insert(0, _first_failure(own + probed))
+        failures.append(_first_failure(own + probed))  # after the diagnosis, which is plainer
     elif unproved:
         status, places = Status.INCONCLUSIVE, ", ".join(unproved)
         failures.append(f"{about.name} is unproved on {places}: no check was sharp enough.")

@@ -85,7 +85,7 @@ def distances(axes: Axes, results: Results, runs: list[Run]) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     in_decades(axes.yaxis)
-    axes.legend(lines, [_short(run.method) + mark(results, run.method) for run in runs])
+    axes.legend(lines, [short(run.method) + mark(results, run.method) for run in runs])
 
 
 def predictions(axes: Axes, held: Validation, target: str) -> None:
@@ -93,7 +93,7 @@ def predictions(axes: Axes, held: Validation, target: str) -> None:
     axes.plot(ends, ends, color=THEME["faint"], linewidth=1)
     size = 5 if len(held.actual) > 100 else 10
     axes.plot(held.actual, held.predicted, ".", color=COLOURS[0], alpha=0.7, markersize=size, mew=0)
-    axes.set(xlabel=_short(f"actual {target}"), ylabel="predicted")
+    axes.set(xlabel=short(f"actual {target}"), ylabel="predicted")
     axes.locator_params(nbins=4)
     for axis in axes.xaxis, axes.yaxis:
         axis.set_major_formatter(lambda value, _: number(value, 6))
@@ -109,5 +109,5 @@ def in_decades(axis: Any) -> None:
     axis.set_major_formatter(lambda power, _: number(10.0 ** min(power, 308), 1))
 
 
-def _short(text: str) -> str:
-    return text if len(text) <= 44 else text[:43] + "…"
+def short(text: str, most: int = 44) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

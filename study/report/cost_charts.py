@@ -3,37 +3,39 @@
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from study.report.charts import COLOURS, THEME
+from study.report.charts import COLOURS, THEME, short
 from study.report.costs import by_size
 from study.report.words import duration, number, shape
 from study.results.cost import Cost, Kind, Timing
 
-ROW_INCHES = 0.17
+WIDTH, ROW_INCHES, LETTER_INCHES, TIME_INCHES = 3.8, 0.18, 0.075, 0.6
+LONGEST_NAME = 22
 
 
 def size(cost: Cost) -> tuple[float, float]:
     rows = sum(len(each.best_of_each) + 1.7 for each in cost.standings)
-    return 4.8, max(1, ROW_INCHES * rows)
+    return WIDTH, max(1, ROW_INCHES * rows)
 
 
 def times(axes: Axes, cost: Cost) -> None:
     """A group of bars for each shape. An implementation keeps its place and colour in each."""
     ways = sorted(cost.ways, key=lambda way: way.kind is Kind.FLOOR)
     names = list(dict.fromkeys(way.implementation for way in ways if way.kind is not Kind.PREPARED))
-    row = 0.0
+    margin = 0.1 + LETTER_INCHES * min(max(map(len, names)), LONGEST_NAME)
+    row, room = 0.0, WIDTH - margin - TIME_INCHES
     for standing in by_size(cost.standings):
-        axes.text(-0.35, row, shape(standing.shape), va="center", weight="bold")
+        axes.text(-margin, row, shape(standing.shape), va="center", weight="bold")
         longest = max((best.seconds for best in standing.best_of_each), default=1)
         for best in sorted(standing.best_of_each, key=lambda b: names.index(b.implementation)):
             colour = COLOURS[names.index(best.implementation) % len(COLOURS)]
-            row, length = row + 1, best.seconds / longest
+            row, length = row + 1, room * best.seconds / longest
             axes.barh(
                 row, length, 0.75, color=THEME["faint"] if best.kind is Kind.FLOOR else colour
             )
-            axes.text(-0.02, row, best.implementation, ha="right", va="center", size=9)
-            axes.text(length + 0.02, row, duration(best.seconds), va="center", size=9)
+            axes.text(-0.05, row, short(best.implementation, LONGEST_NAME), ha="right", va="center")
+            axes.text(length + 0.05, row, duration(best.seconds), va="center")
         row += 1.7
-    axes.set(position=(0, 0, 1, 1), xlim=(-0.36, 1.2), ylim=(row - 1, -0.7))
+    axes.set(position=(0, 0, 1, 1), xlim=(-margin, WIDTH - margin), ylim=(row - 1, -0.7))
     axes.set_axis_off()
 
 

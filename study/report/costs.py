@@ -1,39 +1,66 @@
 """The benchmark's sentences and tables."""
 
 import math
-from collections import Counter
 
 from markupsafe import Markup
 
 from study.report.markdown import code, escape, table
-from study.report.words import duration, listed, megabytes, number, shape, span, times
-from study.results.cost import Cost, Kind, Race, Standing, Timed, Timing
+from study.report.words import count, duration, listed, megabytes, number, shape, span, times
+from study.results.cost import Cost, Kind, Layout, Race, Standing, Timed, Timing, Way
+
+STORED = {Layout.ROWS: "row by row, as NumPy does by default", Layout.COLUMNS: "column by column"}
+FEW_SHAPES = 3  # can be named in a sentence, or stand side by side on a phone or a printed page
 
 
 def at_what_cost(cost: Cost | None) -> str:
     if cost is None or not cost.standings:
         return "Not measured in this run."
     largest = by_size(cost.standings)[-1]
-    best = [each for each in largest.best_of_each if each.kind is not Kind.FLOOR]
-    prices = [f"{duration(each.seconds)} ({each.implementation})" for each in best]
-    tuned = listed(each.implementation for each in best if each.kind is Kind.TUNED)
-    gloss = f" {tuned} is the hand formula again, tuned for speed." if tuned else ""
-    return f"On a table of {shape(largest.shape)}, one gradient takes {listed(prices)}.{gloss}"
+    rows, columns = largest.shape
+    plain = [each for each in largest.best_of_each if each.kind not in (Kind.FLOOR, Kind.TUNED)]
+    prices = listed(f"{duration(each.seconds)} ({each.implementation})" for each in plain)
+    text = f"On {count(rows, 'row')} of {count(columns, 'number')}, one gradient takes {prices}."
+    for each in largest.best_of_each:
+        if each.kind is Kind.TUNED:
+            text += f" Tuned for speed, the hand formula takes {duration(each.seconds)}."
+    return text + (" A µs is a millionth of a second." if "µs" in text else "")
 
 
 def which_framework(cost: Cost) -> str:
-    contests = [each for each in cost.standings if each.lead]
-    if not contests:
+    """A sentence for each layout, where the answer turns on it."""
+    outcomes = {
+        stored: _outcomes(contests, _frameworks(cost))
+        for layout, stored in STORED.items()
+        if (contests := [each for each in in_layout(cost, layout) if each.lead])
+    }
+    if not outcomes:
         return "Fewer than two frameworks could be timed."
-    wins, parts = Counter(each.leading_framework for each in contests), []
-    for name, count in wins.most_common():
-        if name:
-            leads = [each.lead or 1 for each in contests if each.leading_framework == name]
-            parts.append(f"{name} is quicker on {count}, by {span(leads, '{:.1f}×')}")
-    if wins[None]:
-        parts.append(f"they tie on {wins[None]}")
-    caveat = "" if cost.full else " That is without torch.compile, which is slow to start."
-    return f"Of {len(contests)} table shapes, with each at its best, {'; '.join(parts)}.{caveat}"
+    if len(outcomes) > 1 and len(alike := set(outcomes.values())) == 1:
+        outcomes = {"by rows or by columns": alike.pop()}
+    sentences = [f"With the table stored {stored}, {said}." for stored, said in outcomes.items()]
+    if not cost.full:
+        sentences.append("This leaves out torch.compile, which is slow to start.")
+    return " ".join(sentences)
+
+
+def _outcomes(contests: list[Standing], names: list[str]) -> str:
+    """The first clause is spelled out, and the others lean on it."""
+    parts: list[str] = []
+
+    def where(some: list[Standing]) -> str:
+        if len(contests) <= FEW_SHAPES:
+            return f"at {listed(shape(each.shape) for each in some)}"
+        return f"at {len(some)}" + ("" if parts else f" of the {len(contests)} sizes")
+
+    for name in names:
+        if won := [each for each in contests if each.leading_framework == name]:
+            leads = span((each.lead or 1 for each in won), "{:.1f}")
+            rivals = listed(other for other in names if other != name)
+            beats = "wins" if parts else f"beats {rivals}"
+            parts.append(f"{name} {beats} {where(won)} ({leads} times as fast)")
+    if ties := [each for each in contests if each.leading_framework is None]:
+        parts.append(f"{'they' if parts else listed(names)} tie {where(ties)}")
+    return ", and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def by_hand(cost: Cost) -> str:
@@ -41,32 +68,39 @@ def by_hand(cost: Cost) -> str:
     if not gains:
         return "The tuned gradient could not be timed."
     return (
-        f"Derived on paper and tuned to read X once (“fused”), the gradient is "
-        f"{times(cost.tuned_beats_autodiff)} as fast as the best autodiff timed here, in geometric "
-        f"mean ({span(gains, '{:.1f}×')}), with each side in its best memory layout."
+        "The hand formula can be tuned to read the table only once, which we call “Fused”. It is "
+        f"then typically {cost.tuned_beats_autodiff:.1f} times as fast as the quicker library "
+        f"({span(gains, '{:.1f}')} times, depending on the size), each with the table stored as "
+        "suits it."
     )
 
 
 def growth(by_width: list[Timing]) -> str:
-    parts = []
+    """The first sentence is spelled out, and the second leans on it."""
+    sentences: list[str] = []
     for label in dict.fromkeys(timing.label for timing in by_width):
         rows = [timing for timing in by_width if timing.label == label and timing.multiple_of_loss]
         if len(rows) > 1:
             mode = "forward" if rows[0].kind is Kind.FORWARD else "reverse"
-            ends = [f"{times(t.multiple_of_loss)} with {t.shape[1]:,} columns" for t in rows]
-            parts.append(f"{mode} mode costs {ends[0]} and {ends[-1]}")
-    if not parts:
-        return "The two modes could not be timed."
-    return f"As a multiple of the loss's time, {'; '.join(parts)}."
+            narrow, wide = (number(end.multiple_of_loss, 2) for end in (rows[0], rows[-1]))
+            few, many = (f"{end.shape[1]:,}" for end in (rows[0], rows[-1]))
+            sentences.append(
+                f"In {mode} mode it is {narrow} times with {few}, and {wide} times with {many}."
+                if sentences
+                else f"In {rows[0].implementation}'s {mode} mode, a gradient takes {narrow} times "
+                f"as long as the loss alone with {few} columns, and {wide} times with {many}."
+            )
+    return " ".join(sentences) or "The two modes could not be timed."
 
 
 def partly_checked(cost: Cost) -> str:
     rows = [t for t in cost.timings if t.rows_checked and t.rows_checked < t.shape[0]]
     if not rows:
-        return "At every shape, that check is on all rows of the timed data."
+        return "That check uses every row of the timed data."
     return (
-        f"At {listed(shape(t.shape) for t in rows)} the exact gradient is too dear, so the check "
-        f"is on a table of that shape and layout with only {rows[0].rows_checked} rows not zero."
+        f"At {listed(shape(t.shape) for t in rows)} the exact gradient takes too long, so the "
+        "check is on a table of that shape and layout in which only "
+        f"{rows[0].rows_checked} rows are not zero."
     )
 
 
@@ -79,72 +113,110 @@ def _cell(size: tuple[int, int]) -> str:
     return shape(size).replace("×\N{NO-BREAK SPACE}", "× ")
 
 
-def frameworks(cost: Cost) -> Markup:
-    """Their times side by side, and beneath that the variants that took them."""
-    names = list(dict.fromkeys(way.implementation for way in cost.ways if way.autodiff))
-    timed, winners = [], []
-    for each in by_size(cost.standings):
-        found = {best.implementation: best for best in each.best_of_each}
-        seconds = [duration(found[name].seconds) if name in found else "–" for name in names]
+def in_layout(cost: Cost, layout: Layout) -> list[Standing]:
+    return by_size([each for each in cost.standings_by_layout if each.layout is layout])
+
+
+def _frameworks(cost: Cost) -> list[str]:
+    return list(dict.fromkeys(way.implementation for way in cost.ways if way.autodiff))
+
+
+def frameworks(cost: Cost, layout: Layout) -> Markup:
+    """Their times side by side."""
+    names, rows = _frameworks(cost), []
+    for each in in_layout(cost, layout):
+        seconds = {best.implementation: best.seconds for best in each.best_of_each}
         quicker = "tie" if each.lead else "–"
         if each.lead and each.leading_framework:
             quicker = f"{each.leading_framework}, {times(each.lead)}"
-        timed.append([_cell(each.shape), *seconds, quicker])
-        ways = {n: f"{b.label.removeprefix(n).strip()}, {b.layout}" for n, b in found.items()}
-        winners.append([_cell(each.shape), *(ways.get(name, "–") for name in names)])
-    header = ["rows × columns", *names]
-    return Markup("\n\n").join([table([*header, "quicker"], timed), table(header, winners)])
+        rows.append([_cell(each.shape), *(duration(seconds.get(name)) for name in names), quicker])
+    return table(["rows × columns", *names, "quicker"], rows)
 
 
-def variants(cost: Cost, size: tuple[int, int]) -> Markup:
+def winners(cost: Cost, layout: Layout) -> Markup:
+    """The variants that took the times in `frameworks`."""
+    names, rows = _frameworks(cost), []
+    for each in in_layout(cost, layout):
+        labels = {best.implementation: best.label for best in each.best_of_each}
+        rows.append([_cell(each.shape), *(labels.get(n, "–").removeprefix(n) for n in names)])
+    return table([layout, *names], rows)
+
+
+def quickest_ways(cost: Cost) -> list[Way]:
+    """Those that are their implementation's quickest, at some shape in some layout."""
+    labels = {best.label for each in cost.standings_by_layout for best in each.best_of_each}
+    return [way for way in cost.ways if way.label in labels]
+
+
+def variants(cost: Cost, size: tuple[int, int], ways: list[Way]) -> Markup:
     """A column for each layout, and a row for each way, the quickest first."""
-    timed = [t for t in cost.timings if t.shape == size and t.status is not Timed.SKIPPED]
+    shown = {way.label for way in ways}
+    timed = [t for t in cost.timings if t.shape == size and t.label in shown]
+    timed = [t for t in timed if t.status is not Timed.SKIPPED]
     timed.sort(key=lambda t: (t.kind is Kind.PREPARED, t.call.median if t.call else math.inf))
-    cells = {(t.label, t.layout): duration(t.call.median) if t.call else t.status for t in timed}
-    layouts, rows = list(cost.tuned_beats_autodiff_by_layout), dict[str, list[str]]()
-    for t in timed:
-        calls = [cells.get((t.label, layout), "–") for layout in layouts]
-        others = duration(t.first_call), megabytes(t.peak_bytes)
-        rows.setdefault(t.label, [t.label, *calls, *others])
-    return table(["", *layouts, "first call", "extra memory"], rows.values())
+    found, rows = {(t.label, t.layout): t for t in timed}, []
+    for label in dict.fromkeys(t.label for t in timed):
+        by_rows, by_columns = (found.get((label, layout)) for layout in Layout)
+        first = by_rows or found[label, Layout.COLUMNS]
+        name = label if by_rows else f"{label} (all {Layout.COLUMNS})"
+        start = duration(first.first_call), megabytes(first.peak_bytes)
+        rows.append([name, _time(by_rows), _time(by_columns), *start])
+    return table(["", *Layout, f"first call, {Layout.ROWS}", f"extra memory, {Layout.ROWS}"], rows)
+
+
+def _time(timing: Timing | None) -> str:
+    if timing is None:
+        return "–"
+    return duration(timing.call.median) if timing.call else timing.status
 
 
 def tuned(cost: Cost) -> Markup:
     gain = {(s.shape, s.layout): times(s.tuned_beats_autodiff) for s in cost.standings_by_layout}
-    reads = {(s.shape, s.layout): number(s.tuned_in_reads) for s in cost.standings_by_layout}
     means, rows = cost.tuned_beats_autodiff_by_layout, []
     for each in by_size(cost.standings):
         same = [gain[each.shape, layout] for layout in means]
-        floor = " / ".join(reads[each.shape, layout] for layout in means)
-        rows.append([_cell(each.shape), times(each.tuned_beats_autodiff), *same, floor])
-    rows.append(["geometric mean", *map(times, (cost.tuned_beats_autodiff, *means.values())), "–"])
-    layouts = [f"both {layout}" for layout in means]
-    return table(["rows × columns", "each at its best", *layouts, "reads of X, in those two"], rows)
+        rows.append([_cell(each.shape), *same, times(each.tuned_beats_autodiff)])
+    rows.append(["geometric mean", *map(times, (*means.values(), cost.tuned_beats_autodiff))])
+    return table(["rows × columns", *means, "each in its quicker layout"], rows)
 
 
-def lines_of_code(cost: Cost) -> Markup:
-    ways = [way for way in cost.ways if way.kind is not Kind.FLOOR]
+def reads(cost: Cost) -> Markup:
+    found = {(s.shape, s.layout): times(s.tuned_in_reads) for s in cost.standings_by_layout}
+    rows = [
+        [_cell(each.shape), *(found[each.shape, layout] for layout in Layout)]
+        for each in by_size(cost.standings)
+    ]
+    return table(["rows × columns", *Layout], rows)
+
+
+def lines_of_code(ways: list[Way]) -> Markup:
     return Markup("\n\n").join(
         Markup(f"**{escape(way.label)}.** {escape(way.note)}\n\n{code(way.code, 'python')}")
         for way in ways
+        if way.kind is not Kind.FLOOR
     )
 
 
 def break_even(cost: Cost) -> Markup:
+    """In as many tables as it takes, each of a few shapes."""
     calls = {
         (row.label, row.shape): "tie" if row.tie else number(row.calls) if row.calls else "never"
         for row in cost.break_even
     }
-    shapes = [each.shape for each in by_size(cost.standings)]
-    rows = [
-        [label, against, *(calls.get((label, size), "–") for size in shapes)]
-        for label, against in {row.label: row.against for row in cost.break_even}.items()
-    ]
-    return table(["", "against", *map(shape, shapes)], rows)
+    rivals = {row.label: row.against for row in cost.break_even}
+    shapes, tables = [each.shape for each in by_size(cost.standings)], []
+    for start in range(0, len(shapes), FEW_SHAPES):
+        few = shapes[start : start + FEW_SHAPES]
+        rows = [
+            [f"{label}, against {rival}", *(calls.get((label, size), "–") for size in few)]
+            for label, rival in rivals.items()
+        ]
+        tables.append(table(["calls to catch up", *map(_cell, few)], rows))
+    return Markup("\n\n").join(tables)
 
 
 def race(run: Race) -> Markup:
-    methods = {Kind.DIRECT: "direct", Kind.PREPARED: "descent, Gram form"}
+    methods = {Kind.DIRECT: "no descent", Kind.PREPARED: "descent, Gram form"}
     rows = [
         [
             f.label,
@@ -154,7 +226,7 @@ def race(run: Race) -> Markup:
         ]
         for f in sorted(run.finishes, key=lambda finish: finish.seconds or math.inf)
     ]
-    return table(["", "by", "time", "digits"], rows)
+    return table(["", "method", "time", "correct digits"], rows)
 
 
 def checks(cost: Cost) -> Markup:

@@ -28,6 +28,7 @@ from study.report.folder import FIGURES
 from study.report.guide.page import guide_to
 from study.report.navigation import Link
 from study.report.pages import Page
+from study.results.cost import Layout
 from study.results.run import Results
 
 FILTERS = ("number", "duration", "times", "shape", "vector", "listed", "span", "count")
@@ -42,7 +43,7 @@ templates = Environment(
     keep_trailing_newline=True,
 )
 templates.globals.update(charts=charts, findings=findings, fit=fit, slider=slider, tables=tables)
-templates.globals.update(costs=costs, cost_charts=cost_charts)
+templates.globals.update(costs=costs, cost_charts=cost_charts, Layout=Layout)
 templates.globals.update(tails=tails, other=models)
 templates.globals.update(guide_to=guide_to)
 templates.globals.update(training=optimisers)
@@ -86,7 +87,8 @@ def compose(page: Page, results: Results, links: Sequence[Link] = ()) -> Documen
     tools = {"figure": figure, "control": control, "page": page, "links": links, "brief": False}
     text = templates.get_template(page.template).render(vars(results) | tools, results=results)
     contents = "\n".join(f"1. [{title}](#{slugify(title)})" for title in sections(text))
-    return Document(page, text.replace(CONTENTS, contents, 1), figures, controls)
+    text = text.replace(CONTENTS, f'<div class="contents">\n\n{contents}\n\n</div>', 1)
+    return Document(page, text, figures, controls)
 
 
 def sections(text: str) -> list[str]:

@@ -1,12 +1,15 @@
 """The sentences that open the report and its sections, each worded from the run."""
 
-from study.report.words import listed, number, span
+from study.report.words import count, listed, number, written_out
 from study.results.agreement import Status
+from study.results.datasets import Dataset
 from study.results.descent import Ending, Optimiser, Recipe, Run
-from study.results.faults import Faults
+from study.results.disagreements import Disagreements
+from study.results.optimisers import Optimisers, StepMatch
 from study.results.run import Results
 
 GOOD_DIGITS = 6
+DIGITS_KEPT = {"float32": 7, "float64": 16}
 MARKS = {Status.PASS: "", Status.FAIL: " (failed)", Status.INCONCLUSIVE: " (unproved)"}
 
 
@@ -32,9 +35,9 @@ def same_gradient(results: Results) -> str:
     if blunt := [data for each in results.implementations for data in each.unproved_on]:
         return f"Not proved: nothing failed, but on {listed(blunt)} rounding could hide a mistake."
     return (
-        "Yes: each matches the exact gradient, up to the rounding of a computer's arithmetic."
+        "Yes: each matches the exact gradient, apart from rounding in the last digits."
     ) + "".join(
-        f" {each.name} is held to its own loss, {each.loss}, so its values are a multiple of these."
+        f" {each.name} has a loss of its own, {each.loss}, and was checked against that."
         for each in results.implementations
         if each.loss != results.implementations[0].loss
     )
@@ -59,75 +62,107 @@ def reaches_best_fit(results: Results) -> str:
     caveat = f" That doesn't clear {lucky}: wrong code can get there too." if lucky else ""
     if short:
         first = "in the first case " if len(short) > 1 else ""
-        verdict = "Not in float64" if all(run.as_promised for _, run in short) else "No"
+        verdict = (
+            "Not with 16-digit arithmetic" if all(run.as_promised for _, run in short) else "No"
+        )
         return (
             f"{verdict}: {listed(fell_short)} fell short on {listed(name for name, _ in short)}; "
             f"{first}{short[0][1].reason}.{caveat}"
         )
-    where = f", on all {len(results.datasets)} data sets" if len(results.datasets) > 1 else ""
-    digits = span(int(run.digits) for _, run in runs)
-    sentence = f"Yes{where}, with {digits} correct digits in the worst coefficient"
-    if helped := listed(name for name, run in runs if run.optimiser is not Optimiser.DESCENT):
-        sentence += f", though the {helped} data need a cleverer choice of steps"
-    return f"{sentence}.{caveat}"
+    where = f"on all {len(results.datasets)} data sets, " if len(results.datasets) > 1 else ""
+    digits = count(min(int(run.digits) for _, run in runs), "correct digit")
+    sentence = f"Yes: {where}every coefficient ends with at least {digits}."
+    if helped := {name for name, run in runs if run.optimiser is not Optimiser.DESCENT}:
+        which = f"On {'one' if len(helped) == 1 else len(helped)} of them" if where else "Here"
+        sentence += f" {which} plain descent is too slow, so its steps are aimed more cleverly."
+    return sentence + caveat
 
 
 def timed_though_wrong(results: Results) -> str:
     standings = results.cost.standings if results.cost else []
     timed = {best.implementation for each in standings for best in each.best_of_each}
     wrong = listed(name for name in failed(results) if name in timed)
-    return f"The times of {wrong} are those of code that failed." if wrong else ""
+    return f" The times of {wrong} are those of code that failed." if wrong else ""
 
 
 def curves(results: Results, runs: list[Run]) -> str:
     """What to see in a chart of these runs."""
     if astray := [run for run in runs if run.status is not Ending.CONVERGED]:
         whose = listed(label(results, run.method) for run in astray)
-        return f"A run that works falls to the bottom. With {whose}, it doesn't get there."
-    return "Every curve falls to the bottom; where they lie on one another, the steps are alike."
+        which = "None of these does" if astray == runs else f"Not getting there: {whose}"
+        return f"A run that works falls to the bottom. {which}."
+    return "Every curve falls to the bottom. Curves that lie on one another took the same steps."
 
 
 def recipe(results: Results, tried: Recipe) -> str:
     """How the runs ended, once for each different ending."""
     endings: dict[str, list[str]] = {}
     for run in tried.runs:
-        verb = "was too slow" if run.status is Ending.TOO_SLOW else run.status
+        verb = "fell short" if run.status is Ending.TOO_SLOW else run.status
         # A reason rests on the forecast, which is for a right gradient.
         ending = verb if run.method in failed(results) else f"{verb}: {run.reason}"
         endings.setdefault(ending, []).append(label(results, run.method))
     if len(endings) == 1:
-        return f"In every implementation it {next(iter(endings))}."
-    return " ".join(f"With {listed(methods)} it {ending}." for ending, methods in endings.items())
+        return f"Every run {next(iter(endings))}."
+    return " ".join(
+        f"The run{'s' if len(methods) > 1 else ''} of {listed(methods)} {ending}."
+        for ending, methods in endings.items()
+    )
+
+
+def cure(results: Results, dataset: Dataset) -> str:
+    """For right gradients that blew up at the user's settings, as the rate was past their limit."""
+    blown = [
+        run
+        for run in (dataset.own_settings.runs if dataset.own_settings else [])
+        if run.status is Ending.DIVERGED and run.as_promised and run.method not in failed(results)
+    ]
+    if not blown:
+        return ""
+    raw = min(blown, key=lambda run: run.forecast.rate_limit)
+    standardised = next(run for run in dataset.convergence.runs if run.method == raw.method)
+    return (
+        f" To cure the blow-up, lower the rate to under {number(raw.forecast.rate_limit)}, or "
+        "standardise the columns (subtract each one's mean, and divide by its standard deviation) "
+        f"and keep the rate under {number(standardised.forecast.rate_limit)}."
+    )
 
 
 def solvers(results: Results) -> str:
     found = [(n, solver, d.name) for d in results.datasets for solver, n in d.solver_digits.items()]
-    digits, solver, data = min(found)
+    digits = min(found)[0]
     if digits == max(found)[0]:
         return f"All get {digits:g} digits right here."
     if digits >= GOOD_DIGITS:
-        return f"All get at least {digits:g} digits right here; the weakest is {solver}, on {data}."
-    poor = listed(solver for d, solver, _ in found if d < GOOD_DIGITS)
+        return f"All get at least {digits:g} digits right here."
+    poor = listed(f"{solver} ({n:g} on {data})" for n, solver, data in found if n < GOOD_DIGITS)
+    return f"These get fewer than {GOOD_DIGITS} digits right: {poor}."
+
+
+def same_steps(found: Optimisers) -> str:
+    """For the first screen, which has not yet said what an optimiser is."""
+    if wrong := [f"{rule.name} ({way})" for rule in found.matched for way in rule.faults]:
+        return f"No: even with the same settings, {listed(wrong)} failed to."
+    apart = sum(pair.comparison.match is StepMatch.DIFFERENT for pair in found.namesakes)
     return (
-        f"Fewer than {GOOD_DIGITS} correct digits can come from {poor}: on the {data} data, "
-        f"{solver} has {digits:g}."
+        f"With the same settings, yes, for all {len(found.matched)} rules for stepping, or "
+        f"“optimisers”, that we wrote three ways. But of {len(found.namesakes)} that have the "
+        f"same name for JAX as for PyTorch, {apart or 'none'} step differently if left to their "
+        "own settings."
     )
 
 
-def faults(found: Faults) -> str:
-    wrong = [row for row in found.other_losses if row.due != "PASS"]
-    right = [row for row in found.other_losses if row.due == "PASS"]
-
-    def score(checker: str) -> str:
-        caught = sum(fault.caught_by[checker] for fault in found.planted)
-        caught += sum(not row.accepted_by[checker] for row in wrong)
-        rejected = sum(bool(rewriting.rejected_at[checker]) for rewriting in found.rewritings)
-        rejected += sum(not row.accepted_by[checker] for row in right)
-        return f"{checker} catches {caught} and wrongly rejects {rejected or 'none'}"
-
-    faulty, sound = len(found.planted) + len(wrong), len(found.rewritings) + len(right)
-    scores = "; ".join(map(score, found.checkers))
+def always_agree(found: Disagreements) -> str:
+    """For the first screen, so the function goes unnamed and its slope is written out."""
+    tried = f"{found.cases} other functions"
+    if found.most_surprising is None:
+        return f"Of {tried} that we tried, none has its slope right in one and lost in the other."
+    bad, good = found.most_surprising
+    entry = max(range(len(bad.least)), key=lambda k: abs(bad.least[k] - bad.returned[k]))
     return (
-        f"Of {faulty} gradients with a planted fault and {sound} right ones, {scores}. "
-        "A rejection at any one point counts."
+        f"No. We tried {tried}. At one input, one of them has the slope "
+        f"{written_out(bad.least[entry])}; in {DIGITS_KEPT[bad.dtype]}-digit arithmetic, "
+        f"{good.framework} gets "
+        f"{count(good.digits or 0, 'digit')} of it right, and {bad.framework} says "
+        f"{written_out(bad.returned[entry])}."
     )

@@ -41,7 +41,8 @@ def _body(document: Document) -> str:
         return _inline(document.figures[token.attrs["src"].rpartition("/")[2]], description)
 
     parser = MarkdownIt("commonmark", {"highlight": _highlighted}).enable("table")
-    parser.use(anchors_plugin, min_level=2).use(dollarmath_plugin, renderer=_mathematics)
+    parser.use(anchors_plugin, min_level=2, max_level=3)
+    parser.use(dollarmath_plugin, renderer=_mathematics)
     parser.add_render_rule("image", image)
     parser.add_render_rule("text", _text)
     parser.add_render_rule("table_open", lambda *_: '<div class="scroll"><table>')

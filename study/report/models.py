@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from study.report import charts
 from study.report.markdown import table
 from study.report.words import duration, listed, number, shape, span
-from study.results.models import ModelCheck, ModelStudy, Parting
+from study.results.models import ModelCheck, ModelStudy, ModelTiming, Parting
 
 LOST = 3  # so many digits fewer than the best at a point are more than the order of a sum explains
 
@@ -18,9 +18,9 @@ def label(model: ModelStudy, method: str) -> str:
 def answer(models: list[ModelStudy]) -> str:
     if wrong := [f"{method} on {model.name}" for model in models for method in model.faults]:
         return f"No: {listed(wrong)} failed."
-    losers = listed(check.method for model in models for check in _lossy(model))
-    but = f", but where a model is very sure of itself, digits are lost by {losers}"
-    return f"Yes: all the formulas are proved right{but if losers else ''}."
+    losers = listed(sorted({check.method for model in models for check in _lossy(model)}))
+    but = f" At extreme coefficients, though, {losers} can lose many digits to rounding."
+    return f"Yes: every gradient's formula is proved right.{but if losers else ''}"
 
 
 def _lossy(model: ModelStudy) -> list[ModelCheck]:
@@ -84,22 +84,21 @@ def parting(model: ModelStudy) -> str:
     *others, twin = wild.parted_at.values()
     widest = max(max(gaps) for gaps in calm.gaps.values())
     text = (
-        f"At a learning rate of {calm.rate:g}, no run is ever further from the one by hand than "
-        f"{number(widest, 1)} of its size. At {wild.rate:g}, "
+        f"At a learning rate of {calm.rate:g}, no run's coefficients ever differ from those by "
+        f"hand by more than {number(widest, 1)} of their size. At {wild.rate:g}, "
     )
     if not any(others):
         return f"{text}they still share six digits after {wild.steps[-1]} steps."
     text += (
-        f"JAX and PyTorch no longer share six digits with it after "
-        f"{span(filter(None, others))} steps, and the final losses range from "
-        f"{span(wild.losses.values(), '{:.4f}')}. "
+        f"the runs no longer all share six digits after {min(filter(None, others))} steps, and "
+        f"they end with losses from {span(wild.losses.values(), '{:.4f}')}. "
     )
     if twin is None:
-        return f"{text}The hand code, from a start nudged in its last bit, stays with it."
+        return f"{text}Nudging the start by one rounding does not do that to the hand code."
     return (
-        f"{text}That is rounding, not a bug: the hand code parts from itself at step {twin}, if "
-        "its start is nudged in the last bit. Steps this long overshoot, and each can enlarge "
-        "whatever small difference there was."
+        f"{text}That needs no bug. Nudge the start by a single rounding, and the hand code parts "
+        f"from itself in the same way, at step {twin}: at this rate, descent magnifies the "
+        "smallest difference."
     )
 
 
@@ -112,24 +111,16 @@ def gaps(axes: Axes, model: ModelStudy, run: Parting) -> None:
     axes.legend()
 
 
-def quickest(models: list[ModelStudy]) -> str:
-    def leaders(size: int) -> str:
-        led: dict[str, list[str]] = {}
-        for model in models:
-            if calls := model.timings[size].calls:
-                best = min(calls.values(), key=lambda seconds: seconds.median)
-                tied = [method for method, seconds in calls.items() if seconds.low <= best.high]
-                led.setdefault(" tied with ".join(tied), []).append(model.name)
-        return "; ".join(f"{method} for {listed(names)}" for method, names in led.items())
-
-    return f"The quickest on few rows: {leaders(0)}. On many: {leaders(-1)}."
-
-
 def times(models: list[ModelStudy]) -> Markup:
+    def cell(timing: ModelTiming, method: str) -> str:
+        if method not in timing.calls:
+            return "failed"
+        text = duration(timing.calls[method].median)
+        return Markup(f"<b>{text}</b>") if method in timing.quickest else text
+
     rows = [
-        [f"{model.name}, {shape(timing.shape)}"]
-        + [duration(s.median) if (s := timing.calls.get(m)) else "failed" for m in model.sources]
+        [f"{model.name}, {shape(timing.shape)}", *(cell(timing, each) for each in model.sources)]
         for model in models
         for timing in model.timings
     ]
-    return table(["rows × columns", *models[0].sources], rows)
+    return table(["model, rows × columns", *models[0].sources], rows)

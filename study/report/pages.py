@@ -22,14 +22,18 @@ class Page:
         return f"{self.name}.md", f"{self.name}.html"
 
 
+def _is_the_study(run: Results) -> bool:
+    return run.worked_example is not None
+
+
 # The pages of the whole study, in the order of the navigation.
 STUDY = (
-    Page(FRONT, "Least squares", "story.md", lambda run: run.worked_example, script="slider.js"),
+    Page(FRONT, "Least squares", "story.md", _is_the_study, "slider.js", "slider.css"),
     Page("models", "Models", "models.md", lambda run: run.models),
     Page("optimisers", "Optimisers", "optimisers.md", lambda run: run.optimisers),
     Page("guide", "Guide", "guide.md", lambda run: run.disagreements, "guide.js", "guide.css"),
 )
-TABLE = Page(FRONT, "Your table", "table.md", lambda run: run.datasets and not run.worked_example)
+TABLE = Page(FRONT, "Your table", "table.md", lambda run: run.datasets and not _is_the_study(run))
 BENCHMARK = Page(FRONT, "Benchmark", "benchmark.md", lambda run: not run.datasets)
 
 

@@ -40,7 +40,8 @@ def outline(bowl: Bowl) -> str:
     if bowl.forecast.condition <= ROUND:
         return "a round bowl"
     long = bowl.forecast.condition > STRAIGHT
-    return f"{'a valley so long that it looks straight' if long else 'an oval'}, its floor dotted"
+    valley = "a valley so long that it looks straight" if long else "an oval valley"
+    return f"{valley}; the dotted line is its floor"
 
 
 def contours(axes: Axes, playground: Playground, bowl: Bowl) -> None:

@@ -102,8 +102,21 @@ def solvers(datasets: list[Dataset]) -> Markup:
 
 
 @_table
+def scores(faults: Faults) -> Rows:
+    wrong = [row for row in faults.other_losses if row.due != "PASS"]
+    right = [row for row in faults.other_losses if row.due == "PASS"]
+    yield ["checker", "wrong gradients caught", "right gradients rejected"]
+    for checker in faults.checkers:
+        caught = [fault.caught_by[checker] for fault in faults.planted]
+        caught += [not row.accepted_by[checker] for row in wrong]
+        rejected = [bool(rewriting.rejected_at[checker]) for rewriting in faults.rewritings]
+        rejected += [not row.accepted_by[checker] for row in right]
+        yield [checker, *(f"{sum(tally)} of {len(tally)}" for tally in (caught, rejected))]
+
+
+@_table
 def planted(faults: Faults) -> Rows:
-    yield ["fault", *faults.checkers, "diagnosis"]
+    yield ["mistake", *faults.checkers, "diagnosis"]
     for fault in faults.planted:
         cells = ["caught" if yes else Markup("**missed**") for yes in fault.caught_by.values()]
         yield [fault.name, *cells, fault.diagnosis or "–"]
@@ -112,7 +125,7 @@ def planted(faults: Faults) -> Rows:
 @_table
 def other_losses(faults: Faults) -> Rows:
     ours, *peers = faults.checkers
-    yield ["backward rule", ours, *peers]
+    yield ["gradient", ours, *peers]
     for row in faults.other_losses:
         right = row.due == "PASS"
         words = {right: "accepted" if right else "caught"}
@@ -136,7 +149,7 @@ def sensitivity(faults: Faults) -> Markup:
         return f"{error:.0e}".replace("e-0", "e-") if error else "misses a factor of 2"
 
     rows = [[each.data, *map(cell, each.smallest_error.values())] for each in faults.sensitivity]
-    return table(["probe", *faults.checkers], rows)
+    return table(["inputs", *faults.checkers], rows)
 
 
 @_table

@@ -9,26 +9,13 @@ from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
 from study.report.charts import COLOURS, THEME, WIDE
-from study.report.words import count, number
+from study.report.words import number
 from study.results.disagreements import DTYPES, FRAMEWORKS, Disagreements, Grade, Slope
 
 HUES = dict(zip(FRAMEWORKS, COLOURS[1:], strict=False))  # as in the other charts
 PALE = 0.45
 TICKS = (-30, -1, 1, 30)
 ROW, ABOVE, BELOW, NAMES = 0.21, 0.6, 0.45, 1.4  # in inches
-
-
-def most_surprising(found: Disagreements) -> str:
-    if found.most_surprising is None:
-        return (
-            f"Of {found.cases} other functions, none has every digit in one and none in the other."
-        )
-    bad, good = found.most_surprising
-    return (
-        f"No: the slope of {where(bad)} is {truth(bad)}, and in {bad.dtype} {good.framework} gets "
-        f"{count(good.digits or 0, 'digit')} of it right while {bad.framework} returns "
-        f"{value(bad.returned)}."
-    )
 
 
 def names(found: Disagreements, losing: bool) -> list[str]:

@@ -1,8 +1,16 @@
 """Numbers and lists as a sentence wants them."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 
 from study.text import number
+
+
+def written_out(value: float) -> str:
+    """As 0.0000000414, for a reader who has not met 4.14e-8, unless that would fill the line."""
+    if not 1e-12 < abs(value) < 1e12:
+        return number(value + 0)  # + 0 turns -0 into 0
+    return f"{Decimal(f'{value:.3g}'):,f}"
 
 
 def duration(seconds: float | None) -> str:

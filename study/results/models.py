@@ -54,6 +54,7 @@ class Parting:
 class ModelTiming:
     shape: tuple[int, int]
     calls: dict[str, Seconds]
+    quickest: list[str] = field(default_factory=list)  # more than one is a tie
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """The benchmark's logic. No test here asserts a speed."""
 
 import os
+import pickle
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
@@ -23,9 +24,35 @@ from study.results.cost import Finish, Kind, Layout, Seconds, Timing, Way
 from study.results.run import Machine, Results
 from tests.conftest import flat
 
-TINY = plans.Plan(
-    ((40, 3),), races=((40, 3),), fits=((40, 3),), networks=(1,), rounds=1, seconds=0.001
-)
+ONE_SHAPE = plans.Plan(((40, 3),), rounds=1, seconds=0.001)
+TINY = replace(ONE_SHAPE, races=((40, 3),), fits=((40, 3),), networks=(1,))
+
+
+class InThisProcess:
+    """Stands in for a `Child`, so that the frameworks need not be imported again in each."""
+
+    def __init__(self, holds, environment):
+        self.held = holds()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if isinstance(self.held, worker.Worker):
+            self.held.settings.close()
+
+    def call(self, method, *arguments):
+        method, arguments = sent((method, arguments))
+        return sent(method(self.held, *arguments))
+
+    def start(self, function, *arguments):
+        function, arguments = sent((function, arguments))
+        return lambda: sent(function(*arguments))
+
+
+def sent(value):
+    """As it would arrive in another process."""
+    return pickle.loads(pickle.dumps(value))
 
 
 def timing(label, kind, median, spread=0.0, first_call=0.0, layout=Layout.ROWS):
@@ -55,7 +82,9 @@ def test_each_implementation_is_timed_in_both_layouts_and_shows_its_code(study):
     found = study.results["cost"]
     seen = {(t["implementation"], t["layout"]) for t in found["timings"]}
     assert seen == {(name, layout) for name, _ in seen for layout in Layout}
-    assert all(way["code"] in study.markdown for way in found["ways"] if way["kind"] != "floor")
+    shown = {best["label"] for each in found["standings"] for best in each["best_of_each"]}
+    for way in found["ways"]:
+        assert way["code"] in study.markdown or way["label"] not in shown or way["kind"] == "floor"
     assert "loss = ((w @ XT - y) ** 2).mean() / 2\njax.jit(jax.grad(loss))" in study.markdown
 
 
@@ -63,6 +92,7 @@ def test_a_race_and_a_fit_reach_the_report(monkeypatch):
     monkeypatch.setattr(
         driver, "teams", lambda _: [[ways.BY_HAND, ways.GRAM_FORM], [ways.STUDIED[1]]]
     )
+    monkeypatch.setattr(driver, "Child", InThisProcess)
     monkeypatch.setattr(fits, "DIRECT", {"exact": fits.DIRECT["exact"]})
     found, failures = driver.measure(TINY, "cpu", None, lambda stage: None)
     (run,) = found.races
@@ -80,7 +110,7 @@ def test_a_race_and_a_fit_reach_the_report(monkeypatch):
 def test_a_contestant_that_crashes_fails_the_benchmark(cli, monkeypatch):
     broken = Implementation("Broken", "implementations.absent")
     monkeypatch.setattr(driver, "teams", lambda _: [[ways.BY_HAND], [broken]])
-    monkeypatch.setitem(plans.FULL, "cpu", replace(TINY, races=(), fits=()))
+    monkeypatch.setitem(plans.FULL, "cpu", ONE_SHAPE)
     result = cli("bench")
     assert result.exit_code == 1
     assert "Broken crashed at 40 × 3" in flat(result.output)
@@ -170,6 +200,11 @@ def test_differences_inside_the_noise_are_ties():
 
 def test_a_wide_spread_does_not_make_a_tie_of_twice_the_time():
     assert not standings.tied(timing("a", "autodiff", 10, 9), timing("b", "autodiff", 20, 2))
+
+
+def test_the_models_times_tie_by_the_same_rule():
+    calls = {"slow": Seconds(20, 10, 22), "near": Seconds(13, 11, 15), "quick": Seconds(10, 8, 12)}
+    assert standings.quickest(calls) == ["quick", "near"]
 
 
 def test_break_even():

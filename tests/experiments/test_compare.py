@@ -3,18 +3,21 @@
 import os
 import re
 import signal
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 import pytest
 
+from study import compare
 from study.experiments import solvers
+from study.experiments.models import others
 from study.fit import builtin
 from study.fit.direct import SOLVERS
 from study.fit.ways import STUDIED
 from study.report import files
 from study.text import number
-from tests.conftest import ROOT, flat, written
+from tests.conftest import ROOT, drawn, flat, written
 
 TABLE = (
     "x,note,zero,y\n"
@@ -94,27 +97,42 @@ def test_the_catalogue_is_fair_to_the_peers(study):
     assert all(faults["planted"][0]["caught_by"].values())
 
 
+def plant_one_part_in_a_billion(monkeypatch, module):
+    right = import_module(module).gradient
+    monkeypatch.setattr(f"{module}.gradient", lambda *args: right(*args) * (1 + 1e-9))
+
+
 @pytest.mark.parametrize("each", STUDIED, ids=lambda each: each.name)
 def test_one_part_in_a_billion_fails_the_run_by_name(cli, monkeypatch, each):
-    module = import_module(each.module)
-    right = module.gradient
-    monkeypatch.setattr(module, "gradient", lambda w, X, y: right(w, X, y) * (1 + 1e-9))
-    monkeypatch.setattr(builtin, "all_problems", lambda: [builtin.worked_example()])
-    logistic = import_module("implementations.logistic.by_hand")
-    usual = logistic.gradient
-    monkeypatch.setattr(logistic, "gradient", lambda *args: usual(*args) * (1 + 1e-9))
-    Path("t.csv").write_text(TABLE)
-    table = [] if each is STUDIED[0] else ["t.csv"]  # the built-in study only once
-    result = cli("compare", *table, "--no-timing", "--out", "out")
-    report = written(Path("out"))
-    assert result.exit_code == 1
+    plant_one_part_in_a_billion(monkeypatch, each.module)
+    status, output, report = on_table(cli)
+    assert status == 1
     assert not report.results["passed"]
     assert {c["method"] for c in report.results["checks"] if c["status"] == "fail"} == {each.name}
     assert all(each.name in failure for failure in report.results["failures"])
-    for text in (flat(result.output), report.markdown, report.html):
+    for text in (output, report.markdown, report.html):
         assert f"No: {each.name} fails" in text
-        assert ("By hand fails on the logistic model" in text) == (not table)
         assert "× (1 + 1e-9)" in re.sub("<[^>]*>", "", text)
+
+
+def test_the_studys_pages_all_tell_of_a_failure(saved_study, monkeypatch, tmp_path):
+    """Only the stages with a planted fault are run again."""
+    plant_one_part_in_a_billion(monkeypatch, "implementations.by_hand")
+    plant_one_part_in_a_billion(monkeypatch, "implementations.logistic.by_hand")
+    ridge, _, *rest = saved_study.models
+    logistic = others.all_models()[1]
+    monkeypatch.setattr(builtin, "all_problems", lambda: [builtin.worked_example()])
+    monkeypatch.setattr(others, "all_models", lambda: [logistic])
+    results = replace(saved_study, implementations=[], datasets=[], checks=[])
+    compare._add_correctness(results, compare.Settings(timing=False), [], print)
+    compare._add_models(results, print)
+    report = drawn(replace(results, models=[ridge, *results.models, *rest]), tmp_path)
+    assert all("By hand" in failure for failure in results.failures)
+    for text in (report.terminal, report.markdown, report.html):
+        assert "No: By hand fails" in text
+        assert "By hand fails on the logistic model" in text
+    assert all("This run failed" in page for page in report.pages.values())
+    assert "**By hand (failed)**" in report.pages["models"]
 
 
 def test_a_doubtful_total_is_settled_by_the_flag(cli):
@@ -136,7 +154,8 @@ def test_a_table_with_own_settings(cli):
         "Set aside note",
         "Set aside zero: constant",
         "1 of 21 rows",
-        "it diverged: the rate must be under",
+        "Every run diverged: the rate must be under",
+        "To cure the blow-up",
     ):
         assert said in output
         assert said in report.markdown
@@ -165,7 +184,7 @@ def test_tiny_and_odd_tables(cli, text, arguments, closed_form):
     ("body", "status", "said"),
     [
         ("2 * X.T @ (X @ w - y)", 0, "The same gradient? Yes"),
-        ("-2 * X.T @ (X @ w - y)", 1, "Diagnosis of mine.py: sign flipped"),
+        ("-2 * X.T @ (X @ w - y)", 1, "The gradient of mine.py is wrong: sign flipped"),
         ("2 * X.T @ (X @ w - y) if len(y) < 9 else 1 / 0", 1, "ZeroDivisionError"),
     ],
 )
@@ -186,10 +205,10 @@ def test_a_users_gradient_is_run_and_shown_as_written(cli):
     ours, *_, theirs = dataset["own_settings"]["runs"]
     assert (result.exit_code, ours["status"], theirs["status"]) == (0, "too slow", "diverged")
     limit = ours["forecast"]["rate_limit"] / 2
-    assert f"With my_gradient.py it diverged: the rate must be under {number(limit)}" in flat(
+    assert f"The run of my_gradient.py diverged: the rate must be under {number(limit)}" in flat(
         result.output
     )
-    assert "every implementation it" not in report.markdown
+    assert "Every run" not in report.markdown
     assert "runs as written, on the loss mean(r²):" in report.markdown
     shown = dataset["gradients"][0]
     assert shown["received"]["my_gradient.py"] == pytest.approx([2 * g for g in shown["exact"]])

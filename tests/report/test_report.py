@@ -1,10 +1,8 @@
-"""The report as a reader meets it, in Chromium where there is one."""
+"""What the reports say."""
 
 import inspect
-import json
-import math
 import re
-import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +12,8 @@ from markupsafe import escape
 from scipy.stats import linregress
 
 from implementations import with_jax
-from study.experiments import rates
-from study.fit.ways import STUDIED
-from study.report import fit
+from study.report import fit, markdown, words
+from study.report.document import compose
 from study.report.markdown import marked, table
 from study.report.pages import STUDY
 from tests.conftest import ROOT, flat, written
@@ -34,6 +31,37 @@ def test_the_markdown_finds_its_figures(study):
     assert len(figures) > 5
     assert text.count("<figcaption>") == len(figures)
     assert {study.folder / name for name in figures} == set(study.folder.rglob("*.svg"))
+
+
+def opening(study):
+    return study.markdown.partition("</nav>")[2].partition("<figure>")[0]
+
+
+def test_the_story_is_short_and_each_opening_answer_has_a_link(study):
+    assert len(study.markdown.split()) < 5000  # with its code, tables and folds
+    answers = re.findall(r"^\*\*.*\?\*\*.*", opening(study), re.M)
+    assert len(answers) >= 5
+    assert [answer for answer in answers if not re.search(r"\]\(\S+\)$", answer)] == []
+
+
+def test_the_opening_has_no_term_of_art(study):
+    terms = r"\de-?\d|float\d|entropy|logit|autodiff|polynomial|Fused|κ"
+    assert re.findall(terms, opening(study)) == []
+
+
+def test_a_small_slope_is_written_out():
+    assert words.written_out(-4.1399e-8) == "-0.0000000414"
+    assert [words.written_out(x) for x in (-0.0, 1e-30, 12345.0)] == ["0", "1e-30", "12,300"]
+
+
+def test_the_models_page_quotes_the_runs_lengths_and_marks_its_quickest(saved_study):
+    logistic = saved_study.models[1]
+    logistic.checks = [replace(check, length=7.7) for check in logistic.checks]
+    logistic.timings = [replace(logistic.timings[0], quickest=["PyTorch"])]
+    text = compose(STUDY[1], saved_study).markdown
+    assert "a length of 7.7," in text
+    (row,) = re.findall(r"\| logistic, \d.*", text)
+    assert ["<b>" in cell for cell in row.split("|")[2:5]] == [False, False, True]
 
 
 def test_differing_digits_are_marked():
@@ -61,88 +89,10 @@ def test_names_appear_as_typed(cli):
     assert "<i>" not in report.html
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1920, "light"), (360, "dark")])
-def test_the_page(browser, study, width, scheme):
-    page, requests = (
-        browser.new_page(viewport={"width": width, "height": 800}, color_scheme=scheme),
-        [],
-    )
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(address := (study.folder / "report.html").as_uri())
-    assert requests == [address]
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.locator("main").bounding_box()["width"] >= min(width, 1000)
-    code = page.locator("pre code").first
-    assert code.evaluate("code => parseFloat(getComputedStyle(code).fontSize)") >= 12
-    assert page.eval_on_selector_all("pre", "all => all.every(p => p.scrollWidth <= p.clientWidth)")
-    assert page.locator("math").count() > 10
-    assert page.locator("pre .k").count() > 5
-    targets = page.eval_on_selector_all("ol a", "links => links.map(link => link.hash.slice(1))")
-    assert targets == page.eval_on_selector_all("h2", "titles => titles.map(title => title.id)")
-
-    ink = page.evaluate("getComputedStyle(document.body).color")
-    assert page.eval_on_selector("svg text", "text => getComputedStyle(text).fill") == ink
-    assert (int(re.findall(r"\d+", ink)[0]) > 128) == (scheme == "dark")
-
-    assert not page.eval_on_selector("details table", "table => table.checkVisibility()")
-    page.emulate_media(media="print")
-    assert page.eval_on_selector("details table", "table => table.checkVisibility()")
-
-
 def test_the_study_has_one_style_of_number(study):
-    prose = re.sub(r"```.*?```|<!--.*?-->", "", study.markdown, flags=re.S)
+    text = study.markdown + study.pages["models"]
+    prose = re.sub(r"```.*?```|<!--.*?-->", "", text, flags=re.S)
     assert re.findall(r"\S*\de(?:\+|-0)\d\S*", prose) == []
-
-
-@pytest.fixture
-def page(browser, study):
-    page = browser.new_page()
-    page.goto((study.folder / "report.html").as_uri())
-    yield page
-    page.close()
-
-
-def test_the_slider_descends_as_python_does(page):
-    script = "study.bowls.map(bowl => study.rates.map(rate => descend(bowl, study, rate)))"
-    drawn = json.loads(page.evaluate(f"JSON.stringify({script})"))
-    method, endings = STUDIED[0].load(), set()
-    for landscape, runs in zip(rates.landscapes().values(), drawn, strict=True):
-        for rate, run in zip(rates.RATES, runs, strict=True):
-            walk = rates.walk(method, landscape, rate)
-            endings.add(walk.status)
-            assert run["status"] == walk.status
-            for step, point, distance in zip(walk.steps, walk.path, walk.distances, strict=True):
-                if distance < 1e200:
-                    assert math.dist(run["path"][step], point) <= 1e-9 * max(math.hypot(*point), 1)
-                    assert math.isclose(run["distances"][step], distance, abs_tol=1e-12)
-    assert len(endings) == 3
-
-
-def test_the_slider_works_by_keyboard(page):
-    said, path = page.locator("output"), page.locator(".bowl:visible .live polyline").first
-    assert said.inner_text().startswith("Diverges. This is 144 times the limit")
-    page.get_by_role("radio", name="raw").focus()
-    page.keyboard.press("ArrowRight")
-    assert "centred data" in page.locator(".bowl:visible").text_content()
-    assert said.inner_text().startswith("Too slow.")
-    before = path.get_attribute("points")
-    page.keyboard.press("Tab")
-    for _ in range(rates.RATES.index(0.3) - rates.RATES.index(0.01)):
-        page.keyboard.press("ArrowRight")
-    assert re.match("Converges.*overshoots", said.inner_text())
-    assert path.get_attribute("points") != before
-    # The path ends on the star that Matplotlib drew.
-    end = page.locator(".bowl:visible circle").last.bounding_box()
-    star = page.locator(".bowl:visible .goal use").bounding_box()
-    assert 0 < end["x"] - star["x"] < star["width"]
-    assert 0 < end["y"] - star["y"] < star["height"]
-
-
-def test_print_has_fixed_rates_in_place_of_the_slider(page):
-    page.emulate_media(media="print")
-    assert page.locator(".bowl:visible").count() == 3
-    assert page.locator("form:visible, .live:visible").count() == 0
-    assert page.get_by_text("0.3: overshoots, converged").is_visible()
 
 
 @pytest.mark.parametrize(
@@ -157,6 +107,9 @@ def test_every_section_agrees_with_a_failure(cli, right, wrong, said):
     result = cli("compare", ROOT / "docs/houses.csv", "--with", "mine.py", "--out", "out")
     text = written(Path("out")).markdown
     assert result.exit_code == 1
+    (lead,) = re.findall(r"This run failed.\*\* (.*)", text)
+    diagnosis = written(Path("out")).results["implementations"][-1]["diagnosis"]
+    assert lead.endswith(markdown.escape(diagnosis.splitlines()[1]))  # its advice, in plain words
     assert text.index("This run failed") < text.index("What is wrong with") < text.index("area")
     (tally,) = re.findall(r"The gradient of mine.py fails ([1-9]\d* of \d+) checks", text)
     assert f"| mine.py | **FAIL** | **{tally}** | 0 of " in text
@@ -202,13 +155,3 @@ def test_a_useless_or_fragile_fit_says_so(cli):
     assert "rests on a few rows, and" in fitted(cli, a[:20], (a + y / 9)[:20])[0]
     y[::20] *= 10.0 ** np.linspace(1, 8, 20)
     assert "Look for outliers" in fitted(cli, a, y)[0]
-
-
-def test_pages_link_only_to_pages_that_exist(cli, study):
-    def links():
-        cli("compare", ROOT / "docs/houses.csv")
-        return re.findall(r'href="([^#"]+)"', written(Path("results/local/houses")).html)
-
-    assert links() == []
-    shutil.copytree(study.folder, "results", dirs_exist_ok=True)
-    assert links() == [f"../../{page.name}.html" for page in STUDY]

@@ -25,27 +25,53 @@ function number(value) {
 function verdict({ path, distances, arrival, status }, { limit }, rate) {
   if (status === "diverged") {
     const swings = path.slice(0, 4).map(w => number(w[0])).join(" → ");
-    return ["Diverges.", `This is ${number(rate / limit)} times the limit, so the steps jump the valley and land ever higher. The coefficient of height goes ${swings}.`];
+    const standardised = study.bowls.at(-1);
+    const cure = `lower the rate to under ${number(limit)}${rate < standardised.limit ? ", or standardise the data" : ""}`;
+    return ["Diverges.", `This is ${number(rate / limit)} times the limit, so the steps jump the valley and land ever higher. The coefficient of height goes ${swings}. To cure it, ${cure}.`];
   }
   const zigzag = rate > limit / 2 ? " Each step overshoots the valley's floor, so the path zigzags." : "";
   if (status === "converged")
     return ["Converges.", `It has six correct digits after ${arrival} step${arrival === 1 ? "" : "s"}.${zigzag}`];
-  return ["Too slow.", `After ${distances.length - 1} steps, the distance has gone from ${number(distances[0])} to ${number(distances.at(-1))}.${zigzag}`];
+  return ["Too slow.", `After ${distances.length - 1} steps, the distance from the best fit has gone from ${number(distances[0])} to ${number(distances.at(-1))}.${zigzag}`];
 }
 
-// An <svg> inside the chart's frame cuts off whatever leaves it.
+// The part of the step from a to b that is inside the frame, or null. Each end slides along the
+// step until it meets the frame, so the step keeps its direction.
+function clip(a, b, frame) {
+  let enters = 0, leaves = 1;
+  for (const axis of [0, 1]) {
+    const change = b[axis] - a[axis];
+    const crossings = [-a[axis] / change, (frame[axis] - a[axis]) / change];
+    if (change === 0 && (a[axis] < 0 || a[axis] > frame[axis])) return null;
+    if (change !== 0) {
+      enters = Math.max(enters, Math.min(...crossings));
+      leaves = Math.min(leaves, Math.max(...crossings));
+    }
+  }
+  const along = share => a.map((value, axis) => value + share * (b[axis] - value));
+  return enters <= leaves ? [along(enters), along(leaves)] : null;
+}
+
+const FAR = 1e12; // pixels. Past this, rounding alone would move a step visibly within the frame.
+
 function draw(chart, [[left, right], [bottom, top]], points, dots) {
   const { x, y, width, height } = chart.querySelector(".frame").getBBox();
-  const pixels = [];
-  for (const [a, b] of points) {
-    const point = [(width * (a - left)) / (right - left), (height * (top - b)) / (top - bottom)];
-    const beyond = Math.hypot(...point) / 1e4; // browsers don't draw lines much longer than this
-    pixels.push(point.map(value => value / Math.max(beyond, 1)));
-    if (beyond > 1) break;
-  }
-  const marks = dots ? pixels.map(([a, b]) => `<circle cx="${a}" cy="${b}" r="1.8"/>`).join("") : "";
+  const pixels = points.map(([a, b]) => [(width * (a - left)) / (right - left), (height * (top - b)) / (top - bottom)]);
+  const lost = pixels.findIndex(point => Math.hypot(...point) > FAR);
+  const near = lost < 0 ? pixels : pixels.slice(0, lost);
+  const steps = near.slice(1).map((point, k) => clip(near[k], point, [width, height])).filter(Boolean);
+  const lines = steps.map(([from, to]) => `M${from} L${to}`).join(" ");
+  const inside = near.filter(point => dots && clip(point, point, [width, height]));
+  const marks = inside.map(([a, b]) => `<circle cx="${a}" cy="${b}" r="1.8"/>`).join("");
   chart.querySelector(".live")?.remove();
-  chart.insertAdjacentHTML("beforeend", `<svg class="live" x="${x}" y="${y}" width="${width}" height="${height}"><polyline points="${pixels.join(" ")}"/>${marks}</svg>`);
+  chart.insertAdjacentHTML("beforeend", `<svg class="live" x="${x}" y="${y}" width="${width}" height="${height}"><path d="${lines}"/>${marks}</svg>`);
+}
+
+// The mark goes between the last rate that is safe and the first that is not.
+function markLimit(limit) {
+  const firstUnsafe = study.rates.findIndex(rate => rate > limit);
+  form.style.setProperty("--limit", (firstUnsafe - 0.5) / (study.rates.length - 1));
+  form.querySelector(".limit span").textContent = `limit: ${number(limit)}`;
 }
 
 function redraw() {
@@ -55,6 +81,7 @@ function redraw() {
   const [plane, course] = pairs[chosen].querySelectorAll("p > svg");
   draw(plane, bowl.windows[0], run.path, true);
   draw(course, bowl.windows[1], run.distances.map((d, step) => [step, Math.log10(Math.min(d || 1e-17, 1e300))]));
+  markLimit(bowl.limit);
   form.rate.setAttribute("aria-valuetext", (form.querySelector("label b").textContent = number(rate)));
   const [word, reason] = verdict(run, bowl, rate);
   form.verdict.replaceChildren(Object.assign(document.createElement("b"), { textContent: word }), " ", reason);

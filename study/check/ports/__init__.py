@@ -1,0 +1,1 @@
+"""Whether two programs are the same mathematics, and the lines where they part."""

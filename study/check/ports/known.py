@@ -1,0 +1,234 @@
+"""Known differences between PyTorch and JAX, and what to write so that one does as the other.
+
+This is plain data, for `assert_same` and for the study's guide. Each piece of code is an
+expression, in which `F` is `torch.nn.functional`, `nn` is `flax.linen`, and `special` is
+`scipy.special`. Images are NCHW in PyTorch and NHWC in JAX.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Habit:
+    """One way of doing a thing, with the code for it in each framework that has any."""
+
+    does: str  # completes "This one …"
+    torch: str = ""
+    jax: str = ""
+    numpy: str = ""
+    value: float | None = None  # the default of the setting that the texts call {value}
+
+    def filled(self, value: float | None = None) -> "Habit":
+        """The same with a number for {value}: the one given, or else the default."""
+        value = self.value if value is None else value
+        shown = "" if value is None else f"{value:.12g}"
+        rest = "" if value is None else f"{1 - value:.12g}"
+        texts = [self.does, self.torch, self.jax, self.numpy]
+        does, torch, jax, numpy = (text.format(value=shown, rest=rest) for text in texts)
+        return Habit(does, torch, jax, numpy, value)
+
+
+@dataclass(frozen=True)
+class Known:
+    """Something that has one name and two meanings."""
+
+    name: str
+    why: str
+    of_torch: Habit  # what PyTorch does unless it is told otherwise
+    of_jax: Habit  # and what JAX, Flax or Optax does
+
+
+def _setting(name: str, why: str, defaults: tuple[float, float], *texts: str) -> Known:
+    """A difference in nothing but the default of one number."""
+    does, torch, jax = texts
+    return Known(name, why, *(Habit(does, torch, jax, "", value) for value in defaults))
+
+
+GELU = Known(
+    "GELU",
+    "PyTorch's GELU is exact by default, and JAX's is an approximation by tanh.",
+    Habit(
+        "is the exact GELU", "F.gelu(x)", "jax.nn.gelu(x, approximate=False)", "x * special.ndtr(x)"
+    ),
+    Habit(
+        "approximates GELU by tanh",
+        'F.gelu(x, approximate="tanh")',
+        "jax.nn.gelu(x, approximate=True)",
+        "x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))",
+    ),
+)
+
+LAYER_NORM = _setting(
+    "layer norm's ε",
+    "A norm adds a small ε to the variance: by default 1e-5 in PyTorch, and 1e-6 in Flax.",
+    (1e-5, 1e-6),
+    "adds ε = {value}",
+    "torch.nn.LayerNorm(features, eps={value})",
+    "nn.LayerNorm(epsilon={value})",
+)
+
+GROUP_NORM = _setting(
+    "group norm's ε",
+    LAYER_NORM.why,
+    (1e-5, 1e-6),
+    "adds ε = {value}",
+    "torch.nn.GroupNorm(groups, features, eps={value})",
+    "nn.GroupNorm(groups, epsilon={value})",
+)
+
+RMS_NORM = _setting(
+    "RMS norm's ε",
+    "PyTorch's ε is by default that of the precision, 1.19e-7 in float32, and Flax's is 1e-6.",
+    (2.0**-23, 1e-6),
+    "adds ε = {value}",
+    "torch.nn.RMSNorm(features, eps={value})",
+    "nn.RMSNorm(epsilon={value})",
+)
+
+VARIANCE = Known(
+    "variance",
+    "PyTorch's `var` and `std` divide by n − 1 by default, and those of JAX and NumPy by n.",
+    Habit("divides by n − 1", "x.var(-1)", "x.var(-1, ddof=1)", "x.var(-1, ddof=1)"),
+    Habit("divides by n", "x.var(-1, correction=0)", "x.var(-1)", "x.var(-1)"),
+)
+
+MOMENTUM = _setting(
+    "batch norm's momentum",
+    "PyTorch's momentum is the share of the new batch, 0.1 by default. Flax's is the share of "
+    "the old average, 0.99 by default.",
+    (0.1, 0.01),
+    "gives the new batch a share of {value}",
+    "torch.nn.BatchNorm1d(features, momentum={value})",
+    "nn.BatchNorm(use_running_average=False, momentum={rest})",
+)
+
+RUNNING_VARIANCE = Known(
+    "batch norm's running variance",
+    "PyTorch's running variance averages variances divided by n − 1, and Flax's those divided "
+    "by n. No setting changes either: multiply each batch's variance by n / (n − 1) yourself.",
+    Habit("divides by n − 1"),
+    Habit("divides by n"),
+)
+
+SAME_PADDING = Known(
+    "SAME padding",
+    'Where the padding is odd, as it often is at a stride of 2, "SAME" puts the extra row and '
+    "column at the end. PyTorch pads both ends alike.",
+    Habit(
+        "pads both ends alike",
+        "torch.nn.Conv2d(features, features, 3, stride=2, padding=1)",
+        "nn.Conv(features, (3, 3), strides=2, padding=1)",
+    ),
+    Habit(
+        "pads the end more than the start",
+        "torch.nn.Sequential(torch.nn.ZeroPad2d((0, 1, 0, 1)), "
+        "torch.nn.Conv2d(features, features, 3, stride=2))",
+        'nn.Conv(features, (3, 3), strides=2, padding="SAME")',
+    ),
+)
+
+TRANSPOSED_CONVOLUTION = Known(
+    "transposed convolution",
+    "PyTorch's is the transpose of a convolution, so it flips the kernel, and its padding p trims "
+    "the result. By default Flax's flips nothing, and PyTorch's p is its padding of k − 1 − p, "
+    "for a kernel of size k. With transpose_kernel=True, Flax's kernel is PyTorch's weight "
+    "permuted by (2, 3, 1, 0).",
+    Habit(
+        "flips the kernel",
+        "torch.nn.ConvTranspose2d(features, features, 3, stride=2)",
+        'nn.ConvTranspose(features, (3, 3), (2, 2), padding="VALID", transpose_kernel=True)',
+    ),
+    Habit(
+        "does not flip the kernel",
+        jax='nn.ConvTranspose(features, (3, 3), (2, 2), padding="VALID")',
+    ),
+)
+
+BICUBIC = Known(
+    "bicubic resizing",
+    "PyTorch's cubic has a = −0.75 and repeats the edge. JAX's has a = −0.5 and leaves out what "
+    "lies beyond the edge, as PyTorch's does with antialias=True.",
+    Habit(
+        "uses the cubic with a = −0.75",
+        'F.interpolate(x, size, mode="bicubic")',
+        'jax.image.resize(x, shape, "bicubic-pytorch", antialias=False)',
+    ),
+    Habit(
+        "uses the cubic with a = −0.5",
+        'F.interpolate(x, size, mode="bicubic", antialias=True)',
+        'jax.image.resize(x, shape, "bicubic")',
+    ),
+)
+
+BILINEAR = Known(
+    "bilinear resizing",
+    "JAX blurs an image before it shrinks it, and by default PyTorch does not.",
+    Habit(
+        "does not blur",
+        'F.interpolate(x, size, mode="bilinear")',
+        'jax.image.resize(x, shape, "bilinear", antialias=False)',
+    ),
+    Habit(
+        "blurs first",
+        'F.interpolate(x, size, mode="bilinear", antialias=True)',
+        'jax.image.resize(x, shape, "bilinear")',
+    ),
+)
+
+NEAREST = Known(
+    "resizing to the nearest pixel",
+    "PyTorch's \"nearest\" measures from the corners of the pixels, and JAX's from their centres.",
+    Habit("measures from the corners", 'F.interpolate(x, size, mode="nearest")'),
+    Habit(
+        "measures from the centres",
+        'F.interpolate(x, size, mode="nearest-exact")',
+        'jax.image.resize(x, shape, "nearest")',
+    ),
+)
+
+ADAMW = _setting(
+    "AdamW's weight decay",
+    "By default the decay is 0.01 in PyTorch, and 0.0001 in Optax.",
+    (1e-2, 1e-4),
+    "decays the weights by {value}",
+    "torch.optim.AdamW(params, rate, weight_decay={value})",
+    "optax.adamw(rate, weight_decay={value})",
+)
+
+RMSPROP = Known(
+    "RMSprop",
+    "By default PyTorch keeps 0.99 of the mean square and adds ε after the root. Optax keeps 0.9 "
+    "and adds ε under the root, which PyTorch has no setting for.",
+    Habit(
+        "keeps {value} of the mean square, and adds ε after the root",
+        "torch.optim.RMSprop(params, rate, alpha={value})",
+        "optax.rmsprop(rate, decay={value}, eps_in_sqrt=False)",
+        value=0.99,
+    ),
+    Habit(
+        "keeps {value} of the mean square, and adds ε under the root",
+        jax="optax.rmsprop(rate, decay={value})",
+        value=0.9,
+    ),
+)
+
+ADAGRAD = Known(
+    "Adagrad",
+    "PyTorch starts the sum of squares at 0 and adds ε = 1e-10 after the root. Optax starts it at "
+    "0.1 and adds ε = 1e-7 under the root. They agree only with ε = 0 in PyTorch.",
+    Habit(
+        "starts the sum at 0",
+        "torch.optim.Adagrad(params, rate, eps=0)",
+        "optax.adagrad(rate, initial_accumulator_value=0, eps=0)",
+    ),
+    Habit(
+        "starts the sum at 0.1",
+        "torch.optim.Adagrad(params, rate, initial_accumulator_value=0.1 + 1e-7, eps=0)",
+        "optax.adagrad(rate)",
+    ),
+)
+
+KNOWN = (
+    *(GELU, LAYER_NORM, GROUP_NORM, RMS_NORM, VARIANCE, MOMENTUM, RUNNING_VARIANCE),
+    *(SAME_PADDING, TRANSPOSED_CONVOLUTION, BICUBIC, BILINEAR, NEAREST, ADAMW, RMSPROP, ADAGRAD),
+)

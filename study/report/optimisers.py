@@ -23,8 +23,8 @@ Named = tuple[str, Destination]
 
 
 def answer(found: Optimisers) -> str:
-    if wrong := [f"{way} on {rule.name}" for rule in found.matched for way in rule.faults]:
-        return f"No: {listed(wrong)} failed."
+    if wrong := [f"{rule.name} ({way})" for rule in found.matched for way in rule.faults]:
+        return f"No. Even with matched settings, the check failed for {listed(wrong)}."
     apart = matching(found, StepMatch.DIFFERENT)
     sentence = (
         f"With matched settings, yes: for each of {len(found.matched)} optimisers, the code by "

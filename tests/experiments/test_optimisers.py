@@ -9,6 +9,7 @@ import torch
 
 from implementations.optimisers import by_hand, with_torch
 from study import compare
+from study.check.ports.known import Habit, Known
 from study.experiments import optimisers
 from study.experiments.optimisers import destinations, matched, namesakes, running
 from study.experiments.optimisers.course import RATE, SIZES, Course
@@ -16,7 +17,6 @@ from study.fit import builtin
 from study.results.optimisers import Fate, StepMatch
 
 EVERY_SETTING = [(name, key) for name, settings in matched.SETTINGS.items() for key in settings]
-SGD = namesakes.Calls("SGD", "torch.optim.SGD(params, rate)", "optax.sgd(rate)")
 
 
 @pytest.fixture(scope="module")
@@ -134,9 +134,10 @@ def test_paths_are_graded_from_the_step_where_they_part(course, change, match):
         ("torch.optim.SGD(params, rate, gone=True)", None),
     ],
 )
-def test_a_line_is_passed_on_only_as_far_as_it_works(monkeypatch, course, code, match):
-    monkeypatch.setitem(namesakes.LINES, "SGD", namesakes.LINES["AdamW"]._replace(torch=code))
-    found = namesakes.study(namesakes.Calls("SGD", SGD.torch, "optax.sgd(rate / 2)"), course)
+def test_a_line_is_passed_on_only_as_far_as_it_works(course, code, match):
+    halved = Known("SGD", "Half the rate.", Habit("is whole"), Habit("is halved", torch=code))
+    calls = namesakes.Calls("SGD", "torch.optim.SGD(params, rate)", "optax.sgd(rate / 2)", halved)
+    found = namesakes.study(calls, course)
     assert found.comparison.match is StepMatch.DIFFERENT
     assert found.gaps[0] == 0.5
     line = found.torch.line

@@ -36,12 +36,14 @@ class Known:
     why: str
     of_torch: Habit  # what PyTorch does unless it is told otherwise
     of_jax: Habit  # and what JAX, Flax or Optax does
+    nearest_torch: str = ""  # what comes closest to that, if PyTorch has no code for it
 
 
 def _setting(name: str, why: str, defaults: tuple[float, float], *texts: str) -> Known:
     """A difference in nothing but the default of one number."""
     does, torch, jax = texts
-    return Known(name, why, *(Habit(does, torch, jax, "", value) for value in defaults))
+    of_torch, of_jax = (Habit(does, torch, jax, "", value) for value in defaults)
+    return Known(name, why, of_torch, of_jax)
 
 
 GELU = Known(
@@ -188,7 +190,7 @@ NEAREST = Known(
 
 ADAMW = _setting(
     "AdamW's weight decay",
-    "By default the decay is 0.01 in PyTorch, and 0.0001 in Optax.",
+    "By default the weight decay is 0.01 in PyTorch, and 0.0001 in Optax.",
     (1e-2, 1e-4),
     "decays the weights by {value}",
     "torch.optim.AdamW(params, rate, weight_decay={value})",
@@ -197,8 +199,8 @@ ADAMW = _setting(
 
 RMSPROP = Known(
     "RMSprop",
-    "By default PyTorch keeps 0.99 of the mean square and adds ε after the root. Optax keeps 0.9 "
-    "and adds ε under the root, which PyTorch has no setting for.",
+    "By default PyTorch keeps 0.99 of the old mean of squared gradients at each step, and adds ε "
+    "after the root. Optax keeps 0.9 and adds ε under the root, which PyTorch has no setting for.",
     Habit(
         "keeps {value} of the mean square, and adds ε after the root",
         "torch.optim.RMSprop(params, rate, alpha={value})",
@@ -210,16 +212,17 @@ RMSPROP = Known(
         jax="optax.rmsprop(rate, decay={value})",
         value=0.9,
     ),
+    nearest_torch="torch.optim.RMSprop(params, rate, alpha=0.9)",
 )
 
 ADAGRAD = Known(
     "Adagrad",
     "PyTorch starts the sum of squares at 0 and adds ε = 1e-10 after the root. Optax starts it at "
-    "0.1 and adds ε = 1e-7 under the root. They agree only with ε = 0 in PyTorch.",
+    "0.1 and adds ε = 1e-7 under the root. Optax has no setting for an ε after the root.",
     Habit(
         "starts the sum at 0",
-        "torch.optim.Adagrad(params, rate, eps=0)",
-        "optax.adagrad(rate, initial_accumulator_value=0, eps=0)",
+        "torch.optim.Adagrad(params, rate)",
+        "optax.adagrad(rate, initial_accumulator_value=0, eps=1e-20)",
     ),
     Habit(
         "starts the sum at 0.1",
@@ -228,7 +231,70 @@ ADAGRAD = Known(
     ),
 )
 
+AMSGRAD = Known(
+    "AMSGrad",
+    "Both divide by the root of the largest mean of squared gradients so far. Optax corrects that "
+    "mean for its start at 0 before it takes the largest, and PyTorch after.",
+    Habit(
+        "takes the largest mean, and then corrects it",
+        "torch.optim.Adam(params, rate, amsgrad=True)",
+        "optax.inject_hyperparams(optax.amsgrad)(\n"
+        "    lambda t: rate * (1 - 0.999 ** (t + 1)) ** 0.5,\n"
+        "    eps=lambda t: 1e-8 * (1 - 0.999 ** (t + 1)) ** 0.5,\n"
+        "    bias_correction_nu=False,\n"
+        ")",
+    ),
+    Habit("corrects each mean, and then takes the largest", jax="optax.amsgrad(rate)"),
+)
+
+NADAM = Known(
+    "NAdam",
+    "PyTorch starts with half the momentum, and raises it over thousands of steps. Optax uses all "
+    "of it from the first.",
+    Habit("raises its momentum as it goes", "torch.optim.NAdam(params, rate)"),
+    Habit(
+        "keeps its momentum fixed",
+        'torch.optim.NAdam(params, rate, momentum_decay=float("inf"))',
+        "optax.nadam(rate)",
+    ),
+)
+
+RADAM = Known(
+    "RAdam",
+    "PyTorch adds ε before it corrects the mean of squared gradients for its start at 0, and Optax "
+    "after.",
+    Habit(
+        "adds ε before the correction",
+        "torch.optim.RAdam(params, rate)",
+        "optax.inject_hyperparams(optax.radam)(\n"
+        "    rate, eps=lambda t: 1e-8 / (1 - 0.999 ** (t + 1)) ** 0.5\n"
+        ")",
+    ),
+    Habit("adds ε after the correction", jax="optax.radam(rate)"),
+)
+
+RPROP = Known(
+    "Rprop",
+    "Optax takes the step that it worked out in the call before, so its first call moves nothing.",
+    Habit("takes each step at once", "torch.optim.Rprop(params, rate)"),
+    Habit("takes each step one call late", jax="optax.rprop(rate)"),
+)
+
+ADAFACTOR = Known(
+    "Adafactor",
+    "For a matrix of weights, PyTorch always keeps just one mean of squared gradients for each row "
+    "and each column. Optax does so only if both sides are at least 128 long. It also rounds the "
+    "means' rate of fading to float32.",
+    Habit(
+        "keeps means by row and column for every matrix",
+        "torch.optim.Adafactor(params, rate)",
+        "optax.adafactor(rate, min_dim_size_to_factor=0)",
+    ),
+    Habit("keeps a mean for each weight of a small matrix", jax="optax.adafactor(rate)"),
+)
+
 KNOWN = (
     *(GELU, LAYER_NORM, GROUP_NORM, RMS_NORM, VARIANCE, MOMENTUM, RUNNING_VARIANCE),
     *(SAME_PADDING, TRANSPOSED_CONVOLUTION, BICUBIC, BILINEAR, NEAREST, ADAMW, RMSPROP, ADAGRAD),
+    *(AMSGRAD, NADAM, RADAM, RPROP, ADAFACTOR),
 )

@@ -1,7 +1,5 @@
 """Do PyTorch's and Optax's optimisers of one name take the same steps, and what makes them?"""
 
-# ruff: noqa: E501
-
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +9,7 @@ import numpy as np
 import optax
 import torch
 
+from study.check.ports import known
 from study.experiments.models.blame import Broken, blaming
 from study.experiments.optimisers.course import RATE, SIZES, Course
 from study.experiments.optimisers.destinations import (
@@ -20,7 +19,6 @@ from study.experiments.optimisers.destinations import (
     destination,
     rounded,
 )
-from study.experiments.optimisers.lines import LINES
 from study.experiments.optimisers.running import OPTAX, TORCH, Rule, feed, follow, shares
 from study.fit.implementation import Implementation
 from study.results.optimisers import (
@@ -31,7 +29,8 @@ from study.results.optimisers import (
     StepMatch,
 )
 
-SAME_WITHIN, CLOSE_WITHIN = 1e-12, 1e-4
+SAME_WITHIN = 1e-12  # a few times the most that rounding can do to the matched rules
+CLOSE_WITHIN = 1e-4
 
 
 @dataclass(frozen=True)
@@ -41,28 +40,46 @@ class Calls:
     name: str
     torch: str
     optax: str
+    difference: known.Known | None = None  # its cause, and the lines to try
     shape: tuple[int, ...] = SIZES.shape  # of the weights that are handed the shared gradients
     decays: bool = False  # as AdamW does
 
 
-# fmt: off
 CALLS = (
-    Calls("Momentum", "torch.optim.SGD(params, rate, momentum=0.9)", "optax.sgd(rate, momentum=0.9)"),
-    Calls("Nesterov", "torch.optim.SGD(params, rate, momentum=0.9, nesterov=True)", "optax.sgd(rate, momentum=0.9, nesterov=True)"),
-    Calls("Adagrad", "torch.optim.Adagrad(params, rate)", "optax.adagrad(rate)"),
-    Calls("RMSprop", "torch.optim.RMSprop(params, rate)", "optax.rmsprop(rate)"),
+    Calls(
+        "Momentum", "torch.optim.SGD(params, rate, momentum=0.9)", "optax.sgd(rate, momentum=0.9)"
+    ),
+    Calls(
+        "Nesterov",
+        "torch.optim.SGD(params, rate, momentum=0.9, nesterov=True)",
+        "optax.sgd(rate, momentum=0.9, nesterov=True)",
+    ),
+    Calls("Adagrad", "torch.optim.Adagrad(params, rate)", "optax.adagrad(rate)", known.ADAGRAD),
+    Calls("RMSprop", "torch.optim.RMSprop(params, rate)", "optax.rmsprop(rate)", known.RMSPROP),
     Calls("Adam", "torch.optim.Adam(params, rate)", "optax.adam(rate)"),
-    Calls("AdamW", "torch.optim.AdamW(params, rate)", "optax.adamw(rate)", decays=True),
-    Calls("AMSGrad", "torch.optim.Adam(params, rate, amsgrad=True)", "optax.amsgrad(rate)"),
-    Calls("NAdam", "torch.optim.NAdam(params, rate)", "optax.nadam(rate)"),
-    Calls("RAdam", "torch.optim.RAdam(params, rate)", "optax.radam(rate)"),
+    Calls(
+        "AdamW", "torch.optim.AdamW(params, rate)", "optax.adamw(rate)", known.ADAMW, decays=True
+    ),
+    Calls(
+        "AMSGrad",
+        "torch.optim.Adam(params, rate, amsgrad=True)",
+        "optax.amsgrad(rate)",
+        known.AMSGRAD,
+    ),
+    Calls("NAdam", "torch.optim.NAdam(params, rate)", "optax.nadam(rate)", known.NADAM),
+    Calls("RAdam", "torch.optim.RAdam(params, rate)", "optax.radam(rate)", known.RADAM),
     Calls("Adamax", "torch.optim.Adamax(params, rate)", "optax.adamax(rate)"),
     Calls("Adadelta", "torch.optim.Adadelta(params, rate)", "optax.adadelta(rate)"),
-    Calls("Rprop", "torch.optim.Rprop(params, rate)", "optax.rprop(rate)"),
+    Calls("Rprop", "torch.optim.Rprop(params, rate)", "optax.rprop(rate)", known.RPROP),
     # It alone looks at a weight's row and column, so only a matrix tries all of it.
-    Calls("Adafactor", "torch.optim.Adafactor(params, rate)", "optax.adafactor(rate)", (5, 2)),
+    Calls(
+        "Adafactor",
+        "torch.optim.Adafactor(params, rate)",
+        "optax.adafactor(rate)",
+        known.ADAFACTOR,
+        shape=(5, 2),
+    ),
 )
-# fmt: on
 
 
 def study(calls: Calls, course: Course) -> Namesakes:
@@ -75,21 +92,26 @@ def study(calls: Calls, course: Course) -> Namesakes:
             fed[way] = feed(way, rule, shared)
             descents[way] = follow(way, rule, course.gradient, course.start, STEPS)
     comparison = compare(fed[TORCH], fed[OPTAX])
-    known = LINES.get(calls.name) if comparison.match is not StepMatch.SAME else None
+    cause = for_torch = for_optax = ""
+    if (difference := calls.difference) and comparison.match is not StepMatch.SAME:
+        cause = difference.why
+        for_torch = difference.of_jax.filled().torch or difference.nearest_torch
+        for_optax = difference.of_torch.filled().jax
 
-    def side(way: Implementation, call: str, code: str | None, goal: np.ndarray) -> OptimiserSide:
+    def side(way: Implementation, call: str, code: str, goal: np.ndarray) -> OptimiserSide:
         line = _tried(way, code, shared, goal) if code else None
         decay = _default_decay(way) if calls.decays else None
         return OptimiserSide(way.name, call, line, destination(course, descents[way], decay))
 
-    ours, theirs = descents[TORCH][CHARTED_STEPS], descents[OPTAX][CHARTED_STEPS]
+    by_torch, by_optax = descents[TORCH][CHARTED_STEPS], descents[OPTAX][CHARTED_STEPS]
+    gaps = shares(np.linalg.norm(by_torch - by_optax, axis=1), np.linalg.norm(by_torch, axis=1))
     return Namesakes(
         name=calls.name,
-        torch=side(TORCH, calls.torch, known.torch if known else None, fed[OPTAX]),
-        optax=side(OPTAX, calls.optax, known.optax if known else None, fed[TORCH]),
+        torch=side(TORCH, calls.torch, for_torch, goal=fed[OPTAX]),
+        optax=side(OPTAX, calls.optax, for_optax, goal=fed[TORCH]),
         comparison=comparison,
-        cause=known.cause if known else "",
-        gaps=rounded(shares(np.linalg.norm(ours - theirs, axis=1), np.linalg.norm(ours, axis=1))),
+        cause=cause,
+        gaps=rounded(gaps),
     )
 
 

@@ -130,7 +130,7 @@ def hovering(found: Optimisers) -> Markup:
         ]
         for name, end in ended(found, Fate.HOVERS)
     ]
-    return table(["", "distance", "length of a step", "one weight's move", "effective rate"], rows)
+    return table(["", "distance", "length of a step", "move per weight", "effective rate"], rows)
 
 
 def stalling(found: Optimisers) -> Markup:

@@ -144,6 +144,18 @@ def test_a_line_is_passed_on_only_as_far_as_it_works(course, code, match):
     assert (line and (line.code, line.comparison.match)) == (match and (code, match))
 
 
+@pytest.mark.parametrize(
+    "calls", [calls for calls in namesakes.CALLS if calls.difference], ids=lambda calls: calls.name
+)
+def test_every_known_line_runs(course, calls):
+    """The study would pass over a line with a slip in it, as if there were none."""
+    lines = namesakes._lines(calls.difference)
+    for way, code in zip((running.TORCH, running.OPTAX), lines, strict=True):
+        if code:
+            path = running.feed(way, namesakes._rule(way, code), course.shared_gradients())
+            assert np.isfinite(path).all()
+
+
 def end_of(course, rule, *settings, decay=None):
     path = islice(rule(course.gradient, course.start, *settings), destinations.STEPS)
     return destinations.destination(course, np.array([course.start, *path]), decay)

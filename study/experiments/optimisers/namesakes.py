@@ -93,10 +93,8 @@ def study(calls: Calls, course: Course) -> Namesakes:
             descents[way] = follow(way, rule, course.gradient, course.start, STEPS)
     comparison = compare(fed[TORCH], fed[OPTAX])
     cause = for_torch = for_optax = ""
-    if (difference := calls.difference) and comparison.match is not StepMatch.SAME:
-        cause = difference.why
-        for_torch = difference.of_jax.filled().torch or difference.nearest_torch
-        for_optax = difference.of_torch.filled().jax
+    if calls.difference and comparison.match is not StepMatch.SAME:
+        cause, (for_torch, for_optax) = calls.difference.why, _lines(calls.difference)
 
     def side(way: Implementation, call: str, code: str, goal: np.ndarray) -> OptimiserSide:
         line = _tried(way, code, shared, goal) if code else None
@@ -128,6 +126,12 @@ def compare(one: np.ndarray, other: np.ndarray) -> StepComparison:
     return StepComparison(
         StepMatch.CLOSE if close else StepMatch.DIFFERENT, gap, ordinary_gap, parts_at
     )
+
+
+def _lines(difference: known.Known) -> tuple[str, str]:
+    """What makes PyTorch do as Optax does, and the reverse. Either is empty if nothing does."""
+    for_torch = difference.of_jax.filled().torch or difference.nearest_torch
+    return for_torch, difference.of_torch.filled().jax
 
 
 def _tried(

@@ -112,6 +112,22 @@ RUNNING_VARIANCE = Known(
     Habit("divides by n"),
 )
 
+CONVOLUTION = Known(
+    "convolution's padding",
+    "By default PyTorch adds no zeros around an image, so it shrinks. Flax adds enough to keep "
+    "its size.",
+    Habit(
+        "does not pad",
+        "torch.nn.Conv2d(features, features, 3)",
+        'nn.Conv(features, (3, 3), padding="VALID")',
+    ),
+    Habit(
+        "pads to keep the size",
+        'torch.nn.Conv2d(features, features, 3, padding="same")',
+        "nn.Conv(features, (3, 3))",
+    ),
+)
+
 SAME_PADDING = Known(
     "SAME padding",
     'Where the padding is odd, as it often is at a stride of 2, "SAME" puts the extra row and '
@@ -123,8 +139,7 @@ SAME_PADDING = Known(
     ),
     Habit(
         "pads the end more than the start",
-        "torch.nn.Sequential(torch.nn.ZeroPad2d((0, 1, 0, 1)), "
-        "torch.nn.Conv2d(features, features, 3, stride=2))",
+        "F.conv2d(F.pad(x, (x.shape[3] % 2, 1, x.shape[2] % 2, 1)), weight, bias, stride=2)",
         'nn.Conv(features, (3, 3), strides=2, padding="SAME")',
     ),
 )
@@ -142,7 +157,56 @@ TRANSPOSED_CONVOLUTION = Known(
     ),
     Habit(
         "does not flip the kernel",
-        jax='nn.ConvTranspose(features, (3, 3), (2, 2), padding="VALID")',
+        "F.conv_transpose2d(x, weight.flip(2, 3), bias, stride=2)",
+        'nn.ConvTranspose(features, (3, 3), (2, 2), padding="VALID")',
+    ),
+)
+
+TRANSPOSED_PADDING = Known(
+    "transposed convolution's padding",
+    "By default PyTorch keeps every pixel that the kernel reaches. Flax trims the result to the "
+    "input's size times the stride.",
+    Habit(
+        "keeps the whole result",
+        "torch.nn.ConvTranspose2d(features, features, 3, stride=2)",
+        TRANSPOSED_CONVOLUTION.of_torch.jax,
+    ),
+    Habit(
+        "trims the result",
+        "layer(x)[..., :-1, :-1]",
+        "nn.ConvTranspose(features, (3, 3), (2, 2), transpose_kernel=True)",
+    ),
+)
+
+
+def _pooling(name: str, module: str, function: str) -> Known:
+    return Known(
+        f"{name}'s stride",
+        "By default PyTorch moves the window by its own width, and Flax by one pixel.",
+        Habit(
+            "moves by the window's width",
+            f"torch.nn.{module}(2)",
+            f"nn.{function}(x, (2, 2), strides=(2, 2))",
+        ),
+        Habit("moves by one pixel", f"torch.nn.{module}(2, stride=1)", f"nn.{function}(x, (2, 2))"),
+    )
+
+
+MAX_POOLING = _pooling("max pooling", "MaxPool2d", "max_pool")
+AVERAGE_POOLING = _pooling("average pooling", "AvgPool2d", "avg_pool")
+
+ATTENTION_MASK = Known(
+    "attention's mask",
+    "In PyTorch's MultiheadAttention, True in a mask means do not look there. In Flax it means do.",
+    Habit(
+        "hides where the mask is true",
+        "layer(x, x, x, attn_mask=mask)[0]",
+        "layer.apply(variables, x, mask=~mask)",
+    ),
+    Habit(
+        "hides where the mask is false",
+        "layer(x, x, x, attn_mask=~mask)[0]",
+        "layer.apply(variables, x, mask=mask)",
     ),
 )
 
@@ -296,5 +360,6 @@ ADAFACTOR = Known(
 KNOWN = (
     *(GELU, LAYER_NORM, GROUP_NORM, RMS_NORM, VARIANCE, MOMENTUM, RUNNING_VARIANCE),
     *(SAME_PADDING, TRANSPOSED_CONVOLUTION, BICUBIC, BILINEAR, NEAREST, ADAMW, RMSPROP, ADAGRAD),
+    *(CONVOLUTION, TRANSPOSED_PADDING, MAX_POOLING, AVERAGE_POOLING, ATTENTION_MASK),
     *(AMSGRAD, NADAM, RADAM, RPROP, ADAFACTOR),
 )

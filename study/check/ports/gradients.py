@@ -1,0 +1,117 @@
+"""The gradients of two programs, paired without a map of their weights' names or layouts.
+
+Each number w among the weights gets a direction d(w) that looks random and depends on w alone. The
+sum of d(w) times the gradient by w is then the same however the weights are transposed, fused or
+tied, and a wrong entry anywhere changes it.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from study.check.ports.fingerprint import Fingerprint, apart
+from study.check.ports.pairs import TIGHT, Pair, steps_of
+from study.check.ports.record.journal import Intermediate, Journal, Key, Returned
+from study.check.ports.weights import Weights, key_of, name_of
+
+_PIECE = 1 << 16
+_SMALLEST = 1e-3  # a gradient that is 0 but for rounding is judged by this share of the largest
+
+
+class Slope(NamedTuple):
+    """What is kept of the gradient by one weight."""
+
+    along: float  # the weight's own direction
+    norm: float
+    fingerprint: Fingerprint
+
+
+def condense(journal: Journal) -> dict[Key, Slope]:
+    """Takes the gradients by the weights out of the journal, which they would make large."""
+    slopes = {}
+    for key, gradient in journal.gradients.items():
+        if key[0] != "input" and key in journal.sources:
+            weight = journal.sources[key].value
+            assert weight is not None
+            fingerprint = (
+                gradient.step.fingerprint if gradient.step else Fingerprint.of(gradient.value)
+            )
+            slopes[key] = Slope(*_along(weight, gradient.value), fingerprint)
+            journal.gradients[key] = Returned((), np.zeros(0), gradient.step)
+    return slopes
+
+
+def of_gradients(
+    journals: Sequence[Journal], slopes: Sequence[dict[Key, Slope]], weights: Weights
+) -> list[Pair]:
+    """One pair for each input, and one for each family of weights, that both sides can vary."""
+    pairs = []
+    for key in sorted(journals[0].gradients.keys() & journals[1].gradients.keys()):
+        if key[0] == "input" and key in journals[0].sources:
+            first, second = (journal.gradients[key] for journal in journals)
+            steps = steps_of([first]), steps_of([second])
+            name = f"the gradient by {name_of(journals[0].sources[key])}"
+            pairs.append(Pair(name, (first.value, second.value), steps, is_gradient=True))
+    largest = max(
+        (x.norm for side in slopes for x in side.values() if x.norm < math.inf), default=0
+    )
+    for family in weights.families:
+        keys = [[key_of(step) for step in side] for side in family.members]
+        if family.is_whole and all(key in slopes[k] for k in (0, 1) for key in keys[k]):
+            ours, theirs = ([slopes[k][key] for key in keys[k]] for k in (0, 1))
+            values = np.array(sum(x.along for x in ours)), np.array(sum(x.along for x in theirs))
+            made = [steps_of([journals[k].gradients[key] for key in keys[k]]) for k in (0, 1)]
+            floor = max(
+                _SMALLEST * largest,
+                *(x.norm for x in [*ours, *theirs] if x.norm < math.inf),
+                1e-300,
+            )
+            name = f"the gradient by {name_of(family.members[0][0])}"
+            pairs.append(Pair(name, values, (made[0], made[1]), True, floor))
+    return pairs
+
+
+def left_out(slopes: Sequence[dict[Key, Slope]], weights: Weights) -> list[list[Intermediate]]:
+    """The named weights of each side whose gradients had nothing to be compared with.
+
+    Weights that are all 0 or all 1 can't be told apart, so their gradients need only have twins.
+    """
+    largest = max((x.fingerprint.peak for side in slopes for x in side.values()), default=0)
+
+    def has_twin(k: int, step: Intermediate) -> bool:
+        ours = slopes[k][key_of(step)].fingerprint
+        twins = (apart(ours, theirs.fingerprint) < 1e3 * TIGHT for theirs in slopes[1 - k].values())
+        return ours.peak < TIGHT * largest or any(twins)
+
+    found = []
+    for k in (0, 1):
+        partial = [
+            x for family in weights.families if not family.is_whole for x in family.members[k]
+        ]
+        blank = [x for x in weights.blank[k] if key_of(x) in slopes[k] and not has_twin(k, x)]
+        alone = [x for x in [*weights.lonely[k], *partial] if key_of(x) in slopes[k]]
+        found.append([x for x in [*alone, *blank] if x.source and x.source.name])
+    return found
+
+
+def _along(weight: np.ndarray, gradient: np.ndarray) -> tuple[float, float]:
+    """The gradient's part along the weight's direction, and its norm."""
+    if gradient.flags.f_contiguous:
+        weight, gradient = weight.T, gradient.T
+    weight, gradient = weight.ravel(), gradient.ravel()
+    along = squares = 0.0
+    for start in range(0, weight.size, _PIECE):
+        piece = gradient[start : start + _PIECE]
+        along += (piece * _direction(weight[start : start + _PIECE])).sum()
+        squares += np.square(piece).sum()
+    return along, math.sqrt(squares)
+
+
+def _direction(weight: np.ndarray) -> np.ndarray:
+    """Numbers between −1 and 1, by scrambling the bits of each entry."""
+    bits = (weight.astype(np.float32) + np.float32(0)).view(np.uint32) + np.uint32(0x9E3779B9)
+    bits = (bits ^ (bits >> 16)) * np.uint32(0x7FEB352D)
+    bits = (bits ^ (bits >> 15)) * np.uint32(0x846CA68B)
+    return bits.view(np.int32) * 2.0**-31

@@ -1,0 +1,96 @@
+"""The ways in which one framework's array may lie in the other's."""
+
+from collections.abc import Iterator
+from itertools import accumulate, combinations, permutations
+from operator import mul
+from typing import NamedTuple
+
+import numpy as np
+
+_MOST_AXES = 6
+_SAMPLE = 4096  # entries that are enough to tell one arrangement from another
+
+
+class Arrangement(NamedTuple):
+    """Reshape to `split`, permute the axes, and reshape to `shape`."""
+
+    split: tuple[int, ...]
+    axes: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    def of(self, array: np.ndarray) -> np.ndarray:
+        return array.reshape(self.split).transpose(self.axes).reshape(self.shape)
+
+    def sample(self, array: np.ndarray) -> np.ndarray:
+        return _sample(array.reshape(self.split).transpose(self.axes))
+
+
+def arrangements(start: tuple[int, ...], shape: tuple[int, ...]) -> list[Arrangement]:
+    """Every way to permute, join or split whole axes so as to get `shape`, the plainest first."""
+    ours, theirs = (tuple(n for n in each if n != 1) for each in (start, shape))
+    found = [Arrangement(ours, p, shape) for p in _orders(ours) if _nest(_pick(ours, p), theirs)]
+    for order in _orders(theirs):
+        if _nest(split := _pick(theirs, order), ours):
+            found.append(Arrangement(split, tuple(np.argsort(order).tolist()), shape))
+    numbered = np.arange(np.prod(start, dtype=int))
+    found.sort(key=lambda each: (_pick(each.split, each.axes) != theirs, _swaps(each.axes)))
+    distinct = {each.sample(numbered).tobytes(): each for each in reversed(found)}
+    return [each for each in found if each in distinct.values()][:24]
+
+
+def likeliest(array: np.ndarray, like: np.ndarray) -> list[tuple[Arrangement, float]]:
+    """Arrangements of `array`, each with its likeness to `like`. A clear best comes alone."""
+    array, target = np.ascontiguousarray(array), _sample(like)
+    found = {
+        each: likeness(each.sample(array), target) for each in arrangements(array.shape, like.shape)
+    }
+    best, second, *_ = [*sorted(found.values(), reverse=True), 0.0, 0.0]
+    stands_out = best > 0.7 and 1 - best < (1 - second) / 4 and like.size >= 8
+    return [(each, alike) for each, alike in found.items() if alike == best or not stands_out]
+
+
+def fitting(array: np.ndarray, like: np.ndarray) -> Arrangement | None:
+    """The arrangement under which the two are equal, if there is one."""
+    array, target = np.ascontiguousarray(array), _sample(like)
+    margin = 1e-9 * np.abs(target).max(initial=0)
+    for each in arrangements(array.shape, like.shape):
+        if np.allclose(each.sample(array), target, rtol=0, atol=margin):
+            return each
+    return None
+
+
+def likeness(first: np.ndarray, second: np.ndarray) -> float:
+    """The correlation of their entries."""
+    first, second = (each.ravel() - each.mean() for each in (first, second))
+    scale = np.linalg.norm(first) * np.linalg.norm(second)
+    return float(np.vdot(first, second).real / scale) if scale > 0 else 0.0
+
+
+def swapped_axes(shape: tuple[int, ...]) -> list[tuple[int, int]]:
+    """The pairs of axes that could be mixed up without an error."""
+    return [(i, j) for i, j in combinations(range(len(shape)), 2) if shape[i] == shape[j] > 1]
+
+
+def _sample(array: np.ndarray) -> np.ndarray:
+    places = np.linspace(0, array.size - 1, min(array.size, _SAMPLE)).astype(int)
+    found = array.flat[places] * 1.0
+    return np.where(np.abs(found) < 0.99e9, found, 0)
+
+
+def _orders(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    axes = range(len(shape))
+    return permutations(axes) if len(shape) <= _MOST_AXES else iter([tuple(axes)])
+
+
+def _pick(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(shape[axis] for axis in axes)
+
+
+def _nest(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """Whether one shape is the other with some neighbouring axes joined."""
+    ends = [{1, *accumulate(shape, mul)} for shape in (first, second)]
+    return max(ends[0]) == max(ends[1]) and (ends[0] <= ends[1] or ends[1] <= ends[0])
+
+
+def _swaps(axes: tuple[int, ...]) -> int:
+    return sum(a > b for a, b in combinations(axes, 2))

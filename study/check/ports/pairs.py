@@ -1,0 +1,116 @@
+"""The results that two runs should share, side by side, and how far apart they are."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from study.check.ports.fingerprint import MASKED, Fingerprint, apart
+from study.check.ports.record.journal import Intermediate, Returned, in_float64
+from study.errors import BadInput
+
+TIGHT = 1e-12  # float64's rounding stays below this, unless the sums are ill-conditioned
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Two measures, as the first misses small entries and the second exaggerates noise."""
+
+    overall: float = 0.0  # the largest difference, as a share of the largest entry
+    by_entry: float = 0.0  # the largest as a share of its own entry, plus a typical one
+
+    @classmethod
+    def between(cls, first: np.ndarray, second: np.ndarray, floor: float = 0.0) -> "Gap":
+        if first.shape != second.shape:
+            return cls(math.inf, math.inf)
+        first, second = _comparable(first), _comparable(second)
+        is_finite = np.isfinite(first) & np.isfinite(second)
+        if not np.array_equal(first[~is_finite], second[~is_finite], equal_nan=True):
+            return cls(math.inf, math.inf)
+        first, second = first[is_finite], second[is_finite]
+        difference, size = np.abs(first - second), np.maximum(np.abs(first), np.abs(second))
+        if not difference.any():
+            return cls()
+        unmasked = size[(size > 0) & (first.real > MASKED)]
+        peak, typical = (unmasked.max(), np.median(unmasked)) if unmasked.size else (0, 0)
+        with np.errstate(invalid="ignore"):
+            overall = np.nanmax(difference / (np.maximum(size, peak) + floor))
+            return cls(float(overall), float(np.nanmax(difference / (size + typical + floor))))
+
+    def is_within(self, allowed: "Gap") -> bool:
+        return self.overall <= allowed.overall and self.by_entry <= allowed.by_entry
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """One output or one gradient, from both programs."""
+
+    name: str
+    values: tuple[np.ndarray, np.ndarray]
+    steps: tuple[list[Intermediate], list[Intermediate]]  # that made it, on each side
+    is_gradient: bool = False
+    floor: float = 0.0  # the size of the terms that it is a sum of
+
+    @cached_property
+    def gap(self) -> Gap:
+        return Gap.between(*self.values, self.floor)
+
+    @cached_property
+    def is_reordered(self) -> bool:
+        """Whether it is the same numbers in another order or shape."""
+        first, second = (in_float64(value * 1.0).ravel() for value in self.values)
+        if self.gap.overall < 1e-6 or first.size != second.size or self.floor:
+            return False
+        return Gap.between(np.sort(first), np.sort(second)).overall < 100 * TIGHT
+
+
+def order_of(first: list[Returned], second: list[Returned]) -> list[int]:
+    """For each of the first's outputs, which of the second's stands in the same place.
+
+    Those under keys that the two don't share, as weights have, go by their likeness.
+    """
+    if len(first) != len(second):
+        raise BadInput(
+            f"The first returns {len(first)} arrays or numbers and the second {len(second)}. "
+            "Wrap one in a function that returns just what the other does."
+        )
+    paths = [output.path for output in second]
+    if sorted(map(repr, paths)) == sorted(repr(output.path) for output in first):
+        return [paths.index(output.path) for output in first]
+    is_named = any(type(key) is str for output in [*first, *second] for key in output.path)
+    return likeliest_order(first, second) if is_named else list(range(len(first)))
+
+
+def likeliest_order(first: list[Returned], second: list[Returned]) -> list[int]:
+    from scipy.optimize import linear_sum_assignment
+
+    prints = [[Fingerprint.of(output.value) for output in side] for side in (first, second)]
+    costs = [
+        [
+            apart(prints[0][i], prints[1][j])
+            + 10 * (a.value.size != b.value.size)
+            + 1e-15 * (i != j)
+            for j, b in enumerate(second)
+        ]
+        for i, a in enumerate(first)
+    ]
+    return linear_sum_assignment(costs)[1].tolist()
+
+
+def of_outputs(first: list[Returned], second: list[Returned], order: list[int]) -> list[Pair]:
+    def pair(a: Returned, b: Returned) -> Pair:
+        name = "the output" if len(first) == 1 else "output" + "".join(f"[{k!r}]" for k in a.path)
+        return Pair(name, (a.value, b.value), (steps_of([a]), steps_of([b])))
+
+    return [pair(output, second[k]) for output, k in zip(first, order, strict=True)]
+
+
+def steps_of(results: list[Returned]) -> list[Intermediate]:
+    return [each.step for each in results if each.step is not None]
+
+
+def _comparable(array: np.ndarray) -> np.ndarray:
+    """The least float of one precision means what that of another does."""
+    array = np.atleast_1d(in_float64(array) * 1.0)
+    return np.where(array.real < -1e38, -np.inf, array)

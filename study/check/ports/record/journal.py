@@ -1,0 +1,227 @@
+"""What is written down of a run, and the changes that a run can be asked to make."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from study.check.ports.fingerprint import BLANK, Fingerprint
+from study.check.ports.record.sites import Site
+from study.check.trace.places import Place
+from study.errors import BadInput
+
+MOST_STEPS = 500_000
+MOST_KEPT = 1 << 25  # entries of the steps' values that one journal holds on to
+LARGE = 1 << 20  # entries of a weight that is not worth copying
+
+Key = tuple[str, int]  # of an input or a held array: the same in every run of one program
+
+
+class Made(Enum):
+    """How a step's array came about."""
+
+    INPUT = auto()
+    HELD = auto()  # a weight, a table, or any other array from before the call
+    CONSTANT = auto()  # one number, or an array filled with it
+    REARRANGED = auto()  # all the numbers of its parent, as by a reshape or a cast
+    COMPUTED = auto()
+    LANDMARK = auto()  # what a fused kernel works out on its way, noted only to be matched
+    UNSEEN = auto()  # by code that we could not watch
+
+
+@dataclass(eq=False, slots=True)
+class Intermediate:
+    """One step of a run: an array, and what made it."""
+
+    operation: str
+    site: Site
+    made: Made = Made.COMPUTED
+    parents: tuple["Intermediate", ...] = field(default=(), repr=False)
+    numbers: tuple[float, ...] = ()  # the constants that went in
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    is_random: bool = False
+    stops_gradient: bool = False
+    cast: str = ""  # the narrow float that the code asked for here, and didn't get
+    # The rest is filled in by the journal.
+    index: int = -1
+    shape: tuple[int, ...] = ()
+    is_float: bool = True
+    is_backward: bool = False  # it depends on the gradient that we sent in
+    fingerprint: Fingerprint = BLANK
+    value: np.ndarray | None = field(default=None, repr=False)
+    source: "Source | None" = None
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape))
+
+
+@dataclass(eq=False)
+class Source:
+    """An array that the program starts from, in the precision that it is stored in."""
+
+    key: Key
+    array: np.ndarray
+    name: str = ""
+    fingerprint: Fingerprint | None = None  # kept, as a weight is the same in every run
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What to do otherwise in a run than the code says."""
+
+    numbers: Mapping[float, float] = field(default_factory=dict)
+    sources: Mapping[Key, np.ndarray] = field(default_factory=dict)
+    steps: Mapping[int, np.ndarray] = field(default_factory=dict)  # values, by the steps' indices
+    shifts: Mapping[int, np.ndarray] = field(default_factory=dict)  # to be added to steps
+    lifted: frozenset[Place | None] = frozenset()  # lines where a gradient is not to be stopped
+    jiggled: bool = False  # move the last digits of the sources, to see what rounding can do
+    keep_from: int = 0  # the first step whose value is wanted
+
+
+@dataclass(frozen=True)
+class Returned:
+    """One array among the outputs, or the gradient by one source."""
+
+    path: tuple
+    value: np.ndarray
+    step: Intermediate | None
+
+
+class Journal:
+    """The steps of one run. A framework's recorder calls `start_from` and `note`."""
+
+    def __init__(self, changes: Changes) -> None:
+        self.changes = changes
+        self.steps: list[Intermediate] = []
+        self.sources: dict[Key, Intermediate] = {}
+        self.outputs: list[Returned] = []
+        self.gradients: dict[Key, Returned] = {}
+        self.carry_gradient: list[bool] = []  # for each output, where the framework says so
+        self.trains = False  # it takes gradients itself, in a way that can't be differentiated
+        self.shifts: dict[int, np.ndarray] = {}  # how far each of `changes.steps` moved its step
+        self._escaped: dict[float, Intermediate] = {}
+        self._room = MOST_KEPT
+
+    def start_from(self, source: Source, made: Made, site: Site) -> np.ndarray | None:
+        """Notes an input or a held array. Returns what to use in its place, if anything."""
+        changed = self.changes.sources.get(source.key)
+        array = source.array if changed is None else changed
+        if self.changes.jiggled and array.size <= LARGE and is_inexact(array):
+            changed = array = _jiggled(array)
+        if changed is None and source.fingerprint is None:
+            source.fingerprint = Fingerprint.of(array)
+        step = Intermediate(made.name.lower(), site, made, source=source, value=array)
+        step.is_backward = source.key[0] == "cotangent"
+        self._append(step, array, source.fingerprint if changed is None else None)
+        self.sources[source.key] = step
+        return changed
+
+    def note(self, step: Intermediate, value: np.ndarray | None) -> np.ndarray | None:
+        """Adds a step. Returns the value that the program must go on with instead, if any.
+
+        A step that only rearranges its parent may come without a value.
+        """
+        self._fold_constants(step)
+        step.is_backward = any(parent.is_backward for parent in step.parents)
+        changed = None if value is None else self._changed(len(self.steps), value)
+        is_same = step.made is Made.REARRANGED and len(step.parents) == 1 and changed is None
+        if step.made is Made.REARRANGED and not is_same:
+            step.made = Made.COMPUTED
+        value = value if changed is None else changed
+        self._append(step, value, step.parents[0].fingerprint if is_same else None)
+        if not (step.parents or step.is_random) and (value is None or _is_uniform(value)):
+            step.made, step.value = Made.CONSTANT, value
+        elif value is not None and self._has_room(step, value):
+            step.value, self._room = value, self._room - value.size
+        return changed
+
+    def number(self, number: float) -> float:
+        """What to use for a constant in the code."""
+        return self.changes.numbers.get(number, number)
+
+    def escape(self, step: Intermediate, number: float) -> None:
+        """A step has become a Python number, by which it will be known if it comes back."""
+        if step.fingerprint.is_telling:
+            self._escaped[number] = step
+
+    def _fold_constants(self, step: Intermediate) -> None:
+        filled = [parent for parent in step.parents if parent.made is Made.CONSTANT]
+        numbers = [*step.numbers, *(x.fingerprint.mean for x in filled if x.is_float)]
+        back = [self._escaped[number] for number in numbers if number in self._escaped]
+        step.numbers = tuple(float(number) for number in numbers if number not in self._escaped)
+        step.parents = (*(x for x in step.parents if x.made is not Made.CONSTANT), *back)
+
+    def _changed(self, index: int, value: np.ndarray) -> np.ndarray | None:
+        shift, other = self.changes.shifts.get(index), self.changes.steps.get(index)
+        if shift is not None and shift.shape == value.shape:
+            return (value + shift).astype(value.dtype)
+        if other is None or other.shape != value.shape:
+            return None
+        self.shifts[index] = np.nan_to_num(other * 1.0 - value, posinf=0, neginf=0)
+        return other.astype(value.dtype)
+
+    def _append(self, step: Intermediate, value: Any, known: Fingerprint | None) -> None:
+        if len(self.steps) == MOST_STEPS:
+            raise BadInput(f"It takes over {MOST_STEPS:,} steps. Give it fewer, or less data.")
+        step.index = len(self.steps)
+        if value is not None:
+            step.shape, step.is_float = value.shape, is_inexact(value)
+            known = known or Fingerprint.of(value)
+        step.fingerprint = known or BLANK
+        self.steps.append(step)
+
+    def _has_room(self, step: Intermediate, value: np.ndarray) -> bool:
+        wanted = step.index >= self.changes.keep_from and step.made is not Made.LANDMARK
+        return wanted and value.size <= self._room and not is_large_weight(step)
+
+
+def is_large_weight(step: Intermediate) -> bool:
+    """Whether it is a large held array, or just that in another order."""
+    start = origin(step)
+    return start.made is Made.HELD and start.size > LARGE // 4
+
+
+def origin(step: Intermediate) -> Intermediate:
+    """The step that made these numbers, before they were rearranged."""
+    while step.made is Made.REARRANGED and step.parents:
+        step = step.parents[0]
+    return step
+
+
+def ancestors(
+    roots: Iterable[Intermediate | None], barred: Sequence[bool] | np.ndarray | None = None
+) -> list[Intermediate]:
+    """The roots and all that they come from, in order, short of the steps that are `barred`."""
+    found = {root for root in roots if root is not None}
+    waiting = list(found)
+    while waiting:
+        for parent in waiting.pop().parents:
+            if parent not in found and (barred is None or not barred[parent.index]):
+                found.add(parent)
+                waiting.append(parent)
+    return sorted(found, key=lambda step: step.index)
+
+
+def is_inexact(array: np.ndarray) -> bool:
+    """Whether it holds real or complex floats, of which NumPy counts bfloat16 as neither."""
+    return array.dtype.kind in "fc" or "float" in array.dtype.name
+
+
+def in_float64(array: np.ndarray) -> np.ndarray:
+    """Floats as a wide copy, and anything else as it is."""
+    if not is_inexact(array):
+        return array
+    return array.astype(complex if array.dtype.kind == "c" else float)
+
+
+def _is_uniform(value: np.ndarray) -> bool:
+    return value.size == 0 or bool((value == value.flat[0]).all()) or value.size == 1
+
+
+def _jiggled(array: np.ndarray) -> np.ndarray:
+    """Whole numbers and halves stay, as code may compare them exactly."""
+    wide = in_float64(array)
+    return np.where(np.round(2 * wide) == 2 * wide, wide, wide * (1 + 2.0**-48))

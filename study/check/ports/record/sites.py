@@ -1,0 +1,73 @@
+"""Which line of the user's asked for a step, and which of a library's functions it went through."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from types import FrameType
+from typing import Any, NamedTuple
+
+from study.check.trace.places import Place, is_users
+
+Frame = tuple[str, int, str]  # the file, the line and the function
+
+_ALSO_LIBRARIES = re.compile(r"-packages[/\\](equinox|einops|jaxtyping|opt_einsum|chex)[/\\]")
+_LAYERS = re.compile(
+    r"-packages[/\\](torch[/\\]nn|flax[/\\](linen|nnx[/\\]nn)|equinox[/\\]nn)[/\\]"
+)
+_LAYER_CALL = re.compile(r"(?!Module|Sequential)([A-Z]\w+)\.(forward|__call__|step)$")
+_PLUMBING = {"bind", "apply", "wrapper", "call", "grad", "backward", "vjp", "eval_jaxpr"}
+
+
+class Site(NamedTuple):
+    place: Place | None
+    frames: tuple[Frame, ...] = ()  # of libraries, from the user's line inwards
+
+    def is_within(self, *functions: str) -> bool:
+        """Whether one of these functions or classes of a library was running."""
+        return any(not set(name.split(".")).isdisjoint(functions) for *_, name in self.frames)
+
+    @property
+    def library_call(self) -> str:
+        """The library's layer or function that the user would know it by, if there is one."""
+        names = [name for *_, name in self.frames]
+        layers = [found[1] for name in names if (found := _LAYER_CALL.match(name))]
+        functions = [name.partition(".<locals>")[0] for name in names[:6]]
+        public = [name for name in functions if re.fullmatch(r"[a-z]\w*", name)]
+        return next(iter(layers[::-1] + [name for name in public if name not in _PLUMBING]), "")
+
+
+def call_users_code(function: Callable, arguments: Iterable) -> Any:
+    """Every call of a user's function goes through here, where the search for its line ends."""
+    return function(*arguments)
+
+
+def site_of(frames: Iterable[Frame]) -> Site:
+    """From a stack, innermost first. A library's layer that is compared bare gets its own line."""
+    passed: list[Frame] = []
+    for frame in frames:
+        file, line, function = frame
+        if function == call_users_code.__name__:
+            break
+        if _is_theirs(file):
+            return Site(Place(file, line), tuple(reversed(passed)))
+        if "-packages" in file:
+            passed.append(frame)
+    in_layers = (Place(file, line) for file, line, _ in passed if _LAYERS.search(file))
+    return Site(next(in_layers, None), tuple(reversed(passed)))
+
+
+def current_site() -> Site:
+    return site_of((f.f_code.co_filename, f.f_lineno, f.f_code.co_qualname) for f in stack())
+
+
+def stack() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+@cache
+def _is_theirs(file: str) -> bool:
+    return is_users(file) and not _ALSO_LIBRARIES.search(file)

@@ -1,0 +1,119 @@
+"""Both programs, run with whatever changes are being tried, and their results held together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from study.check.ports import gradients
+from study.check.ports.fingerprint import distance
+from study.check.ports.gradients import Slope
+from study.check.ports.matching import Matching, prints_of
+from study.check.ports.pairs import TIGHT, Gap, Pair, of_outputs
+from study.check.ports.record.journal import Changes, Journal, Key
+from study.check.ports.record.side import Cotangents, Side
+from study.check.ports.weights import Weights
+
+MARGIN = 16  # a gap may be this many times what moving the sources' last digits does
+LOOSEST = 1e-7  # however noisy a step is, beyond this it would match others by chance
+
+
+@dataclass(frozen=True)
+class Take:
+    """One run of one side."""
+
+    journal: Journal
+    slopes: dict[Key, Slope]
+
+
+@dataclass
+class Runs:
+    """What stays the same while changes are tried: the programs, and the question put to them."""
+
+    sides: Sequence[Side]
+    order: list[int]  # of the second's outputs
+    weights: Weights
+    cotangents: Sequence[Cotangents | None] = (None, None)
+    allowed: dict[str, Gap] = field(default_factory=dict)  # for each pair, where rounding needs it
+    noise: Sequence[np.ndarray] = (np.zeros(0), np.zeros(0))  # of each step of each side
+    work: float = 0  # in steps, with a large array counted as several
+
+    def take(self, k: int, changes: Changes) -> Take:
+        journal = self.sides[k].record(changes, self.cotangents[k])
+        self.work += sum(1 + step.size / 50_000 for step in journal.steps)
+        return Take(journal, gradients.condense(journal))
+
+    def both(self, changes: Sequence[Changes]) -> "Standing":
+        return Standing(self, (self.take(0, changes[0]), self.take(1, changes[1])))
+
+    def measure_rounding(self, standing: "Standing") -> None:
+        """Finds what float64's own rounding does to each result and each step."""
+        jiggled = [standing.changed(k, jiggled=True) for k in (0, 1)]
+        for n, pair in enumerate(standing.pairs):
+            gaps = [
+                Gap.between(pair.values[k], jiggled[k].pairs[n].values[k], pair.floor)
+                for k in (0, 1)
+            ]
+            overall, by_entry = (
+                np.nan_to_num(sum(each), posinf=0) for each in zip(*map(_both, gaps), strict=True)
+            )
+            self.allowed[pair.name] = Gap(
+                max(TIGHT, MARGIN * overall), max(TIGHT, MARGIN * by_entry)
+            )
+        before = [prints_of(journal.steps) for journal in standing.journals]
+        after = [prints_of(jiggled[k].journals[k].steps) for k in (0, 1)]
+        self.noise = [
+            distance(a, b) if len(a) == len(b) else np.zeros(0)
+            for a, b in zip(before, after, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How the two programs compare under one set of changes."""
+
+    runs: Runs
+    takes: tuple[Take, Take]
+
+    @property
+    def journals(self) -> list[Journal]:
+        return [take.journal for take in self.takes]
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        first, second = self.journals
+        outputs = of_outputs(first.outputs, second.outputs, self.runs.order)
+        slopes = [take.slopes for take in self.takes]
+        return outputs + gradients.of_gradients(self.journals, slopes, self.runs.weights)
+
+    @property
+    def wrong(self) -> list[Pair]:
+        def is_right(pair: Pair) -> bool:
+            return pair.gap.is_within(self.runs.allowed.get(pair.name, Gap(TIGHT, TIGHT)))
+
+        return [pair for pair in self.pairs if not is_right(pair)]
+
+    @cached_property
+    def matching(self) -> Matching:
+        tolerances = [np.full(len(journal.steps), TIGHT) for journal in self.journals]
+        for tolerance, noise in zip(tolerances, self.runs.noise, strict=True):
+            tolerance[: len(noise)] = (MARGIN * noise[: len(tolerance)]).clip(TIGHT, LOOSEST)
+        return Matching(self.journals, tolerances)
+
+    def changed(self, k: int, **changes: object) -> "Standing":
+        """After running side `k` again with these changes besides. A table is added to."""
+        usual = self.journals[k].changes
+        merged = {
+            name: {**getattr(usual, name), **value} if isinstance(value, dict) else value
+            for name, value in changes.items()
+        }
+        return self.retaken(k, replace(usual, **merged))  # type: ignore[arg-type]
+
+    def retaken(self, k: int, changes: Changes) -> "Standing":
+        take = self.runs.take(k, changes)
+        return Standing(self.runs, (take, self.takes[1]) if k == 0 else (self.takes[0], take))
+
+
+def _both(gap: Gap) -> tuple[float, float]:
+    return gap.overall, gap.by_entry

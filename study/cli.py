@@ -37,7 +37,7 @@ def _of_table(metavar: str | None, text: str, *flag: str) -> typer.models.Option
 Target = Annotated[str | None, _of_table("NAME", "What to predict; else the last numeric column.")]
 Features = Annotated[str | None, _of_table("NAME,NAME", "What from; else the other numeric ones.")]
 NoIntercept = Annotated[bool, _of_table(None, "Fit through the origin.", "--no-intercept")]
-Encoding = Annotated[str | None, _of_table("NAME", "If not UTF-8: cp1252, cp932, utf-16, …")]
+Encoding = Annotated[str | None, _of_table("NAME", "If not UTF-8: cp1252, cp932, …")]
 Decimal = Annotated[Literal["point", "comma"] | None, _of_table(None, "The mark, if ambiguous.")]
 Header = Annotated[int | None, _of_table("LINE", "The line with the names; 0 for none.")]
 Sheet = Annotated[str | None, _of_table("NAME", "The sheet of a workbook, if several hold tables.")]

@@ -49,11 +49,11 @@ def measure(
             failures += [
                 f"{f.label} did not finish: {f.reason}." for f in races[-1].finishes if f.reason
             ]
-        for shape in plan.fits:
+        for shape, data in plan.fits:
             progress(f"Timing fit at {shape[0]:,} × {shape[1]:,}")
             try:
                 with dropping(), new_child(object) as child:
-                    fitted.append(child.start(fits.fit, shape, plan.rounds)())
+                    fitted.append(child.start(fits.fit, shape, data, plan.rounds)())
             except Dropped as reason:
                 failures.append(f"The fit at {shape[0]:,} × {shape[1]:,} crashed: {reason}.")
         checked = []

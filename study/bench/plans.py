@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from study.check import frameworks
 from study.fit import ways
 from study.fit.implementation import Implementation
-from study.results.cost import Kind
+from study.results.cost import FitData, Kind
 
 Shape = tuple[int, int]
 
@@ -29,7 +29,7 @@ class Plan:
     shapes: tuple[Shape, ...]
     widths: tuple[Shape, ...] = ()  # one n and growing d, for forward mode against reverse
     races: tuple[Shape, ...] = ()  # each must be among `shapes`
-    fits: tuple[Shape, ...] = ()
+    fits: tuple[tuple[Shape, FitData], ...] = ()
     networks: tuple[int, ...] = ()  # the width of each one that the checker is timed on
     rounds: int = 2
     seconds: float = 0.006  # for each entry in each round
@@ -43,11 +43,17 @@ BRIEF = Plan(shapes=((5, 3), (30_000, 32)), widths=((1000, 10), (1000, 200)))
 _SMALL = ((5, 3), (1000, 10), (300, 300), (100_000, 10))
 _LARGE = ((5000, 5000), (1_000_000, 32), (4_000_000, 8), (1000, 40_000), (100_000, 512))
 _FITS_TUNED_TO = ((1000, 10), (5000, 500), (20_000, 240), (1_000_000, 30))
+_MORE_FITS = ((317, 7), (10_500, 10), (2711, 43), (12_345, 167), (450_001, 6))
+_FITS = (
+    *((shape, FitData.NORMAL) for shape in _FITS_TUNED_TO + _MORE_FITS),
+    ((900_000, 13), FitData.SKEWED),
+    *((shape, FitData.ONE_HOT) for shape in ((23_000, 26), (170_000, 23), (6000, 180))),
+)
 _FULL = Plan(
     shapes=_SMALL + _LARGE,
     widths=tuple((1000, d) for d in (3, 10, 30, 100, 300, 1000)),
     races=((1000, 10), (1_000_000, 32)),
-    fits=(*_FITS_TUNED_TO, (317, 7), (2711, 43), (12_345, 167), (450_001, 6)),
+    fits=_FITS,
     networks=(2, 16, 128),
     rounds=7,
     seconds=0.03,

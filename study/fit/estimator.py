@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from study.fit.descent.landscape import in_original_units, standardise
 from study.fit.descent.quadratic import reach_optimum
+from study.fit.exact.solution import solve
 from study.fit.implementation import Implementation
 from study.fit.problem import Problem
 from study.fit.ways import STUDIED
@@ -54,40 +55,48 @@ class LinearRegression(RegressorMixin, BaseEstimator):
             raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
         if hasattr(self, "coef_"):  # a fit that fails must not leave the last one standing
             del self.coef_
-        # The exact arithmetic meets every entry anyway, and refuses NaN and infinity itself.
-        checks = {"dtype": FLOATS, "y_numeric": True, "ensure_all_finite": False}
-        X, y = map(np.asarray, validate_data(self, X, y, skip_check_array=_ready(X, y), **checks))
-        names = getattr(self, "feature_names_in_", None)
-        problem = Problem.of(
-            X,
-            y.astype(np.float64, copy=False),
-            intercept=bool(self.fit_intercept),
-            feature_names=names,
-        )
-        w = problem.closed_form
+        X, y = self._validated(X, y)
+        intercept = bool(self.fit_intercept)
+        solution = solve(X, y, intercept, getattr(self, "feature_names_in_", None))
+        w = solution.w
         if self.solver != "exact" and len(w):
-            w = _by_gradients(problem, modules[self.solver])
+            w = _by_gradients(Problem.solved(X, y, intercept, solution), modules[self.solver])
         self.coef_ = np.zeros(X.shape[1])
-        self.coef_[problem.kept] = w[: len(problem.kept)]
-        self.intercept_ = float(w[-1]) if self.fit_intercept else 0.0
-        self.set_aside_ = problem.set_aside
+        self.coef_[solution.kept] = w[: len(solution.kept)]
+        self.intercept_ = float(w[-1]) if intercept else 0.0
+        self.set_aside_ = solution.set_aside
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return validate_data(self, X, reset=False) @ self.coef_ + self.intercept_
 
+    def _validated(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """X in floats, and y in float64. The exact arithmetic itself refuses NaN and infinity."""
+        table, target = _as_floats(X), _as_floats(y)
+        if table is None or target is None or table.ndim != 2 or target.shape != table.shape[:1]:
+            checks = {"dtype": FLOATS, "y_numeric": True, "ensure_all_finite": False}
+            table, target = map(np.asarray, validate_data(self, X, y, **checks))
+        else:  # only the names are left to note; scikit-learn's conversion can cost half a fit
+            validate_data(self, X, y, skip_check_array=True)
+        return table, target.astype(np.float64, copy=False)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
 
-def _ready(X: Any, y: Any) -> bool:
-    """Arrays and frames that are floats already. On a small table, converting is half the fit."""
-    if not all(type(each) is np.ndarray or hasattr(each, "to_numpy") for each in (X, y)):
-        return False
-    X, y = np.asarray(X), np.asarray(y)
-    floats = X.dtype in FLOATS and y.dtype in FLOATS
-    return floats and X.ndim == 2 and X.size > 0 and y.shape == X.shape[:1]
+def _as_floats(data: Any) -> np.ndarray | None:
+    """An array, a series or a frame of plain numbers, in floats. None for anything else."""
+    if type(data) is np.ndarray:
+        types = {data.dtype}
+    elif hasattr(data, "iloc"):  # pandas
+        types = set(data.dtypes.tolist()) if data.ndim == 2 else {data.dtype}
+    else:
+        return None
+    if not data.size or not all(isinstance(t, np.dtype) and t.kind in "biuf" for t in types):
+        return None
+    dtype = np.float32 if np.result_type(*types) == np.float32 else np.float64
+    return data.astype(dtype, copy=False) if type(data) is np.ndarray else data.to_numpy(dtype)
 
 
 def _by_gradients(problem: Problem, implementation: Implementation) -> np.ndarray:

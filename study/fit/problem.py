@@ -1,27 +1,18 @@
 """A least-squares problem with one solution: its columns, its target and its closed form."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from study.errors import BadInput
-from study.fit.exact.closed_form import closed_form
 from study.fit.exact.moments import Moments
-from study.fit.exact.rank import redundant_columns
-from study.fit.exact.refinement import refined_closed_form
+from study.fit.exact.solution import Solution, solve
 from study.fit.exact.uncertainty import standard_errors
 from study.text import tenths
 
-MOST_FEATURES = 1000
 MOST_DIGITS = 15.0  # that float64 always holds, and where NIST stops counting
 NEGLIGIBLE = 1e-13  # a term this small beside y is the rounding of the data, in place of a zero
-
-
-def refuse_too_many(features: int) -> None:
-    if features > MOST_FEATURES:
-        raise BadInput(f"There are {features:,} features, and the limit is {MOST_FEATURES:,}.")
 
 
 @dataclass(frozen=True)
@@ -51,32 +42,26 @@ class Problem:
         target_name: str = "y",
     ) -> "Problem":
         """Sets aside the columns that add nothing, so that w* is unique."""
-        d = features.shape[1]
-        refuse_too_many(d)
-        names = [f"x{j}" for j in range(d)] if feature_names is None else list(feature_names)
-        moments, kept, set_aside = None, list(range(d)), dict[str, str]()
-        w = refined_closed_form(features, y, intercept)
-        if w is None:
-            offered = Moments.of(features, y, intercept)
-            redundant = redundant_columns(features, y, offered)
-            kept = [j for j in kept if j not in redundant]
-            set_aside = {
-                names[j]: _reason(j, [names[k] for k in sources], kept, offered)
-                for j, sources in redundant.items()
-            }
-            moments = offered.keeping(kept)
-            w = closed_form(moments) if kept or intercept else np.zeros(0)
+        solution = solve(features, y, intercept, feature_names)
+        return replace(
+            cls.solved(features, y, intercept, solution), name=name, target_name=target_name
+        )
+
+    @classmethod
+    def solved(
+        cls, features: np.ndarray, y: np.ndarray, intercept: bool, solution: Solution
+    ) -> "Problem":
         return cls(
-            name=name,
-            feature_names=[names[j] for j in kept],
-            target_name=target_name,
-            features=features[:, kept] if set_aside else features,
+            name="",
+            feature_names=solution.names,
+            target_name="y",
+            features=features[:, solution.kept] if solution.set_aside else features,
             y=y,
             intercept=intercept,
-            closed_form=w,
-            known_moments=moments,
-            kept=kept,
-            set_aside=set_aside,
+            closed_form=solution.w,
+            known_moments=solution.moments,
+            kept=solution.kept,
+            set_aside=solution.set_aside,
         )
 
     @cached_property
@@ -114,13 +99,3 @@ class Problem:
         with np.errstate(all="ignore"):
             digits = -np.log10(np.max(np.abs(w - self.closed_form) / scale))
         return tenths(min(digits, MOST_DIGITS)) if digits > 0 else 0.0
-
-
-def _reason(j: int, sources: list[str], kept: list[int], moments: Moments) -> str:
-    if not sources and moments.spreads[j] == 0:
-        return "constant" if moments.intercept else "all zeros"
-    if sum(k < j for k in kept) + moments.intercept >= moments.n:
-        return f"more columns than rows: the earlier ones already fit all {moments.n}"
-    if not sources:
-        return "constant, up to rounding"
-    return "reproduced by " + ", ".join(sources)

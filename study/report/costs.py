@@ -244,7 +244,8 @@ def checks(cost: Cost) -> Markup:
 
 def fits(cost: Cost) -> Markup:
     rows = []
-    for fit in sorted(cost.fits, key=lambda fit: math.prod(fit.shape)):
+    for fit in sorted(cost.fits, key=lambda fit: (fit.data, math.prod(fit.shape))):
         ours, theirs = fit.exact.median, fit.scikit_learn.median
-        rows.append([_cell(fit.shape), duration(ours), duration(theirs), times(theirs / ours)])
-    return table(["rows × columns", "exact fit", "scikit-learn", "speed-up"], rows)
+        cells = [duration(ours), duration(theirs), times(theirs / ours)]
+        rows.append([_cell(fit.shape), fit.data.value, *cells])
+    return table(["rows × columns", "data", "exact fit", "scikit-learn", "speed-up"], rows)

@@ -120,11 +120,18 @@ class Race:
     gram_form_gain_by_autodiff: float | None
 
 
+class FitData(StrEnum):
+    NORMAL = "normal"
+    SKEWED = "skewed"  # log-normal
+    ONE_HOT = "one-hot"  # a data frame from `pandas.get_dummies`, which keeps every category
+
+
 @dataclass(frozen=True)
 class FitTiming:
     shape: tuple[int, int]
     exact: Seconds
     scikit_learn: Seconds
+    data: FitData = FitData.NORMAL
 
 
 @dataclass(frozen=True)

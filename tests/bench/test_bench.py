@@ -20,12 +20,12 @@ from study.host.child import Child
 from study.report import costs
 from study.report.document import compose
 from study.report.pages import BENCHMARK
-from study.results.cost import Finish, Kind, Layout, Seconds, Timing, Way
+from study.results.cost import Finish, FitData, Kind, Layout, Seconds, Timing, Way
 from study.results.run import Machine, Results
 from tests.conftest import flat
 
 ONE_SHAPE = plans.Plan(((40, 3),), rounds=1, seconds=0.001)
-TINY = replace(ONE_SHAPE, races=((40, 3),), fits=((40, 3),), networks=(1,))
+TINY = replace(ONE_SHAPE, races=((40, 3),), fits=(((40, 9), FitData.ONE_HOT),), networks=(1,))
 
 
 class InThisProcess:
@@ -104,6 +104,8 @@ def test_a_race_and_a_fit_reach_the_report(monkeypatch):
     text = compose(BENCHMARK, Results("gradstudy bench", 0, "cpu", machine, cost=found)).markdown
     assert "### At 40" in text
     assert "scikit-learn" in text
+    assert [(fit.shape, fit.data) for fit in found.fits] == list(TINY.fits)
+    assert "| one-hot |" in text
     assert "| 805 |" in text.partition("## The checker against gradcheck")[2]
 
 

@@ -2,7 +2,6 @@
 
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -11,8 +10,8 @@ from hypothesis import strategies as st
 
 from study.fit.exact.closed_form import closed_form
 from study.fit.exact.moments import Moments
-from study.fit.exact.refinement import refined_closed_form
-from study.fit.exact.sliced import POINT, Slicing, integers
+from study.fit.exact.quick import quick_solution
+from study.fit.exact.sliced import DigitCounts, Slicing
 from study.fit.exact.survey import Survey
 from study.fit.problem import Problem
 from tests import oracle
@@ -22,6 +21,11 @@ def table(n, d, seed=0, noise=1.0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, d))
     return X, X @ rng.normal(size=d) + noise * rng.normal(size=n)
+
+
+def quick(X, y, intercept=True):
+    solution = quick_solution(X, y, intercept)
+    return solution and solution.w.tolist()
 
 
 def exact(X, y, intercept=True):
@@ -45,14 +49,14 @@ def exact(X, y, intercept=True):
 )
 def test_ordinary_tables_take_the_quick_way(change, shape, intercept):
     X, y = change(*table(*shape))
-    assert refined_closed_form(X, y, intercept).tolist() == exact(X, y, intercept)
+    assert quick(X, y, intercept) == exact(X, y, intercept)
 
 
 @pytest.mark.parametrize("offset", [2000, 1e6, 1.7e9, 1e13])
 def test_a_large_offset_is_no_obstacle(offset):
     X, y = table(500, 5)
     X, y = X + offset, y - offset
-    assert refined_closed_form(X, y, True).tolist() == exact(X, y)
+    assert quick(X, y) == exact(X, y)
 
 
 @settings(max_examples=150)
@@ -61,8 +65,8 @@ def test_any_conditioning_gives_the_same_bits_or_none(problem, closeness, interc
     w, X, noise = problem
     X = X[:, :1] + X * 10.0**-closeness
     y = X @ w + noise
-    found = refined_closed_form(X, y, intercept)
-    assert found is None or found.tolist() == exact(X, y, intercept)
+    found = quick(X, y, intercept)
+    assert found is None or found == exact(X, y, intercept)
 
 
 @pytest.mark.parametrize("side", [-1, 0, 1])
@@ -75,31 +79,35 @@ def test_a_coefficient_next_to_a_tie_is_never_misrounded(bits, side):
 def test_what_it_cannot_prove_is_handed_over():
     X, y = table(100, 3)
     whole = np.rint(10 * X)
-    assert refined_closed_form(whole, 2 * whole[:, 0] + 1, True) is None
-    assert refined_closed_form(np.column_stack([X, X.sum(axis=1)]), y, True) is None
-    assert refined_closed_form(X * 1e-200, y, True) is None
-    assert refined_closed_form(1e6 + whole / 160, y, True) is not None
-    assert refined_closed_form((1e6 + whole / 160).astype(np.float32), y, True) is None
+    assert quick(np.column_stack([X, X.sum(axis=1)]), y) is None
+    assert quick(X * 1e-200, y) is None
+    assert quick(1e6 + whole / 160, y) is not None
+    assert quick((1e6 + whole / 160).astype(np.float32), y) is None
 
 
-@pytest.mark.parametrize("depth", [1, 2, 3, 4])
+@pytest.mark.parametrize("counts", [(2, 1), (2, 2), (3, 2), (2, 3), (4, 4), (7, 4)], ids=str)
 @pytest.mark.parametrize("extreme", [False, True], ids=["normal", "every sum at its largest"])
 @pytest.mark.parametrize(
-    ("n", "d", "intercept"), [(130, 3, True), (64, 31, False), (3, 255, False)]
+    ("n", "d", "intercept"), [(300, 2, True), (64, 15, False), (3, 255, False)]
 )
-def test_the_sliced_product_is_within_its_bound(n, d, intercept, extreme, depth):
-    rng = np.random.default_rng(depth)
+def test_the_sliced_product_is_within_its_bound(n, d, intercept, extreme, counts):
+    rng, counts = np.random.default_rng(counts), DigitCounts(*counts)
     size = (n + 1, d + 1 + intercept)
-    values = 1 - rng.random(size) / 2**14 if extreme else rng.normal(size=size)
-    v, X, y = values[0], values[1:, :d], values[1:, d]
+    values = 0.98 - rng.random(size) / 2**14 if extreme else rng.normal(size=size)
+    X, y = values[1:, :d], values[1:, d]
+    v = np.array([values[0], rng.random(size[1]) / 2**50])
     A = Survey(X, y, intercept)
-    slicing = Slicing(A, integers(v * 2.0**POINT), depth)
+    slicing = Slicing(A, v)
+    product, r = slicing.product(counts)
     rows = oracle.fractions(np.column_stack([X, y])) - oracle.fractions(A.shifts)
-    rows = np.hstack([np.ones((n, A.ones), object), rows]) / oracle.fractions(2.0**A.tops)
-    error = slicing.product() - rows.T @ (rows @ oracle.fractions(v)) * Fraction(2) ** POINT
-    in_r, in_entries = slicing.errors()
-    assert np.all(np.abs(error) / 2**POINT <= in_r * A.lengths + in_entries)
-    assert in_r + in_entries < n * d * 2.0 ** (-35 - 26 * depth) * d
+    rows = np.hstack([np.ones((n, A.ones), object), rows]) * oracle.fractions(A.scales)
+    expected = rows.T @ (rows @ oracle.fractions(v).sum(axis=0))
+    in_r, per_length, in_entries = slicing.errors(counts, r)
+    bound = (in_r + per_length) * A.lengths + in_entries
+    assert np.all(abs(oracle.fractions(product).sum(axis=0) - expected) <= bound)
+    scale = A.lengths * (np.abs(v[0]) @ A.lengths)
+    bits_per_digit = min(13, 17 - d.bit_length())
+    assert np.all(bound < scale * 2.0 ** (-42 - bits_per_digit * min(counts)))
 
 
 def fit(seed):

@@ -32,7 +32,7 @@ def redundant_columns(
     """Each column to set aside, with the columns that reproduce it (none, if it is constant)."""
     d, spreads = moments.d, np.where(moments.spreads > 0, moments.spreads, 1)
     size_to_spread = np.hypot(1, moments.means / spreads)
-    if surely_independent(features, size_to_spread[:d], moments.least_correlation):
+    if surely_independent(features, np.arange(d), size_to_spread[:d], moments.least_correlation):
         return {}
     noise = np.array([_noise(*pair) for pair in zip([*features.T, y], size_to_spread, strict=True)])
     doubtful: dict[int, list[int]] = {}
@@ -59,18 +59,29 @@ def redundant_columns(
     return doubtful
 
 
-def surely_independent(features: np.ndarray, size_to_spread: np.ndarray, least: float) -> bool:
+def surely_independent(
+    features: np.ndarray, columns: np.ndarray, size_to_spread: np.ndarray, least: float
+) -> bool:
     """A glance that settles most tables: a squared residual is at least `least`·‖β‖², and that is
-    above the coarsest noise that each column could carry."""
+    above the coarsest noise that each of these columns could carry."""
     noise = FLOAT32_NOISE * size_to_spread
     if least > noise @ noise:
         return True
     with np.errstate(over="ignore"):
-        fits_float32 = (features[:100] == features[:100].astype(np.float32)).all(axis=0)
+        top = features[:100, columns]
+        fits_float32 = (top == top.astype(np.float32)).all(axis=0)
     noise = np.maximum(FLOAT64_NOISE * size_to_spread, PRINTED_FLOAT32_CAP)
     for j in np.flatnonzero(fits_float32):
-        noise[j] = _noise(features[:, j], size_to_spread[j])
+        noise[j] = _noise(features[:, columns[j]], size_to_spread[j])
     return least > noise @ noise
+
+
+def surely_sources(betas: np.ndarray, size_to_spread: np.ndarray) -> bool:
+    """Whether each term of an exact relation is well above the coarsest noise that it could carry.
+
+    If so, `redundant_columns` names them all.
+    """
+    return betas.min() ** 2 > 2 * FLOAT32_NOISE * (betas @ size_to_spread)
 
 
 def _noise(column: np.ndarray, size_to_spread: float) -> float:

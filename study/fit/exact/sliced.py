@@ -1,119 +1,172 @@
 """Aᵀ(Av) to many more digits than float64 holds, with a proved bound, for the cost of n·d.
 
-As for the Gram matrix, A, v and the residual Av are cut into slices of whole numbers so small that
-BLAS multiplies them without rounding. Here the cutting stops early, and only the products with
-what is left over are rounded. Each step of `depth` gains about 30 bits.
+A is cut into slices, and v and the residual r = Av into digits. Each is a whole number of its own
+unit, and so small that BLAS multiplies a slice by a digit without rounding. Within a piece of
+rows, a slice's columns are at most 2^SLICE_BITS units long and a digit of r 2^DIGIT_BITS, so by
+Cauchy–Schwarz no partial sum passes 2⁵³. A digit of v has that size as the sum of its entries.
+
+The cutting stops early, and only the products with what is left over are rounded. A digit gains
+about 14 bits and a slice twice as many, so each slice meets two digits fewer than the one before.
 """
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from study.check.least_squares.bound import gamma
-from study.fit.exact.survey import BATCH, Survey, batches, piece_rows
+from study.fit.exact.floats import WHOLE_BITS, power_above, round_to, two_sum
+from study.fit.exact.survey import (
+    BATCH_ROWS,
+    SLACK,
+    SLICE_BITS,
+    Survey,
+    batches,
+    empty_block,
+    in_whole_batches,
+    pieces,
+)
 
-POINT = 300  # v is an array of Python ints, with this many bits after the point
-BATCHES_PER_INT64 = 1023  # each sums up to 2⁵³
-PIECE_ENTRIES = 40_000  # cut at a time, to stay in cache
+DIGIT_BITS = WHOLE_BITS - SLICE_BITS
+PIECE_ENTRIES = 100_000  # cut at a time, to stay in cache
+
+
+class DigitCounts(NamedTuple):
+    v: int
+    r: int
+
+    @property
+    def slices(self) -> int:
+        return math.ceil(max(self) / 2)
+
+    def at(self, level: int) -> "DigitCounts":
+        """Those that the slice at this level meets. The rest of A comes last, and meets none."""
+        return DigitCounts(max(0, self.v - 2 * level), max(0, self.r - 2 * level))
+
+
+class ResidualSize(NamedTuple):
+    """The lengths of the two floats that hold r: the rounded sum, and what that sum lost."""
+
+    high: float
+    low: float = 0.0
+
+
+class SlicingErrors(NamedTuple):
+    """For some r within `in_r` of Av in length, entry j of the product is within
+    `per_length` · ‖column j‖ + `in_entries` of Aᵀr."""
+
+    in_r: float
+    per_length: float
+    in_entries: float
 
 
 class Slicing:
-    """How to cut, for one v.
+    """How to cut for one v, which is given as rows that add up to it."""
 
-    A·2^(2b − 1) becomes `depth` slices up to 2^(2b − 1), and v 2·depth digits up to 2^(b − 1).
-    So each level of a row times v is a whole number up to 2^(3b − 2 + carry), and twice that with
-    what the level above hands down. The digits of Av are then at most 2^b, and a batch of their
-    products with a slice at most 2^(3b − 1)·BATCH. b is chosen to keep both within 2⁵³.
-    """
+    def __init__(self, A: Survey, v: np.ndarray) -> None:
+        self.A, self.v = A, v
+        most = max(BATCH_ROWS, PIECE_ENTRIES // A.width)
+        self.pieces = [part for piece in A.pieces for part in pieces(piece, most)]
+        self.rows = max(map(len, self.pieces))
+        # Rounding leaves up to half a unit in each entry, and the next unit must make room for it.
+        rest_length = 2.0 ** (math.ceil(math.log2(self.rows) / 2) - 1)
+        self.slice_step, self.r_step = rest_length / 2**SLICE_BITS, rest_length / 2**DIGIT_BITS
+        self.v_step = power_above(v.size / 2) / 2**DIGIT_BITS
+        self.v_size = float(np.abs(v).sum())
+        self.v_unit = power_above(SLACK * self.v_size) / 2**DIGIT_BITS
+        self.total_length = float(A.lengths.sum())
 
-    def __init__(self, A: Survey, v: np.ndarray, depth: int) -> None:
-        self.A, self.v, self.depth, self.levels = A, v, depth, 2 * depth
-        self.carry = ((depth + 1) * len(v) - 1).bit_length()
-        self.b = (54 - max(self.carry, (BATCH - 1).bit_length())) // 3
-        self.v_unit = np.abs(v).max().bit_length() - self.b + 1  # the first digit counts 2^this
-        self.r_unit = 2.0 ** (self.v_unit + self.carry - POINT)  # what Av's first digit counts
-        self.rows = piece_rows(len(A.y), PIECE_ENTRIES // (len(v) + 1))
-        self.pieces = BATCHES_PER_INT64 * BATCH // self.rows  # in one sum of int64
+    def errors(self, counts: DigitCounts, r: ResidualSize) -> SlicingErrors:
+        """Each product that rounds is of a slice, or the rest of A, with the rest of v or of r."""
+        width, half = self.A.width, math.sqrt(len(self.A.y)) / 2
 
-    def errors(self) -> tuple[float, float]:
-        """For some r within the first of Av in length, `product` is within the second of Aᵀr."""
-        A, b, n, width = self.A, self.b, len(self.A.y), len(self.v)
-        v, root_n = self.v.astype(float) / 2.0**POINT, math.sqrt(n)
-        last_level, largest = 2.0 ** (-b * self.levels), 2.0 ** (self.v_unit + b - 1 - POINT)
-        # Av's last level: each slice times the rest of v, the rest of A times v, and the carry.
-        slices = A.lengths.sum() + (self.depth - 1 + 2.0**-b) * width * root_n
-        in_r = gamma(self.depth * width + 2, float) * largest * slices
-        in_r += gamma(width + 2, float) * root_n * np.abs(v).sum()
-        in_r += gamma(1, float) * root_n * 2.0**b * self.r_unit
-        # The rest of A times r; and each slice times the rest of r, which is cut to a whole number.
-        digits = root_n * (A.residual(v) + in_r * last_level) + 4 * n * self.r_unit
-        roundings = BATCH + self.rows // BATCH + min(self.pieces, n // self.rows) + self.levels + 4
-        cut_off = (n // BATCH + 1) * self.r_unit * 2.0 ** (2 - 3 * b)
-        return in_r * last_level, (gamma(roundings, float) * digits + cut_off) * last_level
+        def v_rest(digits: int) -> float:  # the sum of its entries
+            return (
+                self.v.size / 2 * self.v_unit * self.v_step ** (digits - 1)
+                if digits
+                else self.v_size
+            )
 
-    def product(self) -> np.ndarray:
-        """Aᵀr, in the same form as v."""
-        n, width, span = len(self.A.y), len(self.v), self.pieces * self.rows
-        point = self.b * (2 * self.levels + 1)
-        places = [k + 2 * i for k in range(self.levels + 2) for i in range(self.depth)]
-        weights = np.array([1 << point - self.b * place for place in places], object)
-        total = np.zeros(width, object)
-        for start in range(0, n, span):
-            exact, rounded = self._sums(range(start, min(start + span, n)))
-            total += weights @ exact.reshape(-1, width)
-            total[self.A.ones :] += integers(rounded * 2.0 ** (point - self.b * (self.levels - 2)))
-        return total << self.v_unit + self.carry >> point + 2 * self.b - 1
+        def r_rest(digits: int) -> float:  # its length
+            return 2 * self.r_step**digits * r.high + r.low
 
-    def _sums(self, span: range) -> tuple[np.ndarray, np.ndarray]:
-        """Over some rows: each digit of r times each slice, and r times the rest of A."""
-        A, b, width, ones = self.A, self.b, len(self.v), self.A.ones
-        scales = np.ldexp(1.0, 2 * b - 1 - A.tops)[:, None]
-        shifts = A.shifts[:, None] * scales[ones:]
-        by_slices, by_rest = self._multipliers()
-        place_values = 2.0 ** (-b * np.arange(self.levels + 2))
-        slices, rest = np.empty((self.depth, width, self.rows)), np.empty((width - ones, self.rows))
-        slices[0, :ones], slices[1:, :ones] = scales[:ones], 0
-        stack, digits = slices.reshape(-1, self.rows), np.empty((self.levels + 2, self.rows))
-        exact, rounded = np.zeros((len(stack), len(digits)), np.int64), np.zeros(len(rest))
-        for start in span[:: self.rows]:
-            rows = min(self.rows, span.stop - start)
-            rest[:-1, :rows], rest[-1, :rows] = A.features[start:][:rows].T, A.y[start:][:rows]
-            rest[:, rows:], slices[0, :ones, rows:] = A.shifts[:, None], 0
-            rest *= scales[ones:]
-            for level, whole in enumerate(slices[:, ones:]):
-                if level:
-                    rest *= 4.0**b
-                rest -= np.rint(rest, out=whole)
-            slices[0, ones:] -= shifts
-            np.matmul(by_slices[0], slices[0], out=digits[1:])
-            for i in range(1, self.depth):
-                digits[1 + 2 * i :] += by_slices[i, 2 * i :] @ slices[i]
-            digits[-1] += by_rest @ rest
-            for level, over in enumerate(digits[1:]):
-                if level:
-                    over += digits[level]  # what the level above left over
-                over -= np.rint(over, out=digits[level])
-                over *= 2.0**b
-            exact += (batches(stack) @ batches(digits).mT).sum(axis=0, dtype=np.int64)
-            r = (place_values @ digits).reshape(-1, BATCH, 1)
-            rounded += (batches(rest) @ r).sum(axis=0)[:, 0]
-        return exact.T, rounded
+        # The first slice is as long as A, give or take `half`, and each later one as that rounding.
+        with_v, with_r = (
+            v_rest(counts.v) * (self.total_length / width + half),
+            r_rest(counts.r) * half,
+        )
+        for level in range(1, counts.slices + 1):
+            length, digits = half * self.slice_step ** (level - 1), counts.at(level)
+            with_v += v_rest(digits.v) * length
+            with_r += r_rest(digits.r) * length
+        in_r = gamma(width + len(self.v) + counts.slices + 2, float) * with_v
+        in_r += gamma(counts.v * counts.slices, float) * r.low
+        in_a_piece = gamma(BATCH_ROWS + self.rows // BATCH_ROWS + 2, float)
+        return SlicingErrors(in_r, in_a_piece * r_rest(counts.r), in_a_piece * with_r)
 
-    def _multipliers(self) -> tuple[np.ndarray, np.ndarray]:
-        """What takes the slices of a row to each level of Av, and its rest to the last level."""
-        rows, rest, tails = np.zeros((self.levels + 1, self.depth, len(self.v))), self.v, []
-        for k in range(self.levels + 1):
-            unit = self.v_unit - self.b * k
-            tails.append(rest.astype(float) * 2.0**-unit)
-            if k < self.levels:
-                digit = np.rint(tails[k])
-                rest = rest - (digit.astype(np.int64).astype(object) << unit)
-                for i, level in enumerate(range(k, self.levels, 2)):
-                    rows[level, i] = digit
-        rows[-1] = tails[:0:-2]
-        unit = 2.0 ** (1 - 2 * self.b - self.carry)
-        return rows.transpose(1, 0, 2) * unit, tails[0][self.A.ones :] * 4.0**self.b * unit
+    def product(self, counts: DigitCounts) -> tuple[np.ndarray, ResidualSize]:
+        """Aᵀr, as rows that add up to it."""
+        by_level = [counts.at(level) for level in range(counts.slices + 1)]
+        exact, rounded = self._multipliers([each.v for each in by_level])
+        parts, high_squares, low_squares = [], 0.0, 0.0
+        for slices in self._slices(counts.slices):
+            terms = [digit @ slices[level] for level, digit in exact]
+            small = [rest @ columns for rest, columns in zip(rounded, slices, strict=True)]
+            high, low, low_square = _add_up([*terms, sum(small[1:], small[0])])
+            high_square = high.dot(high)
+            unit = power_above(SLACK * math.sqrt(high_square)) / 2**DIGIT_BITS
+            digits, rests = _cut(high, unit, self.r_step, counts.r)
+            for columns, each in zip(slices, by_level, strict=True):
+                parts += [columns @ digit for digit in digits[: each.r]]
+                rest = (rests[each.r] + low).reshape(-1, BATCH_ROWS, 1)
+                parts.append((batches(columns) @ rest).sum(axis=0)[:, 0])  # short sums round less
+            high_squares += high_square
+            low_squares += low_square
+        size = ResidualSize(math.sqrt(high_squares), math.sqrt(low_squares))
+        return np.array(parts), size
+
+    def _multipliers(self, counts: list[int]) -> tuple[list[tuple[int, np.ndarray]], list]:
+        """The pairs of a slice's level and a digit of v, coarsest first; and each level's rest."""
+        digits, rests = _cut(self.v, self.v_unit, self.v_step, counts[0])
+        pairs = [(level, k) for level, count in enumerate(counts) for k in range(count)]
+        pairs.sort(key=lambda pair: -(self.slice_step ** pair[0]) * self.v_step ** pair[1])
+        exact = [(level, digits[k].sum(axis=0)) for level, k in pairs]
+        return exact, [rests[count].sum(axis=0) for count in counts]
+
+    def _slices(self, count: int) -> Iterator[list[np.ndarray]]:
+        """For each piece of rows: the slices of A, and then the rest of it, column by column."""
+        A, ones = self.A, self.A.ones
+        block = empty_block((count + 1) * A.width, self.rows).reshape(count + 1, A.width, -1)
+        block[0, :ones], block[1:, :ones] = A.scales[0], 0
+        origin = A.origin[ones:, None]
+        for piece in self.pieces:
+            count = len(piece)
+            slices = block[..., : in_whole_batches(count)]
+            first, *later, rest = slices[:, ones:]
+            A.read(piece, np.multiply, A.scales[ones:], rest[:, :count])
+            if count % BATCH_ROWS:  # the last piece is filled up with rows that are 0 in A
+                rest[:, count:], slices[0, :ones, count:] = -origin, 0
+            rest -= np.rint(rest, first)
+            first += origin
+            for level, columns in enumerate(later, 1):
+                rest -= round_to(rest, self.slice_step**level, columns)
+            yield list(slices)
 
 
-def integers(values: np.ndarray) -> np.ndarray:
-    return np.array([int(value) for value in values.tolist()], object)
+def _cut(values: np.ndarray, unit: float, step: float, count: int) -> tuple[list, list]:
+    """The digits; and what is left before the first of them, and after each."""
+    digits, rests = [], [values]
+    for k in range(count):
+        digits.append(round_to(rests[k], unit * step**k))
+        rests.append(rests[k] - digits[k])
+    return digits, rests
+
+
+def _add_up(terms: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, float]:
+    """The sum as two floats in each row, and at least the squared length of the second."""
+    high, lost = terms[0], []
+    for term in terms[1:]:
+        high, error = two_sum(high, term)
+        lost.append(error)
+    return high, sum(lost[1:], lost[0]), len(lost) * sum(error.dot(error) for error in lost)

@@ -6,66 +6,104 @@ import numpy as np
 
 from study.check.least_squares.bound import gamma
 
-BATCH = 64  # rows
-SAMPLE_ROWS = 200
-PIECE_ENTRIES, PIECE_ROWS = 80_000, 4096  # to stay in cache, but to keep BLAS busy
-FARTHEST_EXPONENT = 250  # within it nothing overflows, and underflow is far below every bound
-ORIGIN_BITS = 25
+SAMPLE_ROWS = 64
+PIECE_ENTRIES = 200_000  # to stay in cache
+FEWEST_ROWS, MOST_ROWS = 4096, 8192  # in a piece: to keep BLAS busy, and the rounding small
+CACHED_ENTRIES = 2_000_000  # a larger table comes from memory each time that it is read
+BATCH_ROWS = 256
+FARTHEST = 2.0**250  # within it nothing overflows, and underflow is far below every bound
+SLICE_BITS = 34
+SLACK = 1.01  # for the rounding of lengths, and of the bounds themselves
 
 
 class Survey:
-    """Of A = [ones, features − shifts, y − shift] / 2^tops, where no entry is above 1 in size.
+    """Of A = [ones, features − shifts, y − shift] · scales, which itself is never stored.
 
-    Without an intercept there are no ones, and the shifts are 0. A itself is never stored.
+    The scales are powers of two that keep each column, within each piece of rows, shorter than
+    2^SLICE_BITS. Without an intercept there are no ones, and the shifts are 0.
     """
 
     def __init__(self, features: np.ndarray, y: np.ndarray, intercept: bool) -> None:
         self.features, self.y, self.ones = features, y, int(intercept)
         n, d = features.shape
+        self.width = self.ones + d + 1
+        self.row_major = abs(features.strides[1]) < abs(features.strides[0])
         self.shifts = _round_means(features, y) if intercept else np.zeros(d + 1)
-        width = self.ones + d + 1
-        step = piece_rows(n, max(PIECE_ROWS, PIECE_ENTRIES // width))
-        piece = np.empty((width + -width % 4, step))  # BLAS is quicker in fours
-        piece[: self.ones], piece[width:] = 1, 0
+        rows = min(max(FEWEST_ROWS, PIECE_ENTRIES // self.width), MOST_ROWS)
+        self.pieces = pieces(range(n), rows)
         # At middling widths, BLAS wakes threads for a whole piece that cost more than they save.
-        parts = batches(piece) if 12 < width < 40 else piece[None]
-        products, largest = np.zeros((width, width)), np.zeros(width)
-        for start in range(0, n, step):
-            rows, columns = slice(start, start + step), piece[:width, : n - start]
-            columns[self.ones : -1], columns[-1] = features[rows].T, y[rows]
-            columns[self.ones :] -= self.shifts[:, None]
-            piece[:, n - start :] = 0
-            products += (parts @ parts.mT).sum(axis=0)[:width, :width]
-            largest = np.maximum(largest, np.maximum(columns.max(axis=1), -columns.min(axis=1)))
-        self.tops = np.frexp(largest)[1]
+        self.in_batches = 12 < self.width < 40
+        products, longest = self._products()
         lengths = np.sqrt(products.diagonal())
-        products /= lengths
-        products /= lengths[:, None]
-        self.cosines, self.lengths = products, np.ldexp(lengths, -self.tops)
+        self.scales = np.ldexp(1.0, SLICE_BITS - np.frexp(SLACK * longest)[1])
+        self.lengths = lengths * self.scales
+        divisors = np.where(lengths > 0, lengths, 1)
+        products /= divisors
+        products /= divisors[:, None]
+        self.cosines = products
         # The most that rounding can do to a cosine and, on top of that, to a sum over them.
-        self.blur = gamma(step + n // step + 2 * width + 8, float)
+        rows = len(self.pieces[0])
+        in_a_piece = BATCH_ROWS + rows // BATCH_ROWS + 1 if self.in_batches else rows
+        self.blur = gamma(in_a_piece + len(self.pieces) + 2 * self.width + 8, float)
         # The row of A where the features and y are 0, which must be whole for slices to take it.
-        origin = np.concatenate([np.ones(self.ones), -self.shifts])
-        self.origin = np.ldexp(origin, ORIGIN_BITS - self.tops)
-        self.usable = (
-            2.0**-FARTHEST_EXPONENT < largest.min() <= largest.max() < 2.0**FARTHEST_EXPONENT
-            and (self.origin == np.rint(self.origin)).all()
-        )
+        self.origin = np.concatenate([[1.0] * self.ones, -self.shifts]) * self.scales
+        self.sizes = lengths[self.ones :] + np.abs(self.shifts)  # about the most that a cell can be
+        in_range = self.sizes.max() < FARTHEST and divisors.min() > 1 / FARTHEST
+        self.usable = in_range and (self.origin == np.rint(self.origin)).all()
 
-    def residual(self, v: np.ndarray) -> float:
-        """At least ‖Av‖."""
-        terms = v * self.lengths
-        return math.sqrt(terms @ self.cosines @ terms + self.blur * np.abs(terms).sum() ** 2)
+    def read(
+        self, piece: range, operation: np.ufunc, operands: np.ndarray, out: np.ndarray
+    ) -> None:
+        """Each feature and y, in these rows and with its own operand, goes to a row of `out`."""
+        rows = slice(piece.start, piece.stop)
+        cells = self.features[rows].T
+        if self.row_major and self.features.size > CACHED_ENTRIES:
+            cells = cells.copy("F")  # memory is quick only if it is read in order
+        if self.row_major or cells.dtype != out.dtype:  # a copy turns and widens them faster
+            out[:-1] = cells
+            cells = out[:-1]
+        operation(cells, operands[:-1, None], out[:-1])
+        operation(self.y[rows], operands[-1], out[-1])
+
+    def _products(self) -> tuple[np.ndarray, np.ndarray]:
+        """Before scaling: AᵀA, and the length of each column in the piece where it is longest."""
+        ones, width = self.ones, self.width
+        block = empty_block(width + -width % 4, len(self.pieces[0]))  # BLAS is quicker in fours
+        block[:ones], block[width:] = 1, 0
+        products, squares = np.zeros((width, width)), np.zeros(width)
+        for piece in self.pieces:
+            count = len(piece)
+            self.read(piece, np.subtract, self.shifts, block[ones:width, :count])
+            columns = block[:, : in_whole_batches(count)]
+            columns[:, count:] = 0
+            parts = batches(columns) if self.in_batches else columns[None]
+            of_piece = (parts @ parts.mT).sum(axis=0)[:width, :width]
+            products += of_piece
+            squares = np.maximum(squares, of_piece.diagonal())
+        return products, np.sqrt(squares)
 
 
-def piece_rows(n: int, most: int) -> int:
-    """For equal pieces of about `most` rows. An odd number of batches suits the cache."""
-    pieces = -(-n // most)
-    return (-(-n // (pieces * BATCH)) | 1) * BATCH
+def pieces(rows: range, most: int) -> list[range]:
+    """Equal runs of whole batches, and about `most` rows at most. Only the last may be shorter."""
+    size = in_whole_batches(math.ceil(len(rows) / math.ceil(len(rows) / most)))
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def in_whole_batches(rows: int) -> int:
+    return rows + -rows % BATCH_ROWS
 
 
 def batches(columns: np.ndarray) -> np.ndarray:
-    return columns.reshape(len(columns), -1, BATCH).transpose(1, 0, 2)
+    return columns.reshape(len(columns), -1, BATCH_ROWS).transpose(1, 0, 2)
+
+
+def empty_block(columns: int, rows: int) -> np.ndarray:
+    """Room for a piece, column by column. An odd number of cache lines for each suits the cache."""
+    rows = in_whole_batches(rows)
+    stride = rows + 8
+    room = np.empty(columns * stride + 8)
+    start = -room.ctypes.data % 64 // 8
+    return room[start : start + columns * stride].reshape(columns, stride)[:, :rows]
 
 
 def _round_means(features: np.ndarray, y: np.ndarray) -> np.ndarray:

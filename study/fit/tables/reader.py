@@ -14,7 +14,7 @@ import pandas as pd
 import psutil
 
 from study.errors import BadInput
-from study.fit.problem import refuse_too_many
+from study.fit.exact.solution import refuse_too_many
 from study.fit.tables import workbook
 from study.fit.tables.decimal_mark import find_decimal
 from study.fit.tables.layout import Layout, Row, count_cells, find_layout, split, split_head

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from study.errors import BadInput
-from study.fit.problem import MOST_FEATURES, Problem
+from study.fit.exact.solution import MOST_FEATURES
+from study.fit.problem import Problem
 from study.fit.tables.choice import MOST_CATEGORIES, choose_columns
 from study.fit.tables.names import Wanted
 from study.fit.tables.reader import Column, ReadOptions, read, require_memory

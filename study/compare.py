@@ -23,6 +23,7 @@ from study.results.cost import Kind
 from study.results.datasets import Dataset
 from study.results.disagreements import Disagreements
 from study.results.faults import Faults
+from study.results.layers import Layers
 from study.results.run import Results, Rules
 
 Progress = Callable[[str], None]
@@ -54,6 +55,7 @@ def compare(settings: Settings, progress: Progress = lambda stage: None) -> Resu
         if table is None:  # these depend on no implementation: they take another core
             aside = stack.enter_context(Child(object, ONE_CORE))
             planted, surveyed = aside.start(_plant_faults), aside.start(_survey_disagreements)
+            layers_surveyed = aside.start(_survey_layers)
         _add_correctness(results, settings, users, progress)
         results.failures += untimed  # after the diagnoses, which say more
         if table is None:
@@ -62,6 +64,7 @@ def compare(settings: Settings, progress: Progress = lambda stage: None) -> Resu
             results.faults, failures = planted()
             results.failures += failures
             results.disagreements = surveyed()
+            results.layers = layers_surveyed()
     if settings.timing and results.models:  # last, when the other core is idle again
         progress("Timing the other models")
         for model, studied in zip(others.all_models(), results.models, strict=True):
@@ -88,6 +91,12 @@ def _plant_faults() -> tuple[Faults, list[str]]:
 
 def _survey_disagreements() -> Disagreements:
     from study.experiments.disagreements.survey import survey
+
+    return survey()
+
+
+def _survey_layers() -> Layers:
+    from study.experiments.layers.survey import survey
 
     return survey()
 

@@ -11,6 +11,7 @@ from study.results.datasets import Dataset
 from study.results.descent import WorkedExample
 from study.results.disagreements import Disagreements
 from study.results.faults import Faults
+from study.results.layers import Layers
 from study.results.models import ModelStudy
 from study.results.optimisers import Optimisers
 
@@ -57,6 +58,7 @@ class Results:
     float32_defaults: list[Float32Default] = field(default_factory=list)
     models: list[ModelStudy] = field(default_factory=list)
     optimisers: Optimisers | None = None
+    layers: Layers | None = None
 
     @property
     def passed(self) -> bool:

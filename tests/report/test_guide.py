@@ -1,9 +1,13 @@
 """The guide's entries, from planted findings, and its search, in a browser."""
 
+from dataclasses import replace
+
 import pytest
 
 from study.report import charts, tails
-from study.report.guide import operations
+from study.report.guide import layers, operations
+from study.results.saved import read
+from tests.conftest import drawn
 from tests.planted_survey import planted_survey
 
 
@@ -41,6 +45,20 @@ def test_only_code_that_the_run_confirmed_is_shown(entries):
     }
 
 
+def test_layers_that_were_left_out_are_named(study, tmp_path):
+    results = read(study.folder / "results.json")
+    results.layers = replace(results.layers, flax=None, left_out={"odd layer": "it is absent"})
+    assert "odd layer" in drawn(results, tmp_path).pages["guide"]
+
+
+def test_a_line_for_a_layer_is_shown_only_if_confirmed(study):
+    found = read(study.folder / "results.json").layers
+    layer = next(each for each in found.compared if len(each.lines) == 2)
+    layer.lines[0] = replace(layer.lines[0], confirmed=False)
+    (entry,) = layers.entries(replace(found, compared=[layer], initial_scales=[]))
+    assert advice(entry) == [layer.lines[1].code]
+
+
 def test_the_chart_has_those_that_lose_digits():
     found = planted_survey()
     svg = charts.draw("tails", tails.size(found), lambda axes: tails.picture(axes, found))
@@ -69,6 +87,9 @@ def test_search_finds_an_entry_by_what_a_porter_has_in_hand(guide):
         "torch.nn.functional.mse_loss(output, target)": "squared error",
         "nn.BCEWithLogitsLoss": "binary cross-entropy",
         "relu": "relu",
+        "nn.LayerNorm(768)": "layer norm",
+        "MaxPool3d": "max pooling",
+        "optax.adamw": "AdamW",
         "quantized_hardswish": "hardswish",
     }.items():
         guide.fill("[type=search]", query)

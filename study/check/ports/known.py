@@ -107,9 +107,19 @@ MOMENTUM = _setting(
 RUNNING_VARIANCE = Known(
     "batch norm's running variance",
     "PyTorch's running variance averages variances divided by n − 1, and Flax's those divided "
-    "by n. No setting changes either: multiply each batch's variance by n / (n − 1) yourself.",
-    Habit("divides by n − 1"),
-    Habit("divides by n"),
+    "by n, for n numbers of each feature in a batch. No setting changes either.",
+    Habit(
+        "divides by n − 1",
+        jax="rows = x.reshape(-1, x.shape[-1])\n"
+        'stats = layer.apply(variables, x, mutable="batch_stats")[1]["batch_stats"]\n'
+        'stats["var"] + (1 - layer.momentum) * rows.var(0) / (len(rows) - 1)',
+    ),
+    Habit(
+        "divides by n",
+        "rows = x.detach().movedim(1, -1).flatten(0, -2)\n"
+        "layer(x)\n"
+        "layer.running_var.sub_(layer.momentum * rows.var(0) / len(rows))",
+    ),
 )
 
 CONVOLUTION = Known(
@@ -130,8 +140,8 @@ CONVOLUTION = Known(
 
 SAME_PADDING = Known(
     "SAME padding",
-    'Where the padding is odd, as it often is at a stride of 2, "SAME" puts the extra row and '
-    "column at the end. PyTorch pads both ends alike.",
+    'Flax\'s default padding, "SAME", often adds an odd number of rows or columns at a stride of '
+    "2, and puts the extra one at the end. PyTorch pads both ends alike.",
     Habit(
         "pads both ends alike",
         "torch.nn.Conv2d(features, features, 3, stride=2, padding=1)",
@@ -146,10 +156,9 @@ SAME_PADDING = Known(
 
 TRANSPOSED_CONVOLUTION = Known(
     "transposed convolution",
-    "PyTorch's is the transpose of a convolution, so it flips the kernel, and its padding p trims "
-    "the result. By default Flax's flips nothing, and PyTorch's p is its padding of k − 1 − p, "
-    "for a kernel of size k. With transpose_kernel=True, Flax's kernel is PyTorch's weight "
-    "permuted by (2, 3, 1, 0).",
+    "PyTorch flips the kernel, top to bottom and left to right, and by default Flax does not. With "
+    "transpose_kernel=True, Flax's kernel is PyTorch's weight permuted by (2, 3, 1, 0). For a "
+    "kernel of size k, a padding of p in PyTorch is one of k − 1 − p in Flax.",
     Habit(
         "flips the kernel",
         "torch.nn.ConvTranspose2d(features, features, 3, stride=2)",
@@ -197,7 +206,7 @@ AVERAGE_POOLING = _pooling("average pooling", "AvgPool2d", "avg_pool")
 
 ATTENTION_MASK = Known(
     "attention's mask",
-    "In PyTorch's MultiheadAttention, True in a mask means do not look there. In Flax it means do.",
+    "In PyTorch's MultiheadAttention, True in a mask hides a position. In Flax, False hides it.",
     Habit(
         "hides where the mask is true",
         "layer(x, x, x, attn_mask=mask)[0]",

@@ -1,8 +1,8 @@
 """Each framework's values and slopes for a piece of code, and a program that repeats them."""
 
-import ast
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from textwrap import indent
 from typing import Any, TypeVar
@@ -13,13 +13,13 @@ import optax
 import torch
 
 from study.experiments.disagreements.cases import Case, Point
+from study.experiments.disagreements.snippets import names_in
 
 Key = TypeVar("Key", bound=Hashable)
 
 NAMES = {"jax": jax, "jnp": jax.numpy, "lax": jax.lax, "optax": optax, "math": math}
 NAMES |= {"torch": torch, "F": torch.nn.functional}
 IMPORTS = {"jnp": "jax.numpy as jnp", "lax": "jax.lax as lax", "F": "torch.nn.functional as F"}
-IN_A_HURRY = {"xla_backend_optimization_level": 0}
 
 
 @dataclass(frozen=True)
@@ -38,16 +38,9 @@ class Answer:
 
 
 def answers(
-    framework: str,
-    requests: Mapping[Key, Request],
-    dtype: str,
-    refusals: list[str],
-    counts_digits: bool = True,
+    framework: str, requests: Mapping[Key, Request], dtype: str, refusals: list[str]
 ) -> dict[Key, Answer]:
-    """Code that the installed release can't run has no answer, and is added to `refusals`.
-
-    Unless the caller `counts_digits`, JAX compiles in a hurry, which may move a last digit.
-    """
+    """Code that the installed release can't run has no answer, and is added to `refusals`."""
     keys = list(requests)
     differentiate = _in_jax if framework == "JAX" else _in_torch
 
@@ -63,12 +56,23 @@ def answers(
     arguments = [[_cast(each, dtype) for each in (r.x, r.y, r.weights)] for r in requests.values()]
     with jax.enable_x64(dtype == "float64"), jax.default_device("cpu"):
         # One program for them all. Each has inputs of its own, so XLA can't mix one with another.
-        compiled = jax.jit(all_that_run, compiler_options=None if counts_digits else IN_A_HURRY)
-        results = compiled(arguments) if framework == "JAX" else all_that_run(arguments)
+        results = (jax.jit(all_that_run) if framework == "JAX" else all_that_run)(arguments)
     return {
         keys[k]: Answer(np.asarray(y, float), np.asarray(slopes, float).reshape(len(slopes), -1))
         for k, (y, slopes) in results.items()
     }
+
+
+@contextmanager
+def compiling_in_a_hurry() -> Iterator[None]:
+    """JAX skips most optimisation, which may move a last digit. Grade no slope under it."""
+    flag = "jax_disable_most_optimizations"
+    usual = jax.config.read(flag)
+    jax.config.update(flag, True)
+    try:
+        yield
+    finally:
+        jax.config.update(flag, usual)
 
 
 def _cast(argument: np.ndarray | float, dtype: str) -> np.ndarray:
@@ -98,14 +102,10 @@ def _function(code: str) -> Callable:
 
 def _definition(name: str, code: str) -> str:
     *steps, result = code.splitlines()
-    columns = ["a, b = x.T"] if "a" in _names_in(code) else []
+    columns = ["a, b = x.T"] if "a" in names_in(code) else []
     return f"def {name}(x, y):\n" + indent(
         "\n".join([*columns, *steps, f"return {result}"]), " " * 4
     )
-
-
-def _names_in(code: str) -> set[str]:
-    return {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
 
 
 def program(framework: str, dtype: str, case: Case, x: Point, y: Point, rewritten: str) -> str:
@@ -127,6 +127,6 @@ def program(framework: str, dtype: str, case: Case, x: Point, y: Point, rewritte
         _definition("rewritten", rewritten),
         f"for f in usual, rewritten:\n    print({gradient}[0].tolist())",
     ]
-    used = _names_in("\n".join(parts))
+    used = names_in("\n".join(parts))
     imports = ", ".join(IMPORTS.get(name, name) for name in NAMES if name in used)
     return "\n\n".join([f"import {imports}", *parts])

@@ -24,9 +24,8 @@ def compare_defaults(namesakes: Sequence[Namesake], refusals: list[str]) -> list
             requests[each.name, "example"] = Request(usual, *_example(each))
             requests[each.name, "usual"] = Request(usual, *_trials(each), one_by_one=True)
             requests[each.name, "imitation"] = Request(line, *_trials(each), one_by_one=True)
-        answers[framework] = autodiff.answers(
-            framework, requests, "float64", refusals, counts_digits=False
-        )
+        with autodiff.compiling_in_a_hurry():
+            answers[framework] = autodiff.answers(framework, requests, "float64", refusals)
     found = []
     for each in namesakes:
         pairs = [

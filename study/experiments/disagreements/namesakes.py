@@ -4,6 +4,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from study.check.ports.known import GELU, VARIANCE
 from study.experiments.disagreements.cases import CASES, TANH_GELU
 from study.experiments.disagreements.kinks import JAX_HINGE, TORCH_HINGE
 
@@ -47,9 +48,9 @@ MEDIANS = {"averages the middle two": "x.mean()", "takes the lower of the middle
 
 # fmt: off
 NAMESAKES = (
-    Namesake("gelu", [[-2.5]], "jax.nn.gelu(x)", "F.gelu(x)", "jax.nn.gelu(x, approximate=False)", "F.gelu(x, approximate='tanh')", {"is exact": "x * ndtr(x)", "approximates with tanh": TANH_GELU}),
+    Namesake("gelu", [[-2.5]], "jax.nn.gelu(x)", "F.gelu(x)", GELU.of_torch.jax, GELU.of_jax.torch, {"is exact": "x * ndtr(x)", "approximates with tanh": TANH_GELU}),
     Namesake("std", [[1, 2, 4]], "jnp.std(x)", "torch.std(x)", "optax.safe_norm(x - x.mean(), 0.0) / (x.size - 1) ** 0.5", "torch.std(x, correction=0)", {"divides by n": "x.std()", "divides by n − 1": "x.std(ddof=1)"}),
-    Namesake("var", [[1, 2, 4]], "jnp.var(x)", "torch.var(x)", "jnp.var(x, ddof=1)", "torch.var(x, correction=0)", {"divides by n": "x.var()", "divides by n − 1": "x.var(ddof=1)"}),
+    Namesake("var", [[1, 2, 4]], "jnp.var(x, -1)", "torch.var(x, -1)", VARIANCE.of_torch.jax, VARIANCE.of_jax.torch, {"divides by n": "x.var()", "divides by n − 1": "x.var(ddof=1)"}),
     Namesake("median", [[1, 2]], "jnp.median(x)", "torch.median(x)", "jnp.mean(x, where=x == jnp.quantile(x, 0.5, method='lower'))", "torch.quantile(x, 0.5)", MEDIANS),
     Namesake("median along an axis", [[1, 2]], "jnp.median(x, -1)", "torch.median(x, -1).values", "jnp.quantile(x, 0.5, -1, method='lower')", "torch.quantile(x, 0.5, -1)", MEDIANS),
     Namesake("max", [[1, 1, 0]], "jnp.max(x)", "torch.max(x)", "jnp.max(x)", "torch.max(x)", {"shares the slope among ties": "x[:, :2].mean()", "picks the first of a tie": "x[:, 0]"}),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from study.report.markdown import escape
-from study.report.words import listed
+from study.report.words import listed, number
 from study.results.disagreements import FRAMEWORKS
 
 SAME = "same"
@@ -15,6 +15,7 @@ OTHER_NAMES = {
     "binary cross-entropy": ["BCEWithLogitsLoss"],
     "cross-entropy": ["CrossEntropyLoss"],
     "KL divergence": ["KLDivLoss"],
+    "linear": ["fully connected"],
     "clip": ["clamp"],
     "silu": ["swish"],
     "x**0.0": ["power"],
@@ -28,6 +29,14 @@ class Snippet:
 
 
 @dataclass(frozen=True)
+class Fold:
+    """Code that few readers want, so it waits behind a title."""
+
+    title: str
+    snippets: Sequence[Snippet]
+
+
+@dataclass(frozen=True)
 class Note:
     """One finding about an entry, with what to write because of it."""
 
@@ -35,7 +44,7 @@ class Note:
     text: str  # Markdown, if it is Markup
     snippets: Sequence[Snippet] = ()
     evidence: str = ""  # how this run tried the snippets
-    programs: Sequence[str] = ()
+    fold: Fold | None = None
     is_common: bool = False  # the difference shows on ordinary inputs
 
 
@@ -52,7 +61,7 @@ class Entry:
 
     @property
     def anchor(self) -> str:
-        return "-".join(re.findall(r"\w+", self.name.lower()))
+        return "-".join(re.findall(r"\w+", self.name.lower().replace("'", "")))
 
     @property
     def search_terms(self) -> str:
@@ -79,6 +88,10 @@ def led(lead: str, *sentences: str) -> Markup:
     """A paragraph whose first words are in bold."""
     text = " ".join([f"**{escape(lead)}**", *map(escape, filter(None, sentences))])
     return Markup(text.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"))
+
+
+def share(gap: float) -> str:
+    return f"{number(100 * gap, 2)}%" if gap >= 1e-3 else number(gap, 1)
 
 
 def quoted(*calls: str) -> Markup:

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from study.report.guide.entry import (
     Entry,
+    Fold,
     Note,
     Snippet,
     both_calls,
@@ -171,7 +172,9 @@ def _about_fault(explanation: Explanation, found: Disagreements) -> Note:
     snippets = [
         Snippet(f"In {r.before.framework}, write instead", r.replacement) for r in confirmed
     ]
-    return Note(tag, text, snippets, _evidence(rewritings, digits), [r.code for r in confirmed])
+    programs = [Snippet(each.before.framework, each.code) for each in confirmed]
+    fold = Fold("A program that prints the slope both ways", programs) if programs else None
+    return Note(tag, text, snippets, _evidence(rewritings, digits), fold)
 
 
 def _fault(frameworks: Sequence[str], slope: Slope) -> str:

@@ -1,7 +1,15 @@
 """The guide's entries for optimisers."""
 
-from study.report.guide.entry import Entry, Note, both_calls, in_order, led, to_do_as_the_other
-from study.report.words import count, number
+from study.report.guide.entry import (
+    Entry,
+    Note,
+    both_calls,
+    in_order,
+    led,
+    share,
+    to_do_as_the_other,
+)
+from study.report.words import count
 from study.results.optimisers import Namesakes, Optimisers, OptimiserSide, StepMatch
 
 
@@ -19,13 +27,13 @@ def _entry(pair: Namesakes, steps: str) -> Entry:
     if comparison.match is StepMatch.CLOSE:
         tag = "slightly different steps"
         gap = (
-            f"On gradients of ordinary size the gap stays within {_share(comparison.ordinary_gap)} "
-            f"of the distance moved. On others it reaches {_share(comparison.gap)}."
+            f"On gradients of ordinary size the gap stays within {share(comparison.ordinary_gap)} "
+            f"of the distance moved. On others it reaches {share(comparison.gap)}."
         )
     else:
         tag = "different steps"
         gap = (
-            f"On gradients of ordinary size the gap reaches {_share(comparison.ordinary_gap)} of "
+            f"On gradients of ordinary size the gap reaches {share(comparison.ordinary_gap)} of "
             "the distance that a weight has moved."
         )
     parts = f"Handed the same gradients, they part at step {comparison.parts_at}."
@@ -41,7 +49,7 @@ def _outcome(side: OptimiserSide, sides: tuple[OptimiserSide, OptimiserSide], st
     if side.line is None:
         return f"We know of no setting that makes {side.library} do as {other} does."
     if side.line.comparison.match is StepMatch.CLOSE:
-        gap = _share(side.line.comparison.ordinary_gap)
+        gap = share(side.line.comparison.ordinary_gap)
         return (
             f"With its line, {side.library} comes within {gap} "
             f"of {other} on gradients of ordinary size, but the steps are not quite the same."
@@ -49,7 +57,3 @@ def _outcome(side: OptimiserSide, sides: tuple[OptimiserSide, OptimiserSide], st
     if all(each.line and each.line.comparison.match is StepMatch.SAME for each in sides):
         return f"This run confirmed each line over {steps}."
     return f"This run confirmed {side.library}'s line over {steps}."
-
-
-def _share(gap: float) -> str:
-    return f"{number(100 * gap, 2)}%" if gap >= 1e-3 else number(gap, 1)

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from study.report.guide import operations, optimisers
+from study.report.guide import layers, operations, optimisers
 from study.report.guide.entry import Entry
-from study.report.words import listed
 from study.results.run import Results
 
 
@@ -13,22 +12,23 @@ class Guide:
     layers: list[Entry]
     optimisers: list[Entry]
     operations: list[Entry]
+    layers_left_out: dict[str, str]  # by their reason
 
     @property
-    def tally(self) -> str:
-        """How many of each kind differ on ordinary inputs."""
-        kinds = {"layers": self.layers, "optimisers": self.optimisers, "functions": self.operations}
-        return listed(
-            f"{sum(any(entry.tags.values()) for entry in entries)} of the {len(entries)} {kind}"
-            for kind, entries in kinds.items()
-            if entries
-        )
+    def entries(self) -> list[Entry]:
+        return [*self.layers, *self.optimisers, *self.operations]
+
+    @property
+    def common_differences(self) -> int:
+        """How many entries differ on ordinary inputs."""
+        return sum(any(entry.tags.values()) for entry in self.entries)
 
 
 def guide_to(results: Results) -> Guide:
 
     return Guide(
-        [],
+        layers.entries(results.layers) if results.layers else [],
         optimisers.entries(results.optimisers) if results.optimisers else [],
         operations.entries(results.disagreements) if results.disagreements else [],
+        layers.left_out(results.layers) if results.layers else {},
     )

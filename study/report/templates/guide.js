@@ -5,8 +5,8 @@ const entries = [...document.querySelectorAll(".entry")];
 const FEW = 2; // so many matches are opened at once
 const openedBySearch = new Set();
 
-// LayerNorm, layer_norm and layer-norm are one word.
-const plain = (text) => text.toLowerCase().replace(/[-_,]/g, "");
+// LayerNorm, layer_norm and layer-norm are one word, and so are Conv1d and Conv2d.
+const plain = (text) => text.toLowerCase().replace(/[-_,]|\dd\b/g, "");
 const nameOf = (entry) => plain(entry.querySelector("b").textContent).replaceAll(" ", "");
 const termsOf = (entry) => `${nameOf(entry)} ${plain(entry.dataset.terms)}`;
 

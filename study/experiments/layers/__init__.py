@@ -1,0 +1,1 @@
+"""Do the layers of torch.nn and Flax that share a name do the same?"""

@@ -1,0 +1,86 @@
+"""The trials of layers and of their advice. What the libraries do today is measured, and never
+fixed: each difference here is planted."""
+
+from dataclasses import replace
+
+from study.check.ports.known import Habit, Known
+from study.experiments.layers import programs
+from study.experiments.layers.catalogue import LAYERS, ROWS, Layer
+from study.experiments.layers.initial import NEW_LAYERS
+from study.experiments.layers.survey import NO_FLAX, survey
+from study.results.layers import LayerMatch
+
+LINEAR = next(layer for layer in LAYERS if layer.name == "linear")
+DOUBLING = Layer("doubling", "jnp.multiply(2, x)", "torch.mul(x, 2)", ROWS)
+
+
+def compared(layer):
+    (found,) = survey([layer], []).compared
+    return found
+
+
+def test_a_difference_is_measured_and_only_the_line_that_ends_it_is_confirmed():
+    habits = (
+        Habit("triples", jax="jnp.multiply(3, x)"),
+        Habit("doubles", torch="torch.mul(x, 2.001)"),
+    )
+    found = compared(
+        replace(DOUBLING, torch="torch.mul(x, 3)", difference=Known("", "Why.", *habits))
+    )
+    assert (found.match, found.cause) == (LayerMatch.DIFFERENT, "Why.")
+    assert 0.3 < found.gap < 0.6
+    assert [(line.framework, line.confirmed) for line in found.lines] == [
+        ("JAX", True),
+        ("PyTorch", False),
+    ]
+
+
+def test_no_advice_is_given_where_the_two_agree():
+    advice = Known("", "Why.", Habit("", jax="x"), Habit("", torch="x"))
+    found = compared(replace(LINEAR, difference=advice))
+    assert (found.match, found.cause, found.lines) == (LayerMatch.SAME, "", [])
+    assert found.digits >= 12
+
+
+def test_weights_that_are_carried_over_wrongly_show():
+    untransposed = replace(LINEAR, weights=LINEAR.weights.replace(".T", ""))
+    assert compared(untransposed).match is LayerMatch.DIFFERENT
+
+
+def test_gradients_are_compared_too():
+    stopped = Layer("stopped", "x * jax.lax.stop_gradient(x)", "torch.square(x)", ROWS)
+    assert (compared(stopped).match, compared(stopped).gap) == (LayerMatch.DIFFERENT, None)
+    assert compared(replace(stopped, with_slopes=False)).match is LayerMatch.SAME
+
+
+def test_another_shape_is_told_from_other_numbers():
+    found = compared(Layer("cut", "jnp.sin(x[1:])", "torch.sin(x)", ROWS))
+    assert (found.match, found.output_shapes) == (LayerMatch.OTHER_SHAPE, [(5, 4), (6, 4)])
+
+
+def test_initial_weights_of_the_right_spread_and_the_wrong_shape_are_not_confirmed():
+    embedding = NEW_LAYERS[-1]
+    even = f"{embedding.torch}\ntorch.nn.init.uniform_(layer.weight, -bound, bound)"
+    even = f"bound = (3 / features) ** 0.5\n{even}"
+    (found,) = survey([], [replace(embedding, torch_as_flax=even)]).initial_scales
+    assert [line.confirmed for line in found.lines] == [True, False]
+
+
+def test_what_cannot_be_tried_is_left_out_and_named(monkeypatch):
+    monkeypatch.setattr(programs, "has_flax", lambda: False)
+    absent = Layer("absent", "jax.no(x)", "x", ROWS)
+    found = survey([LINEAR, DOUBLING, absent], NEW_LAYERS[:1])
+    assert (found.flax, [each.name for each in found.compared]) == (None, ["doubling"])
+    assert list(found.left_out) == ["linear", "absent", NEW_LAYERS[0].name]
+    assert found.left_out["linear"] == NO_FLAX
+
+
+def test_the_study_tries_every_layer_and_confirms_all_its_advice(study):
+    found = study.results["layers"]
+    assert found["left_out"] == {}
+    tried = found["compared"] + found["initial_scales"]
+    assert len(tried) == len(LAYERS) + len(NEW_LAYERS)
+    assert [line for each in tried for line in each["lines"] if not line["confirmed"]] == []
+    assert [
+        each for each in found["compared"] if each["match"] != "same" and not each["cause"]
+    ] == []

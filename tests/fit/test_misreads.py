@@ -67,6 +67,25 @@ def test_the_sum_of_the_others_is_never_fitted_unasked(read, totals, place):
     assert read(text, "price", summary=lines).y.tolist() == PRICES
 
 
+def test_a_total_on_top_and_statistics_below_do_not_hide_each_other(read):
+    below = [("ka", *np.mean(HOUSES, axis=0)), ("ylin", *np.max(HOUSES, axis=0))]
+    rows = [("World", AREA, ROOMS, PRICE), *(("h", *house) for house in HOUSES), *below]
+    with pytest.raises(BadInput, match="Line 2 may sum up"):
+        read(table(rows, "id,area,rooms,price"))
+
+
+@pytest.mark.parametrize("target", [[0, 1] * 8 + [8], ["40%", "25%", "20%", "15%", "100%"]])
+def test_a_total_of_small_numbers_stands_out_too(read, target):
+    with pytest.raises(BadInput, match=f"Line {len(target) + 1} may sum up"):
+        read(table([(k * k % 7, y) for k, y in enumerate(target)], "x,y"))
+
+
+def test_unused_columns_keep_their_decimal_commas(read):
+    rows = [(k % 7, k % 11, f"{k * k % 17},5") for k in range(60)]
+    text = "x;y;z\n" + "".join(";".join(map(str, row)) + "\n" for row in rows)
+    assert read(text, "y", "x").left_out == {}
+
+
 @pytest.mark.parametrize("growth", [1.5, 2, 3])
 def test_growth_is_no_total(read, growth):
     assert read(table([(k, round(growth**k)) for k in range(5, 30)], "x,y")).left_out == {}

@@ -9,11 +9,15 @@ from study.errors import BadInput
 from study.fit.tables.numbers import GAPS, MARKS, formats, is_numbering
 
 
-def find_decimal(chunks: Iterable[pd.DataFrame], separator: str, notes: list[str]) -> str:
-    """The decimal mark of these columns, which are the used ones. Reads only as far as it must."""
+def find_decimal(
+    chunks: Iterable[pd.DataFrame], used: list[int], separator: str, notes: list[str]
+) -> str:
+    """The decimal mark of the columns at the `used` positions. Reads only as far as it must."""
     unsure: dict[str, str] = {}  # for each mark, a cell whose own column can't tell what it is
-    for chunk in chunks:
-        votes, proofs = Counter[str](), set[str]()
+    top = pd.DataFrame()
+    for all_columns in chunks:
+        top = all_columns if top.empty else top
+        chunk, votes, proofs = all_columns.iloc[:, used], Counter[str](), set[str]()
         for _, column in chunk.items():
             cells = _marked_cells(column)
             clear = {cell: marks[0] for cell, marks in cells.items() if len(marks) == 1}
@@ -39,7 +43,13 @@ def find_decimal(chunks: Iterable[pd.DataFrame], separator: str, notes: list[str
             f"{cell} could be a decimal or a number of thousands, and no column that is used "
             f"tells. Give --decimal {decimal} for a decimal, or --decimal {other} for thousands."
         )
-    return "point"
+    return _commonest_mark(top)  # the used columns read the same with either
+
+
+def _commonest_mark(chunk: pd.DataFrame) -> str:
+    found = (marks for _, column in chunk.items() for marks in _marked_cells(column).values())
+    votes = Counter(marks[0] for marks in found if len(marks) == 1)
+    return max(MARKS, key=votes.__getitem__)
 
 
 def _marked_cells(column: pd.Series) -> dict[str, list[str]]:

@@ -106,8 +106,8 @@ def _read_workbook(data: bytes, options: ReadOptions, wanted: Wanted) -> Table:
     head = [Row(k + 1, cells) for k, *cells in top.itertuples()]
     layout = find_layout(head, options.header, options.gaps, splittable=False)
     body = sheet.loc[layout.first_line - 1 :].replace("", np.nan).reset_index(drop=True)
-    used = body.iloc[:, ColumnNames(layout.names).may_be_used(wanted)]
-    decimal = options.decimal or find_decimal([used], "", notes)  # of numbers kept as text
+    used = ColumnNames(layout.names).may_be_used(wanted)
+    decimal = options.decimal or find_decimal([body], used, "", notes)  # of numbers kept as text
     columns = _columns([body], layout.names, decimal, options.gaps)
     lines, filled = layout.first_line + np.arange(len(body)), body.notna().any(axis=1).to_numpy()
     return Table(columns, lines, filled, len(columns), np.zeros_like(filled), layout.skipped, notes)
@@ -127,9 +127,9 @@ def _read_text(text: TextIO, size: int, options: ReadOptions, wanted: Wanted) ->
     body, notes = _TextBody(text, separator, layout, len(names)), list[str]()
     used = ColumnNames(layout.names).may_be_used(wanted)
     # With "~" for the decimal mark, any number that has a real one stays text.
-    samples = (chunk[used] for chunk in body.chunks(CHUNK_CELLS // 50, "~"))
+    samples = body.chunks(CHUNK_CELLS // 50, "~")
     try:
-        decimal = options.decimal or find_decimal(samples, separator, notes)
+        decimal = options.decimal or find_decimal(samples, used, separator, notes)
         columns = _columns(body.chunks(CHUNK_CELLS, MARKS[decimal]), names, decimal, options.gaps)
     except pd.errors.ParserError:
         raise BadInput(OPEN_QUOTE.format(body.scan()[-1])) from None

@@ -46,6 +46,7 @@ class SummaryRow(NamedTuple):
     chance: float  # that a row of data would match as well
 
 
+@np.errstate(over="ignore", invalid="ignore")  # such columns are refused later
 def find_summaries(table: Table, rows: np.ndarray) -> tuple[list[int], list[int]]:
     """Among `rows`: those that are proved to be summaries, and those that could be either."""
     search = _SummarySearch(table, rows)

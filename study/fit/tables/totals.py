@@ -2,10 +2,12 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
 from study.fit.tables.matching import BEYOND_CHANCE, TOTAL_SLACK, last_place
+from study.fit.tables.summaries import LAST_ROWS
 
 CANDIDATES = 3  # for each column and way of summing: only the largest can be beyond chance
 
@@ -29,28 +31,40 @@ def _sums_in(values: np.ndarray) -> dict[int, float]:
     """The rows that are the sum of the others, each with the chance of so close a match."""
     if np.count_nonzero(values) < 4:
         return {}
-    others, above = values.sum() - values, np.cumsum(values) - values
-    above[: np.flatnonzero(values)[3]] = np.nan  # two rows are too few to be summed up
-    ways = [others, above, others - values / (len(values) - 2)]  # a mean may be among the others
-    if np.count_nonzero(values == values.max()) == 2:  # or the same total once more
-        ways.append(others - values)
-    found: dict[int, float] = {}
-    for sums in ways:
+    sizes, found = np.abs(values), dict[int, float]()
+    for sums in _ways_to_sum(values):
         misses = np.abs(sums - values)
-        close = np.flatnonzero(misses < TOTAL_SLACK * np.abs(values))
-        for row in close[np.argsort(-np.abs(values[close]))[:CANDIDATES]].tolist():
-            found[row] = min(found.get(row, 1), _chance(values[row], misses[row], np.abs(values)))
+        close = np.flatnonzero(misses < TOTAL_SLACK * sizes)
+        for row in close[np.argsort(-sizes[close])[:CANDIDATES]].tolist():
+            found[row] = min(found.get(row, 1), _chance(sizes[row], misses[row], sizes))
     return found
 
 
-def _chance(value: float, miss: float, sizes: np.ndarray) -> float:
+def _ways_to_sum(values: np.ndarray) -> Iterator[np.ndarray]:
+    """For each row, the sum that it would hold if it were a total."""
+    others = values.sum() - values
+    yield others
+    yield others - values / (len(values) - 2)  # if one of them is their mean
+    if np.count_nonzero(values == values.max()) == 2:
+        yield others - values  # if one of them is the same total again
+    above = np.cumsum(values) - values
+    above[: np.flatnonzero(values)[3]] = np.nan  # two rows are too few to be summed up
+    yield above
+    if len(values) < 10 * LAST_ROWS / TOTAL_SLACK:  # or else the last rows make no difference
+        for count in range(2, min(LAST_ROWS, len(values) // 2)):
+            before = values[:-count]  # if the last rows are statistics
+            yield np.append(before.sum() - before, [np.nan] * count)
+
+
+def _chance(size: float, miss: float, sizes: np.ndarray) -> float:
     """That some row of data is this large, and this close to a sum.
 
     Each row of this size or more has had a try at hitting the sum. And a row that is k times as
-    large as every smaller one is taken to be k² times as rare, which is generous to outliers.
+    large as every smaller one is taken to be k³ times as rare.
     """
-    size, smaller = abs(value), np.sort(sizes[sizes < abs(value)])
+    smaller = np.sort(sizes[sizes < size])
     if len(smaller) > 1 and np.allclose(smaller[-2:], [size / 4, size / 2], rtol=0.1, atol=0):
         return 1  # in a series that doubles, every term is about the sum of those before it
-    tries, closeness = len(sizes) - len(smaller), max(2 * miss, last_place(value)) / size
-    return tries * closeness * ((smaller.max(initial=0) or size) / size) ** 2
+    step = min(map(last_place, [size, *smaller[-3:]]))
+    tries, closeness = len(sizes) - len(smaller), max(2 * miss, step) / size
+    return tries * closeness * ((smaller.max(initial=0) or size) / size) ** 3

@@ -91,6 +91,10 @@ def test_growth_is_no_total(read, growth):
     assert read(table([(k, round(growth**k)) for k in range(5, 30)], "x,y")).left_out == {}
 
 
+def test_a_repeated_measurement_is_no_total(read):
+    assert read(table([(k, 1.5 * 1e4 ** (k // 5)) for k in range(30)], "x,y")).left_out == {}
+
+
 @pytest.mark.parametrize("label", ["All", "Total"])
 def test_ratings_with_a_totals_label_draw_no_question(read, label):
     random = np.random.default_rng(1)

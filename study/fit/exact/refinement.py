@@ -106,7 +106,7 @@ class NormalEquation:
 
 def _fewest_digits(slicing: Slicing, r: ResidualSize, costs: list[float], most: int) -> DigitCounts:
     """Adds digits until each error, times its cost, is under 1."""
-    counts = DigitCounts(2, 1)
+    counts = DigitCounts(2, 2)
     while True:
         errors = zip(slicing.errors(counts, r), costs, strict=True)
         of_v, *of_r = (error * cost for error, cost in errors)

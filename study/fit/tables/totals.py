@@ -62,6 +62,8 @@ def _chance(size: float, miss: float, sizes: np.ndarray) -> float:
     Each row of this size or more has had a try at hitting the sum. And a row that is k times as
     large as every smaller one is taken to be k³ times as rare.
     """
+    if np.count_nonzero(sizes == size) > 2:
+        return 1  # a figure that keeps coming is an ordinary one
     smaller = np.sort(sizes[sizes < size])
     if len(smaller) > 1 and np.allclose(smaller[-2:], [size / 4, size / 2], rtol=0.1, atol=0):
         return 1  # in a series that doubles, every term is about the sum of those before it

@@ -43,14 +43,14 @@ class Problem:
     ) -> "Problem":
         """Sets aside the columns that add nothing, so that w* is unique."""
         solution = solve(features, y, intercept, feature_names)
-        return replace(
-            cls.solved(features, y, intercept, solution), name=name, target_name=target_name
-        )
+        problem = cls.solved(features, y, intercept, solution)
+        return replace(problem, name=name, target_name=target_name)
 
     @classmethod
     def solved(
         cls, features: np.ndarray, y: np.ndarray, intercept: bool, solution: Solution
     ) -> "Problem":
+        """With no name, from a solution that is already at hand."""
         return cls(
             name="",
             feature_names=solution.names,

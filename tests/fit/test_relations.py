@@ -11,6 +11,8 @@ from study.fit.exact.closed_form import closed_form
 from study.fit.exact.moments import Moments
 from study.fit.exact.quick import quick_solution
 from study.fit.exact.rank import redundant_columns
+from study.fit.exact.relations import PIECE_ENTRIES
+from study.fit.exact.survey import pieces
 
 
 def exactly(X, y, intercept):
@@ -55,7 +57,10 @@ def test_a_redundant_column_is_proved_the_quick_way(related, n, order, intercept
     assert quickly(X, y, intercept) == expected
 
 
-@pytest.mark.parametrize("row", [0, 12_544, -1])
+SECOND_PIECE = pieces(range(25_000), PIECE_ENTRIES // 4)[1].start
+
+
+@pytest.mark.parametrize("row", [0, SECOND_PIECE, -1])
 @pytest.mark.parametrize("flaw", [2.0**-30, 2.0**-70, 5e-324])
 def test_a_relation_that_fails_in_one_cell_is_not_proved(row, flaw):
     rng = np.random.default_rng(0)
@@ -66,8 +71,8 @@ def test_a_relation_that_fails_in_one_cell_is_not_proved(row, flaw):
 
 def test_a_relation_must_give_the_same_constant_in_every_piece():
     rng = np.random.default_rng(0)
-    X, y = one_hot(rng, 25_088), rng.normal(size=25_088)
-    X[12_544:] *= 1 + 2.0**-40
+    X, y = one_hot(rng, 25_000), rng.normal(size=25_000)
+    X[SECOND_PIECE:] *= 1 + 2.0**-40
     assert quickly(X, y, True) is None
 
 

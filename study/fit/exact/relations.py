@@ -79,9 +79,8 @@ def _hold_in_every_row(A: Survey, relations: np.ndarray) -> np.ndarray:
     holds = np.ones(len(relations), bool)
     for piece in pieces(range(len(A.y)), max(BATCH_ROWS, PIECE_ENTRIES // relations.shape[1])):
         rows = slice(max(0, piece.start - 1), piece.stop)  # from the last row of the piece before
-        rest = np.empty(
-            (rows.stop - rows.start, relations.shape[1]), order="C" if A.row_major else "F"
-        )
+        shape = (rows.stop - rows.start, relations.shape[1])
+        rest = np.empty(shape, order="C" if A.row_major else "F")
         rest[:, : features.shape[1]] = features[rows]
         rest[:, features.shape[1] :] = A.y[rows, None]
         rest[:, idle] = 0

@@ -81,21 +81,17 @@ class Slicing:
         """Each product that rounds is of a slice, or the rest of A, with the rest of v or of r."""
         width, half = self.A.width, math.sqrt(len(self.A.y)) / 2
 
-        def v_rest(digits: int) -> float:  # the sum of its entries
-            return (
-                self.v.size / 2 * self.v_unit * self.v_step ** (digits - 1)
-                if digits
-                else self.v_size
-            )
+        def v_rest(digits: int) -> float:  # the sum of its entries, which share one bound
+            if not digits:
+                return self.v_size
+            return self.v.size / 2 * self.v_unit * self.v_step ** (digits - 1)
 
         def r_rest(digits: int) -> float:  # its length
             return 2 * self.r_step**digits * r.high + r.low
 
         # The first slice is as long as A, give or take `half`, and each later one as that rounding.
-        with_v, with_r = (
-            v_rest(counts.v) * (self.total_length / width + half),
-            r_rest(counts.r) * half,
-        )
+        with_v = v_rest(counts.v) * (self.total_length / width + half)
+        with_r = r_rest(counts.r) * half
         for level in range(1, counts.slices + 1):
             length, digits = half * self.slice_step ** (level - 1), counts.at(level)
             with_v += v_rest(digits.v) * length

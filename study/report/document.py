@@ -21,10 +21,10 @@ from study.report import (
     optimisers,
     slider,
     tables,
-    tails,
     words,
 )
 from study.report.folder import FIGURES
+from study.report.guide import tails
 from study.report.guide.page import guide_to
 from study.report.navigation import Link
 from study.report.pages import Page

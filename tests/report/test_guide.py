@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from study.report import charts, tails
-from study.report.guide import layers, operations
+from study.report import charts
+from study.report.guide import layers, operations, tails
 from study.results.saved import read
 from tests.conftest import drawn
 from tests.planted_survey import planted_survey

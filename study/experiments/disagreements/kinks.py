@@ -10,7 +10,7 @@ TORCH_HINGE = "torch.maximum(1 - x * y, torch.zeros_like(x))"
 # fmt: off
 OTHER_CHOICES = {
     "hinge loss": (JAX_HINGE, TORCH_HINGE),
-    "cosine similarity": ("optax.cosine_similarity(x, y, epsilon=1e-16)", ""),
+    "cosine similarity": ("# The slopes still differ at lengths between 0 and 1e-8.\noptax.cosine_similarity(x, y, epsilon=1e-16)", ""),
     "leaky_relu": ("jnp.where(x > 0, x, 0.01 * x)", "torch.where(x >= 0, x, 0.01 * x)"),
     "hardtanh": ("jnp.where(abs(x) < 1, x, jnp.sign(x))", "torch.clip(x, -1, 1)"),
     "abs": ("x * jnp.sign(x)", "torch.where(x >= 0, x, -x)"),

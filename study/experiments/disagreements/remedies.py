@@ -59,7 +59,7 @@ REMEDIES = (
     Remedy("celu", -60, EXPM1, f"jnp.where(x > 0, x, 2.0 * lax.expm1({NEGATIVE_PART} / 2.0, {HIGHEST}))"),
     Remedy("expm1", -30, EXPM1, f"lax.expm1(x, {HIGHEST})", "torch.where(x < -1, x.exp() - 1, x.expm1())"),
     Remedy("softsign", 1e8, "The quotient rule subtracts x/(1 + x)² from 1/(1 + x), and for a large x they are nearly equal.", "jnp.where(abs(x) < 1, jax.nn.soft_sign(x), jnp.sign(x) * (1 - 1 / (1 + abs(x))))", "torch.where(abs(x) < 1, F.softsign(x), x.sign() * (1 - 1 / (1 + abs(x))))"),
-    Remedy("sinc", 1e-7, "The quotient rule subtracts two terms near 1/x, to leave a slope near x.", SINC.format("jnp"), SINC.format("torch")),
+    Remedy("sinc", 1e-7, "The quotient rule subtracts two terms near 1/x, to leave a slope near x. Near 0, a Taylor series has no such subtraction.", SINC.format("jnp"), SINC.format("torch")),
     Remedy("log_ndtr", -1e4, "The slope is the exponential of -x²/2 − log_ndtr(x), a small difference of two huge numbers.", LOG_NDTR.format("jnp", "jax.scipy.special"), LOG_NDTR.format("torch", "torch.special")),
     Remedy("softplus", 20.5, "Past a threshold of 20, softplus(x) is replaced by x. That is exact enough for float32 only.", torch="F.softplus(x, threshold=40)"),
     Remedy("hardsigmoid", 0, "The backward pass multiplies by a 1/6 that was rounded to float32, even in float64.", torch="F.relu6(x + 3) / 6"),

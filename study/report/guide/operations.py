@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from math import isnan
 
 import numpy as np
 from markupsafe import Markup
@@ -18,7 +19,6 @@ from study.report.guide.entry import (
     quoted,
     to_do_as_the_other,
 )
-from study.report.tails import truth, value
 from study.report.words import count, listed, number
 from study.results.disagreements import (
     FRAMEWORKS,
@@ -185,14 +185,16 @@ def _fault(frameworks: Sequence[str], slope: Slope) -> str:
 
 def _digits_that_show(slope: Slope) -> int:
     """The fewest at which the slope reads otherwise than the truth."""
-    showing = (k for k in range(EVERYDAY_DIGITS, 17) if value(slope.returned, k) != truth(slope, k))
+    showing = (
+        k for k in range(EVERYDAY_DIGITS, 17) if value(slope.returned, k) != value(slope.least, k)
+    )
     return next(showing, EVERYDAY_DIGITS)
 
 
 def _true_slope(slope: Slope, digits: int) -> str:
     if value(slope.least, digits) != value(slope.greatest, digits):
         return f"At {_at(slope)}, {JUMPS}."
-    return f"At {_at(slope)}, the true slope is {truth(slope, digits)}."
+    return f"At {_at(slope)}, the true slope is {value(slope.least, digits)}."
 
 
 def _where_digits_go(case: str, frameworks: Sequence[str], found: Disagreements) -> str:
@@ -238,3 +240,11 @@ def _about_unexplained(case: str, framework: str, found: Disagreements) -> Itera
 
 def _at(point: Slope | Parting) -> str:
     return f"x = {value(point.x)}" + (f" with y = {value(point.y)}" if point.y else "")
+
+
+def value(entries: Sequence[float], digits: int = EVERYDAY_DIGITS) -> str:
+    """One number, or several in brackets."""
+    if any(map(isnan, entries)):
+        return "NaN"
+    texts = [number(entry + 0, digits) for entry in entries]  # + 0 turns -0 into 0
+    return texts[0] if len(texts) == 1 else f"({', '.join(t.replace(',', '') for t in texts)})"

@@ -1,7 +1,4 @@
-"""The picture of where JAX and PyTorch lose digits, and slopes as a sentence wants them."""
-
-from collections.abc import Sequence
-from math import isnan
+"""The picture of where JAX and PyTorch lose digits."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +7,7 @@ from matplotlib.patches import Patch
 
 from study.report.charts import COLOURS, THEME, WIDE
 from study.report.words import number
-from study.results.disagreements import DTYPES, FRAMEWORKS, Disagreements, Grade, Slope
+from study.results.disagreements import DTYPES, FRAMEWORKS, Disagreements, Grade
 
 HUES = dict(zip(FRAMEWORKS, COLOURS[1:], strict=False))  # as in the other charts
 PALE = 0.45
@@ -18,20 +15,19 @@ TICKS = (-30, -1, 1, 30)
 ROW, ABOVE, BELOW, NAMES = 0.21, 0.6, 0.45, 1.4  # in inches
 
 
-def names(found: Disagreements, losing: bool) -> list[str]:
-    """The cases that lose digits somewhere in their tails, or those that never do."""
-    fine = (Grade.RIGHT, Grade.UNJUDGED)
-    lose = {t.case for t in found.tails if any(grade not in fine for grade, _, _ in t.stretches)}
-    return list(dict.fromkeys(t.case for t in found.tails if (t.case in lose) == losing))
+def names(found: Disagreements) -> list[str]:
+    """The cases that lose digits somewhere in their tails."""
+    lose = {t.case for t in found.tails if any(grade.is_fault for grade, _, _ in t.stretches)}
+    return list(dict.fromkeys(tail.case for tail in found.tails if tail.case in lose))
 
 
 def size(found: Disagreements) -> tuple[float, float]:
-    return WIDE[0], ABOVE + BELOW + ROW * len(names(found, losing=True))
+    return WIDE[0], ABOVE + BELOW + ROW * len(names(found))
 
 
 def picture(axes: Axes, found: Disagreements) -> None:
     """A row for each case and a panel for each dtype, with all the bars in one collection."""
-    rows, columns = names(found, losing=True), len(found.inputs)
+    rows, columns = names(found), len(found.inputs)
     panels = {dtype: k * (columns + 3) for k, dtype in enumerate(DTYPES)}
     bars, colours = [], []
     for tail in (tail for tail in found.tails if tail.case in rows):
@@ -63,22 +59,3 @@ def picture(axes: Axes, found: Disagreements) -> None:
         for alpha, share in ((1, "most"), (PALE, "some"))
     ]
     axes.figure.legend(handles=key, loc="upper center", ncols=2, borderpad=0, borderaxespad=0.1)
-
-
-def where(slope: Slope) -> str:
-    return f"{slope.case} at {value(slope.x)}"
-
-
-def truth(slope: Slope, digits: int = 3) -> str:
-    ends = zip(slope.least, slope.greatest, strict=True)
-    ranges = [" to ".join(dict.fromkeys(number(end, digits) for end in pair)) for pair in ends]
-    if len(ranges) == 1:
-        return ranges[0]
-    return f"each {ranges[0]}" if len(set(ranges)) == 1 else f"({', '.join(ranges)})"
-
-
-def value(entries: Sequence[float], digits: int = 3) -> str:
-    if any(map(isnan, entries)):
-        return "NaN"
-    texts = [number(entry + 0, digits) for entry in entries]  # + 0 turns -0 into 0
-    return texts[0] if len(texts) == 1 else f"({', '.join(t.replace(',', '') for t in texts)})"

@@ -74,6 +74,10 @@ Dtype = Annotated[
     Literal["float64", "float32", "bfloat16"] | None,
     Option(help="The precision to check; by default the function's own."),
 ]
+Order = Annotated[int, Option(min=1, max=2, metavar="1|2", help="2 checks second derivatives too.")]
+Rtol = Annotated[
+    float, Option(metavar="SHARE", help="How far off a gradient that is approximate may be.")
+]
 
 READ_OPTIONS = ("encoding", "decimal", "header", "sheet", "missing", "summary")
 TIMEOUT = 15.0
@@ -144,6 +148,8 @@ def check(
     json: Json = False,
     data: Data = None,
     dtype: Dtype = None,
+    order: Order = 1,
+    rtol: Rtol = 0,
     loss: Loss = None,
     device: Device = "cpu",
     timeout: Timeout = TIMEOUT,
@@ -159,18 +165,19 @@ def check(
 ) -> None:
     """Check any gradient: prove the formula, then say what rounding cost and where."""
     with _without_traceback():
+        from study.check.call import Options
         from study.check.files.answers import answer, as_json, show
         from study.check.least_squares.probes import table_probes
         from study.host.device import select
 
         select(device)
-        probes, notes = None, []
+        options, probes, notes = Options(order, rtol, dtype), None, []
         if problem := _load_table(data, context):
             X, typical = problem.design(), problem.typical_weights
             probes = table_probes(problem.name, X, problem.y, typical, dtype or "float64")
             set_aside = [f"set aside {name}: {why}" for name, why in problem.set_aside.items()]
             notes = [printable(f"{problem.name}: {line}") for line in problem.notes + set_aside]
-        answers = [answer(file, loss, timeout, device, dtype, probes, notes) for file in files]
+        answers = [answer(file, loss, timeout, device, options, probes, notes) for file in files]
     if json:
         typer.echo(as_json(answers))
     else:

@@ -1,5 +1,6 @@
-"""The one error that is the user's to mend, and so is shown without a traceback."""
+"""The errors that are no fault of ours, and so never end in a traceback."""
 
+import math
 from textwrap import indent
 
 from study.text import printable
@@ -15,3 +16,15 @@ class BadInput(ValueError):
     def __str__(self) -> str:
         message, code = self.args
         return printable(message) + (f"\n\n{indent(code, '    ')}" if code else "")
+
+
+class CallFailed(Exception):
+    """A user's function raised, or returned something other than numbers. It says where."""
+
+    def __init__(self, message: str, reached: float = math.inf) -> None:
+        super().__init__(message)
+        self.reached = reached  # the line of its own body that it got to
+
+
+class Unreplayable(Exception):
+    """The code does something that exact arithmetic can't follow. The message names it."""

@@ -5,6 +5,9 @@ from fractions import Fraction
 import numpy as np
 from hypothesis import strategies as st
 
+from study.check.judge import judge
+from study.check.least_squares.trials import run_probes
+
 BASE_X = np.array([[1.0, 1], [1, 2], [1, 3]])
 BASE_Y = np.array([3.0, 5, 7])
 
@@ -48,3 +51,8 @@ def problems(draw, rows=(1, 2, 3, 7, 33), columns=(1, 2, 5, 19), decades=8):
     scales = 10.0 ** rng.integers(-(reach := draw(st.integers(0, decades))), reach + 1, d + 2)
     X = (rng.normal(size=(n, d)) + draw(st.sampled_from([0, 3, 1000]))) * scales[:d]
     return rng.normal(size=d) * scales[d], X, rng.normal(size=n) * scales[-1]
+
+
+def on_probes(method, loss, probes):
+    """The verdict on a least-squares gradient from these probes alone."""
+    return judge(run_probes(method, loss, probes)[0])

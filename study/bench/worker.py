@@ -11,12 +11,12 @@ import numpy as np
 from study import SEED
 from study.bench import stopwatch
 from study.bench.entries import Entry, Parts, entries_of
+from study.check import frameworks
 from study.check.frameworks.method import Args, Function, Reply, to_numpy
-from study.check.frameworks.record import Framework
-from study.check.least_squares.judge import Trial
 from study.check.least_squares.loss import HALF_MEAN
 from study.check.least_squares.probe import LIVE_ROWS
 from study.check.least_squares.probes import first_contact, uncancelled, whole_number_probes
+from study.check.least_squares.trials import Trial
 from study.fit.descent.optimisers import descend
 from study.fit.implementation import Implementation
 from study.host.child import watchdog
@@ -59,7 +59,10 @@ class Worker:
         if not isinstance(source, Implementation):
             method, self.loss = source.load(first_contact(whole_number_probes()), watched=False)
             self.function = method.functions[Quantity.GRADIENT]
-            self.framework, self.timeout = Framework(source.name, wait=to_numpy), source.timeout
+            self.framework, self.timeout = (
+                replace(frameworks.numpy(), wait=to_numpy),
+                source.timeout,
+            )
             way = Way(source.name, source.name, Kind.USER, False, "gradient(w, X, y)", "Your own.")
             found = {Entry(way, Layout.ROWS): Parts(lambda: (None, self.function.call))}
         else:
@@ -92,7 +95,7 @@ class Worker:
         if entry.way.kind is not Kind.FLOOR:
             trial = self._check(entry, gradient, prepared)
             if trial.status is not Status.PASS:
-                return entry.row(shape, Timed.WRONG, trial.fault or "the check was not sharp")
+                return entry.row(shape, Timed.WRONG, trial.complaint or "the check was not sharp")
             row = replace(row, rows_checked=shape[0] if self.dense else min(shape[0], LIVE_ROWS))
         # The loss is timed in one layout only, since it may need compiling too.
         with_loss = loss and entry.layout is Layout.ROWS and entry.way.kind is not Kind.PREPARED
@@ -118,7 +121,7 @@ class Worker:
         else:
             for _ in range(steps):
                 w = descend(w, gradient(w, *data), rate)
-        w, seconds = self.framework.to_numpy(w), perf_counter() - began
+        w, seconds = to_numpy(w), perf_counter() - began
         stopwatch.settle()
         return seconds, w
 
@@ -126,7 +129,7 @@ class Worker:
         (n, d), rng = shape, np.random.default_rng(SEED)
         self.dense = n * d**2 <= DENSE_CHECK_WORK
         self.probe = uncancelled("", n, d, live=None if self.dense else LIVE_ROWS)
-        self.truth = self.loss.truths(self.probe)[0][Quantity.GRADIENT]
+        self.reference = self.loss.references(self.probe)[0][Quantity.GRADIENT]
         ((self.point, w),) = self.probe.points.items()
         args = self.probe.args if self.dense else (rng.random(shape), rng.random(n))
         for layout in {entry.layout for entry in self.parts}:
@@ -151,7 +154,7 @@ class Worker:
             w, *args = self._convert(self.probe.points[self.point], self.probe.args, entry.layout)
             prepared = self.parts[entry].prepare(*args)
         reply = Reply(to_numpy(gradient(w, *prepared)).copy(), to_numpy(gradient(w, *prepared)))
-        return Trial(self.loss, self.probe, self.point, Quantity.GRADIENT, reply, self.truth)
+        return Trial(self.loss, self.probe, self.point, Quantity.GRADIENT, reply, self.reference)
 
     def _waiting(self, function: Callable, *arguments: Any) -> Callable[[], object]:
         if wait := self.framework.wait:

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from study.check.trace.places import is_installed, is_users
+from study.check.trace.places import is_installed, is_users, names_in
 
 MOST_FUNCTIONS = 300
 MOST_OBJECTS = 200_000
@@ -33,15 +33,20 @@ Undo = Callable[[], object]
 class Surroundings:
     """What `roots` reach through closures, globals, attributes and containers, as it is now."""
 
-    def __init__(self, *roots: Any) -> None:
+    def __init__(
+        self, *roots: Any, named: Sequence[tuple[str, Any]] = (), keep: bool = True
+    ) -> None:
+        """`named` are further roots. Without `keep` it only looks, and can put nothing back."""
         self.functions: list[FunctionType] = []  # those that belong to no framework
         self.tensors: dict[int, tuple[str, Any]] = {}  # PyTorch's by id, each with a name
         self.jax_modules: list[tuple[str, Any]] = []  # of Flax or Equinox, each with a name
+        self.has_numba = False
         self._arrays: list[np.ndarray] = []
         self._undo: list[Undo] = []
-        self._rewind: list[Undo] = _shared_generators()
-        self._walk(roots)
-        self._keep_numbers()
+        self._rewind: list[Undo] = _shared_generators() if keep else []
+        self._walk([*(("", root) for root in roots), *named])
+        if keep:
+            self._keep_numbers()
 
     @property
     def parameters(self) -> list[tuple[str, Any]]:
@@ -64,9 +69,9 @@ class Surroundings:
         for rewind in self._rewind:
             rewind()
 
-    def _walk(self, roots: Sequence[Any]) -> None:
+    def _walk(self, roots: Sequence[tuple[str, Any]]) -> None:
         """Goes breadth first, so that each thing gets its shortest name."""
-        waiting, seen = deque(("", root) for root in roots), dict[int, Any]()
+        waiting, seen = deque(roots), dict[int, Any]()
         while waiting and len(seen) < MOST_OBJECTS:
             name, value = waiting.popleft()
             if type(value) not in _ATOMS and id(value) not in seen:
@@ -117,7 +122,7 @@ class Surroundings:
             return
         self.functions.append(function)
         yield from held.items()
-        read, written = _names_in(code)
+        read = names_in(code)
         named = [(name, names[name]) for name in read if name in names]
         if is_installed(code.co_filename):  # a library's own registries are not ours to touch
             yield from ((name, value) for name, value in named if type(value) is FunctionType)
@@ -128,7 +133,7 @@ class Surroundings:
         for _, module in (*named, *held.items()):
             if isinstance(module, ModuleType) and _is_own_file(vars(module).get("__file__")):
                 yield from ((name, vars(module)[name]) for name in read if name in vars(module))
-        for name in written:
+        for name in _assigned_in(code):
             if name in cells:
                 self._undo.append(partial(_set_content, cells[name], held[name]))
             elif name in read:
@@ -154,6 +159,7 @@ class Surroundings:
         attributes = vars(value) if kind.__dictoffset__ else {}
         if homes & {"flax", "equinox"} and any(k.__name__ == "Module" for k in kind.__mro__):
             self.jax_modules.append((name, value))
+        self.has_numba |= "numba" in homes
         file = _file_of(kind)
         has_state = kind is SimpleNamespace or bool(homes & {"torch", "flax", "sklearn"})
         if not has_state and (kind.__module__ == "builtins" or (file and not is_users(file))):
@@ -194,25 +200,25 @@ def lent(tensors: Sequence[Any], values: Sequence[Any]) -> Iterator[None]:
     """
     usual = [tensor.data for tensor in tensors]
     try:
-        for tensor, value in zip(tensors, values, strict=True):
-            tensor.data = value
+        _hold(tensors, values)
         yield
     finally:
-        for tensor, value in zip(tensors, usual, strict=True):
-            tensor.data = value
+        _hold(tensors, usual)
+
+
+def _hold(tensors: Sequence[Any], values: Sequence[Any]) -> None:
+    for tensor, value in zip(tensors, values, strict=True):
+        tensor.data = value
+    if tensors:  # autocast keeps a rounded copy of each weight that it has seen
+        sys.modules["torch"].clear_autocast_cache()
 
 
 @lru_cache(maxsize=4096)
-def _names_in(code: CodeType) -> tuple[tuple[str, ...], frozenset[str]]:
-    """The names that it and its inner functions use, and the outer variables that they assign."""
-    read, written = list(code.co_names), set[str]()
-    if not is_installed(code.co_filename):
-        stores = ("STORE_GLOBAL", "STORE_DEREF")
-        written = {each.argval for each in dis.get_instructions(code) if each.opname in stores}
-    for inner in filter(inspect.iscode, code.co_consts):
-        read += _names_in(inner)[0]
-        written |= _names_in(inner)[1]
-    return tuple(dict.fromkeys(read)), frozenset(written)
+def _assigned_in(code: CodeType) -> frozenset[str]:
+    """The outer variables that it and its inner functions assign to."""
+    stores = ("STORE_GLOBAL", "STORE_DEREF")
+    own = {each.argval for each in dis.get_instructions(code) if each.opname in stores}
+    return frozenset(own.union(*map(_assigned_in, filter(inspect.iscode, code.co_consts))))
 
 
 def _file_of(kind: type) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import Any
+from typing import Any, Self
 
 
 class Outcome(Enum):
@@ -10,6 +10,15 @@ class Outcome(Enum):
     FAIL = "FAIL"
     UNSTABLE = "UNSTABLE"
     INCONCLUSIVE = "INCONCLUSIVE"
+
+
+class Evidence(Enum):
+    """What a derivative was held to, from the strongest to the weakest."""
+
+    PROOF = "proof"  # its code was replayed, and the real run bore the replay out
+    BOUND = "bound"  # the exact gradient of least squares, within a proved bound on rounding
+    OUTPUT = "output"  # only its result could be held to the true derivative
+    DIFFERENCES = "differences"  # finite differences of the real function
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,12 +30,20 @@ class Verdict:
     dtype: str = ""
     digits: float | None = None  # that are correct at the example
     mistake: str = ""
+    evidence: Evidence | None = None
+    resolution: float | None = None  # the least error in any entry that would have shown
+    varied: tuple[str, ...] = ()
+    held_still: tuple[str, ...] = ()
+    wrong_by: tuple[str, ...] = ()  # the arguments and parameters whose derivative is wrong
+    line: tuple[str, int] | None = None  # the file and the line that are to blame
+    assumes_least_squares: bool = False  # as no loss was given
+    remarks: tuple[str, ...] = ()  # among `lines`: what is worth knowing, and fails nothing
 
     @property
     def passed(self) -> bool:
         return self.outcome is Outcome.PASS
 
-    def adding(self, *lines: str) -> "Verdict":
+    def adding(self, *lines: str) -> Self:
         return replace(self, lines=(*self.lines, *lines))
 
     def to_json(self) -> dict[str, Any]:
@@ -36,10 +53,15 @@ class Verdict:
             "dtype": self.dtype,
             "digits": self.digits,
             "mistake": self.mistake or None,
+            "evidence": self.evidence and self.evidence.value,
+            "varied": self.varied,
+            "held_still": self.held_still,
+            "wrong_by": self.wrong_by,
             "text": str(self),
         }
 
     def __str__(self) -> str:
         return "\n".join([f"{self.outcome.value}: {self.headline}", *self.lines])
 
-    __repr__ = __str__  # for a notebook
+    def __repr__(self) -> str:
+        return str(self)  # for a notebook

@@ -1,36 +1,68 @@
 """Findings in words."""
 
-import re
-from collections import defaultdict
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from study.check import cures
-from study.check.finding import Evidence, Finding, length
-from study.check.least_squares.bound import SHARP
-from study.check.least_squares.diagnosis import Diagnosis
-from study.check.subject import Subject
-from study.check.trace.places import Place
-from study.check.verdict import Outcome, Verdict
+from study.check.finding import Finding, Whose, correct_digits
+from study.check.least_squares import wording as of_trials
+from study.check.least_squares.trials import Trial
+from study.check.margins import SHARP
+from study.check.mistakes import Diagnosis, Mistake
+from study.check.trees import length
+from study.check.verdict import Evidence, Outcome, Verdict
+from study.results.agreement import Quantity
 from study.text import number, tenths
 
-SHOWN = 6
-_BRANCHING = re.compile(r"[<>]|\b(where|clip|clamp|abs|relu|sign|m(ax|in)imum)\b")
+SHOWN = 6  # entries in a table, and arguments in a list
+APPROXIMATE = 0.1  # a gradient that is off by less than this share may be so on purpose
 
 
-def _verdict(
-    outcome: Outcome, finding: Finding, headline: str, *lines: str, **more: object
-) -> Verdict:
-    proved = finding.evidence is Evidence.PROOF and outcome is not Outcome.INCONCLUSIVE
-    return Verdict(outcome, headline, lines, proved, finding.subject.dtype.name, **more)  # type: ignore[arg-type]
+def _verdict(outcome: Outcome, by: Finding, headline: str, *lines: str, **more: Any) -> Verdict:
+    """`by` is the finding that it rests on."""
+    proved = by.evidence is Evidence.PROOF and outcome is not Outcome.INCONCLUSIVE
+    fields: dict[str, Any] = {
+        "proved": proved and not by.tolerated,
+        "dtype": by.dtype.name,
+        "evidence": by.evidence,
+    }
+    return Verdict(outcome, headline, lines, **fields | more)
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - SHOWN} more" if len(names) > SHOWN else ""
+    return ", ".join(names[:SHOWN]) + more
+
+
+def _rounded_up(share: float) -> float:
+    """To one digit, so that a claim of what would have shown stays true."""
+    unit = 10.0 ** math.floor(math.log10(share))
+    return math.ceil(share / unit) * unit
+
+
+def _weakest(sharp: list[Finding]) -> Finding:
+    """Nothing is claimed for a point that it doesn't hold for. Probes only add to the others."""
+    points = [finding for finding in sharp if not isinstance(finding, Trial)] or sharp
+    return max(points, key=lambda f: (f.tolerated, list(Evidence).index(f.evidence)))
+
+
+def _resolution(sharp: list[Finding]) -> float:
+    """At the first point that counts, which for a pass is the user's or one beside it."""
+    return _rounded_up(max(sharp[0].resolution, 1e-16))
 
 
 def _evidence(sharp: list[Finding]) -> list[str]:
-    """The weakest kind counts, so that nothing is claimed for a point that it doesn't hold for."""
-    weakest = next((f for f in sharp if f.evidence is not Evidence.PROOF), sharp[0])
-    points = "1 point" if len(sharp) == 1 else f"{len(sharp)} points"
-    resolution = max(sharp[0].resolution, 1e-16)
-    shown = f"An error of {number(resolution, 1)} of its size would have shown."
+    weakest, count = _weakest(sharp), sum(not isinstance(finding, Trial) for finding in sharp)
+    points = "1 point" if count == 1 else f"{count} points"
+    shown = (
+        f"An error of {number(_resolution(sharp), 1)} of its size, in any entry, would have shown."
+    )
+    if isinstance(weakest, Trial):
+        return []
     if weakest.evidence is Evidence.PROOF:
         return [f"In exact arithmetic it equals the true derivative, at {points}. {shown}"]
     return [_unproved(weakest), f"They agree at {points}. {shown}"]
@@ -39,157 +71,164 @@ def _evidence(sharp: list[Finding]) -> list[str]:
 def _unproved(finding: Finding) -> str:
     if finding.evidence is Evidence.OUTPUT:
         return (
-            f"The gradient can't be replayed, as {finding.why_not}. Its output was held to the "
-            "true gradient, with room for rounding."
+            f"The gradient's formula is not proved, as {finding.obstacle}. Its output was held to "
+            "the true gradient, with room for rounding."
         )
+    way = "along random directions" if finding.entries.are_directions else "entry by entry"
     return (
-        f"This is an estimate, not a proof. The function can't be replayed, as {finding.why_not}. "
-        "The gradient was held to SciPy's finite differences and their error estimate."
+        f"This is an estimate, not a proof, as {finding.obstacle}. The gradient was held to "
+        f"differences of the function's real values, {way}."
     )
 
 
-def right(findings: list[Finding], sharp: list[Finding]) -> Verdict:
-    weakest = next((f for f in sharp if f.evidence is not Evidence.PROOF), sharp[0])
-    if weakest.evidence is Evidence.ESTIMATE:
-        headline = "the gradient agrees with an estimate of the derivative."
-        return _verdict(Outcome.PASS, weakest, headline, *_evidence(sharp))
-    shown = next(finding for finding in findings if not finding.at_kink)
-    claim = "the formula is right" if weakest.evidence is Evidence.PROOF else "the output is right"
-    dtype, digits, lines = shown.subject.dtype.name, tenths(shown.digits), _evidence(sharp)
-    result = f"the {dtype} result has {digits:g} correct digits"
-    if not shown.true.any() or (shown.digits < 1 and shown.allowed < 1):
-        result = f"the gradient is zero, as nearly as {dtype} can tell,"
-    elif shown.digits < shown.subject.most_digits * 2 / 3:
-        if shown.allowed - shown.digits < 2:
+def right(findings: Sequence[Finding], sharp: list[Finding], what: str) -> Verdict:
+    weakest = _weakest(sharp)
+    shown = next(finding for finding in findings if finding.kinks is None)
+    on_probes = of_trials.evidence([finding for finding in findings if isinstance(finding, Trial)])
+    if weakest.tolerated:
+        return _approximately_right(
+            next(f for f in sharp if f.point.whose is not Whose.FURTHER), what
+        )
+    lines, digits = _evidence(sharp), None
+    headline = {
+        Evidence.PROOF: "the formula is right",
+        Evidence.BOUND: "any difference from the exact gradient is rounding",
+        Evidence.OUTPUT: "the output is right",
+        Evidence.DIFFERENCES: f"the {what} agrees with an estimate of the derivative",
+    }[weakest.evidence]
+    if stability := shown.stability:
+        digits, dtype = tenths(stability.digits), shown.dtype.name
+        result = f"the {dtype} result has {digits:g} correct digits"
+        if not shown.true.any() or (
+            stability.allowed is not None and max(digits, stability.allowed) < 1
+        ):
+            result = f"the {what} is zero, as nearly as {dtype} can tell,"
+        elif stability.allowed is not None and stability.allowed - digits < 2:
             lines.append(
                 "No method could keep many more there: the inputs' own rounding is as bad."
             )
-        elif shown.culprit:
-            lines += cures.explain(shown.culprit)
-    headline = f"{claim}, and {result} at {shown.point.name}."
-    return _verdict(Outcome.PASS, weakest, headline, *lines, digits=digits)
+        elif stability.allowed is not None and stability.culprit:
+            lines += cures.explain(stability.culprit)
+        headline += f", and {result} at {shown.point.name}"
+    fields = {"digits": digits, "dtype": shown.dtype.name, "resolution": _resolution(sharp)}
+    return _verdict(Outcome.PASS, weakest, f"{headline}.", *lines, *on_probes, **fields)
+
+
+def _approximately_right(finding: Finding, what: str) -> Verdict:
+    errors = np.maximum(np.abs(finding.received - finding.true), np.abs(finding.error))
+    if finding.evidence is Evidence.DIFFERENCES:
+        errors = errors + finding.doubt
+    digits = tenths(correct_digits(errors, finding.size, finding.dtype))
+    headline = (
+        f"the {what} agrees with the derivative to {digits:g} digits at {finding.point.name}."
+    )
+    lines = ["That is no proof. A solver's rule, or one within rtol, is only meant to be near."]
+    if finding.evidence is not Evidence.PROOF:
+        lines.append(_unproved(finding))
+    return _verdict(Outcome.PASS, finding, headline, *lines, digits=digits, proved=False)
 
 
 def unstable(finding: Finding, sharp: list[Finding]) -> Verdict:
-    dtype, harm = finding.subject.dtype.name, "gives NaN or infinity"
-    if finding.finite:
-        kept, allowed = tenths(finding.digits), tenths(finding.allowed)
-        harm = f"keeps {kept:g} of the {allowed:g} digits that the problem allows"
-    lines = cures.explain(finding.culprit) if finding.culprit else []
-    lines += _evidence(sharp)
-    if not finding.at_kink:
-        lines += [
-            "",
-            *_table(finding, np.nan_to_num(abs(finding.received - finding.true), nan=np.inf)),
-        ]
-    headline = f"the formula is right, but in {dtype} it {harm} at {finding.point.name}."
-    return _verdict(Outcome.UNSTABLE, sharp[0], headline, *lines, digits=tenths(finding.digits))
-
-
-def never_finite(finding: Finding) -> Verdict:
-    if finding.culprit is None:
-        return misbehaves(finding.subject, "NaN everywhere", "It is not finite at any point tried.")
-    headline = "it gives NaN or infinity at every point tried, so the formula can't be checked yet."
-    lines = tuple(cures.explain(finding.culprit))
-    return Verdict(Outcome.UNSTABLE, headline, lines, dtype=finding.subject.dtype.name, digits=0)
-
-
-def wrong(finding: Finding, mistake: Diagnosis) -> Verdict:
-    subject, lines = finding.subject, [mistake.advice]
-    if finding.evidence is not Evidence.PROOF:
-        lines.append(_unproved(finding))
-    for k in dict.fromkeys(subject.owners[finding.wrong]):
-        own = subject.owners == k
-        off, size = length(np.nan_to_num(finding.error[own])), length(finding.true[own])
-        amount = f"{number(off / size, 2)} of the true gradient's size" if size else number(off, 2)
-        count = f"{finding.wrong[own].sum():,} of {own.sum():,} entries"
-        lines.append(
-            f"By {subject.names[k]}, at {finding.point.name}: wrong in {count}, by {amount}."
+    stability, harm, lines = finding.stability, "gives NaN or infinity", []
+    digits, culprit = (
+        tenths(stability.digits) if stability else 0.0,
+        stability and stability.culprit,
+    )
+    if finding.finite and stability and stability.allowed:
+        harm = (
+            f"keeps {digits:g} of the {tenths(stability.allowed):g} digits that the problem allows"
         )
-    lines += ["", *_table(finding, np.where(finding.wrong, np.abs(finding.error), -1))]
-    headline = f"the gradient is wrong: {mistake.name}."
-    return _verdict(Outcome.FAIL, finding, headline, *lines, mistake=mistake.name)
+    lines = [*(cures.explain(culprit) if culprit else []), *_evidence(sharp)]
+    if finding.kinks is None and not finding.entries.are_directions:
+        errors = np.nan_to_num(abs(finding.received - finding.true), nan=np.inf)
+        lines += ["", *_table(finding, errors)]
+    headline = f"the formula is right, but in {finding.dtype} it {harm} at {finding.point.name}."
+    place = culprit.operation.place if culprit else None
+    fields = {"digits": digits, "line": place, "dtype": finding.dtype.name}
+    return _verdict(Outcome.UNSTABLE, _weakest(sharp), headline, *lines, **fields)
 
 
-def misbehaves(subject: Subject, name: str, advice: str) -> Verdict:
-    headline = f"the gradient is wrong: {name}."
-    return Verdict(Outcome.FAIL, headline, (advice,), dtype=subject.dtype.name, mistake=name)
+def never_finite(finding: Finding, what: str) -> Verdict:
+    if not (culprit := finding.stability and finding.stability.culprit):
+        return misbehaves(Mistake.NEVER_FINITE.told(), finding.dtype, what)
+    headline = "it gives NaN or infinity at every point tried, so the formula can't be checked yet."
+    fields = {"digits": 0, "line": culprit.operation.place, "proved": False}
+    return _verdict(Outcome.UNSTABLE, finding, headline, *cures.explain(culprit), **fields)
+
+
+def misbehaves(diagnosis: Diagnosis, dtype: np.dtype, what: str = "gradient") -> Verdict:
+    label = diagnosis.mistake.label
+    verdict = Verdict(Outcome.FAIL, f"the {what} is wrong: {label}.", (diagnosis.advice,))
+    return replace(verdict, dtype=dtype.name, mistake=label, line=diagnosis.place)
+
+
+def wrong(failed: list[Finding], diagnosis: Diagnosis, what: str) -> Verdict:
+    """It shows the smallest probe that fails, or else the first point."""
+    first, verdict = failed[0], misbehaves(diagnosis, failed[0].dtype, what)
+    if trials := [finding for finding in failed if isinstance(finding, Trial)]:
+        trial = min(trials, key=lambda each: each.quantity is Quantity.LOSS)
+        lines = ["", *of_trials.failure(trial)]
+        if trial.quantity is Quantity.LOSS:
+            verdict = replace(verdict, headline=f"the loss does not match: {verdict.mistake}.")
+    else:
+        badness = np.where(first.wrong, np.abs(first.error), -1)
+        if not first.wrong.any():
+            badness = np.abs(first.received - first.true)
+        lines = [*_extent(first), "", *_table(first, badness)]
+    if (
+        diagnosis.mistake is Mistake.UNKNOWN
+        and 0
+        < (gap := max(f.gap for f in failed if f.point.whose is first.point.whose))
+        < APPROXIMATE
+    ):
+        rtol = number(_rounded_up(2 * gap), 1)
+        verdict = verdict.adding(
+            f"If it is approximate on purpose, give rtol={rtol} or --rtol {rtol}."
+        )
+    fields = {"mistake": verdict.mistake, "line": verdict.line, "wrong_by": first.wrong_by}
+    return _verdict(Outcome.FAIL, first, verdict.headline, *verdict.lines, *lines, **fields)
+
+
+def _extent(finding: Finding) -> list[str]:
+    lines = [] if finding.evidence is Evidence.PROOF else [_unproved(finding)]
+    blocks = dict(zip(finding.entries.names, finding.entries.blocks, strict=True))
+    for name in finding.wrong_by[:SHOWN]:
+        own = blocks[name]
+        off, size = length(np.nan_to_num(finding.error[own])), length(finding.true[own])
+        how = f"wrong in {finding.wrong[own].sum():,} of {own.stop - own.start:,} entries"
+        if finding.entries.are_directions:
+            how, size = "wrong along a random direction", finding.size
+        amount = f"{number(off / size, 2)} of the true gradient's size" if size else number(off, 2)
+        lines.append(f"By {name}, at {finding.point.name}: {how}, by {amount}.")
+    if others := finding.wrong_by[SHOWN:]:
+        lines.append(f"It is wrong by {listed(others)} too.")
+    return lines
 
 
 def inconclusive(finding: Finding) -> Verdict:
     headline = f"nothing failed, but no check could have seen an error of {SHARP:.0%}."
-    lines = [] if finding.evidence is Evidence.PROOF else [_unproved(finding)]
+    is_unseen = finding.evidence in (Evidence.OUTPUT, Evidence.DIFFERENCES)
+    lines = [_unproved(finding)] if is_unseen else []
     advice = "Try float64, or an example away from the optimum and from any corners."
     return _verdict(Outcome.INCONCLUSIVE, finding, headline, *lines, advice)
 
 
 def _table(finding: Finding, badness: np.ndarray) -> list[str]:
-    subject, inputs = finding.subject, finding.subject.flat(finding.point)
     shown = sorted(np.argsort(-badness, kind="stable")[:SHOWN])
-    width = max(len(subject.entry(j)) for j in shown) + 2
-    true = "estimate" if finding.evidence is Evidence.ESTIMATE else "true gradient"
-    lines = [f"  {'':<{width}}{'at':>10} {true:>24} {'received':>24}"]
-    for j in shown:
-        values = (
-            f"{inputs[j]:>10.4g} {float(finding.true[j])!r:>24} {float(finding.received[j])!r:>24}"
-        )
-        lines.append(f"  {subject.entry(j):<{width}}{values}{'  ←' if finding.wrong[j] else ''}")
+    labels = {
+        j: "along " * finding.entries.are_directions + finding.entries.label(j) for j in shown
+    }
+    width, wrong = max(map(len, labels.values())) + 2, finding.wrong
+    true = "estimate" if finding.evidence is Evidence.DIFFERENCES else "true gradient"
+    at = "" if finding.entries.are_directions else "at"
+    lines = [f"  {'':<{width}}{at:>10} {true:>24} {'received':>24}"]
+    for j, label in labels.items():
+        values = f"{float(finding.true[j])!r:>24} {float(finding.received[j])!r:>24}"
+        where = f"{finding.at[j]:.4g}" if at else ""
+        lines.append(f"  {label:<{width}}{where:>10} {values}{'  ←' if wrong[j] else ''}")
     weights = finding.point.weights
-    if (weights != 1).any():
-        which = (
-            "a random incoming gradient"
-            if len(weights) > 1
-            else f"an incoming gradient of {float(weights[0]):.6g}"
-        )
-        lines.append(f"  with {which}")
-    return lines
-
-
-def untaken(findings: list[Finding]) -> list[Place]:
-    """The lines with a comparison that came out the same way at every point."""
-    seen: dict[tuple, set] = defaultdict(set)
-    for finding in findings:
-        for key, outcomes in finding.branches.items():
-            seen[key] |= outcomes
-    choices = [(operation, signs) for (operation, _), signs in seen.items() if operation.place]
-    return sorted(
-        {
-            operation.place
-            for operation, signs in choices
-            if len(signs & {-1, 1}) == 1
-            and re.fullmatch(
-                "[lg][te]|(less|greater).*|max(imum)?|min(imum)?|clamp.*|abs.*|relu", operation.name
-            )
-            and _BRANCHING.search(operation.place.code)
-        }
-    )
-
-
-def remarks(findings: list[Finding]) -> list[str]:
-    first, lines = findings[0], []
-    if first.point.given and first.truth and first.at_kink:
-        where = f", from {first.ties[0]}" if first.ties else ""
-        lines.append(f"At {first.point.name} there is a kink{where}. That is no fault.")
-        lines += [
-            f"  By {first.subject.entry(j)}, any slope from {low:.6g} to {high:.6g} will do."
-            for j, low, high in first.truth.kinks[:3]
-            if j >= 0 and low < high
-        ]
-    said = first.point.given and first.unstable
-    for finding in (finding for finding in findings if not finding.point.given):
-        if finding.excuse:
-            lines.append(
-                f"At a point of ours, {finding.point.name}, it is wrong: {finding.excuse}."
-            )
-        elif not said and finding.unstable:
-            said = True
-            harm = "loses most digits" if finding.finite else "gives NaN or infinity"
-            cause = f", through {finding.culprit.operation}" if finding.culprit else ""
-            lines.append(
-                f"At a point of ours, {finding.point.name}, it is unstable: it {harm}{cause}."
-            )
-    lines += [
-        f"One branch on {place} was never taken, and so is not checked: `{place.code}`"
-        for place in untaken(findings)[:3]
-    ]
+    if len(weights) == 1 and weights[0] != 1:
+        lines.append(f"  with an incoming gradient of {weights[0]:.6g}")
+    elif (weights != 1).any():
+        lines.append("  with a random incoming gradient")
     return lines

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from study.check.diagnosis import diagnose
 from study.check.frameworks.method import About
-from study.check.least_squares.judge import Trial, judge
+from study.check.judge import judge
 from study.check.least_squares.loss import HALF_MEAN, Subject
 from study.check.least_squares.probe import DTYPES, LIVE_ROWS, Probe
 from study.check.least_squares.probes import few_live_rows, random_points, whole_number_probes
-from study.check.least_squares.verdict import check, conclude
+from study.check.least_squares.trials import Trial, run_probes, trials_on
 from study.fit.problem import Problem
 from study.results.agreement import Check, Implementation, Quantity, SideBySide, Status
 
@@ -44,9 +45,9 @@ def within_bound(
     for about, trial in _trials(subjects, probes):
         checks.append(_row(about, trial, problem.name))
         double = trial.probe.dtype == np.float64
-        if double and trial.quantity is Quantity.GRADIENT and trial.point in SHOWN:
-            exact = trial.expected.tolist()
-            row = shown.setdefault(trial.point, SideBySide(trial.point, exact, {}, {}))
+        if double and trial.quantity is Quantity.GRADIENT and trial.point.name in SHOWN:
+            exact = trial.true.tolist()
+            row = shown.setdefault(trial.point.name, SideBySide(trial.point.name, exact, {}, {}))
             row.received[about.name] = trial.received.tolist()
             if trial.loss != HALF_MEAN:
                 row.exact_of_own_loss[about.name] = exact
@@ -62,12 +63,14 @@ def verdict_on(
     on = {row.data: conclude([each for each in own if each.data == row.data]) for row in own}
     unproved = [data for data, status in on.items() if status is Status.INCONCLUSIVE]
     if about.users or conclude(own) is Status.FAIL:
-        verdict = check(*subject, probes)
-        probed = [_row(about, trial, _with_shape(trial)) for trial in verdict.trials]
-        if diagnosis := verdict.diagnosis:
-            account = verdict.describe()
-            wrong = verdict.failure.quantity if verdict.failure else Quantity.GRADIENT
-            headline = f"The {wrong} of {about.name} is wrong: {diagnosis.name}."
+        trials, _ = run_probes(*subject, probes)
+        probed = [_row(about, trial, _with_shape(trial)) for trial in trials]
+        if failed := {trial.quantity for trial in trials if trial.fails}:
+            wrong = Quantity.GRADIENT if Quantity.GRADIENT in failed else Quantity.LOSS
+            findings = [trial for trial in trials if trial.quantity is wrong]
+            diagnosis = diagnose([*findings])
+            account = str(judge(findings, known=diagnosis).adding(*about.notes))
+            headline = f"The {wrong} of {about.name} is wrong: {diagnosis.mistake.label}."
             failures.append(f"{headline} {diagnosis.advice}")
     status = conclude(own + probed)
     if status is Status.FAIL:
@@ -80,6 +83,14 @@ def verdict_on(
         about.name, about.source, notes, account, formula, status, unproved, probed
     )
     return row, failures
+
+
+def conclude(checks: list[Check]) -> Status:
+    """One failure fails, and only a sharp check of the gradient passes."""
+    if any(row.status is Status.FAIL for row in checks):
+        return Status.FAIL
+    passed = (row.quantity for row in checks if row.status is Status.PASS)
+    return Status.PASS if Quantity.GRADIENT in passed else Status.INCONCLUSIVE
 
 
 def _first_failure(checks: list[Check]) -> str:
@@ -101,10 +112,10 @@ def _trials(subjects: list[Subject], probes: list[Probe]) -> Iterator[tuple[Abou
         for method, loss in subjects:
             # A user's code is not obliged to work in single precision too.
             if probe.dtype == np.float64 or not method.about.users:
-                yield from ((method.about, trial) for trial in judge(method, loss, probe))
+                yield from ((method.about, trial) for trial in trials_on(method, loss, probe))
 
 
 def _row(about: About, trial: Trial, data: str) -> Check:
-    where = about.name, data, trial.point, trial.quantity, str(trial.probe.dtype)
+    where = about.name, data, trial.point.name, trial.quantity, str(trial.probe.dtype)
     shares = (float(f"{share:.3g}") for share in (trial.share_of_bound, trial.resolution))
-    return Check(*where, trial.status, trial.fault, trial.same_bits, *shares)
+    return Check(*where, trial.status, trial.complaint, trial.same_bits, *shares)

@@ -6,15 +6,16 @@ from itertools import takewhile
 import numpy as np
 
 from implementations.by_hand import loss
+from study.check.checker import verdict_on
+from study.check.claim import Claim
+from study.check.frameworks import Library
 from study.check.frameworks.method import LocalMethod
-from study.check.least_squares.judge import judge
+from study.check.judge import judge
 from study.check.least_squares.loss import HALF_MEAN
 from study.check.least_squares.probe import DTYPES, Probe
 from study.check.least_squares.probes import probes_for
-from study.check.least_squares.verdict import check
-from study.check.prove import prove
-from study.check.subject import Subject
-from study.check.trace.program import Library, Program
+from study.check.least_squares.trials import run_probes, trials_on
+from study.check.program import Program
 from study.experiments import catalogue
 from study.experiments.catalogue import Candidate
 from study.experiments.other_losses import CASES, Case
@@ -46,9 +47,9 @@ def try_the_checkers() -> tuple[Faults, list[str]]:
 
     found, shortfalls = Faults(list(accepts), len(points["float64"]), [], [], [], []), []
     for fault, (function, expected) in catalogue.faults().items():
-        diagnosis = check(LocalMethod.of(function), HALF_MEAN, probes["float64"]).diagnosis
+        verdict = judge(run_probes(LocalMethod.of(function), HALF_MEAN, probes["float64"])[0])
         caught = {name: catches(name, catalogue.faults()[fault][0]) for name in accepts}
-        found.planted.append(Planted(fault, diagnosis.name if diagnosis else "", caught))
+        found.planted.append(Planted(fault, verdict.mistake, caught))
         if found.planted[-1].diagnosis != expected:
             shortfalls.append(f"The checker does not name the fault “{fault}” as {expected}.")
     for rewriting, (function, dtype) in catalogue.REWRITINGS.items():
@@ -76,7 +77,7 @@ def _single_points(probes: list[Probe]) -> list[Probe]:
 
 
 def _we_accept(function: Candidate, point: Probe) -> bool:
-    return not any(trial.fault for trial in judge(LocalMethod.of(function), HALF_MEAN, point))
+    return not any(trial.fails for trial in trials_on(LocalMethod.of(function), HALF_MEAN, point))
 
 
 def on_least_squares(peer: Callable, gradient: Candidate, *point: np.ndarray) -> bool:
@@ -89,10 +90,9 @@ def _at_probes(peer: Callable) -> Callable[[Candidate, Probe], bool]:
 
 
 def _of_another_loss(case: Case) -> OtherLoss:
-    shape = np.shape(case.function(case.x))
     function = Program.of(case.function, Library.NUMPY)
-    backward = Program.of(lambda x, g: case.backward(x, g.reshape(shape)), Library.NUMPY)
-    verdict = prove(Subject(["x"], [case.x], function, backward, backward=True))
+    backward = Program.of(case.backward, Library.NUMPY)
+    verdict = verdict_on(Claim(["x"], [case.x], function, backward, takes_incoming=True))
     accepted = {n: peer(case.function, case.backward, case.x) for n, (peer, _) in PEERS.items()}
     accepted = {OURS: verdict.passed} | accepted
     return OtherLoss(case.name, case.due.value, verdict.outcome.value, verdict.mistake, accepted)

@@ -8,11 +8,11 @@ import numpy as np
 
 from study import SEED
 from study.check.frameworks.method import Method
-from study.check.least_squares.judge import judge
+from study.check.judge import judge
 from study.check.least_squares.loss import HALF_MEAN
 from study.check.least_squares.probe import LIVE_ROWS, Probe
 from study.check.least_squares.probes import uncancelled
-from study.check.least_squares.verdict import check
+from study.check.least_squares.trials import run_probes, trials_on
 from study.fit.implementation import Implementation
 from study.results.agreement import Float32Default
 
@@ -27,17 +27,17 @@ def at_defaults(
     sharp = uncancelled("a large product", *shape, live=LIVE_ROWS).rounded_to("float32")
 
     def error(method: Method) -> float:
-        trial = next(judge(method, HALF_MEAN, dense))
-        return float(np.abs(trial.received - trial.expected).max() / np.abs(trial.expected).max())
+        trial = next(trials_on(method, HALF_MEAN, dense))
+        return float(np.abs(trial.error).max() / np.abs(trial.true).max())
 
     rows, failures = [], []
     for each in implementations:
         ours, cure = each.load(device), each.framework().full_precision
         default = replace(ours, precision=nullcontext)
-        diagnosis = check(default, HALF_MEAN, sharp).diagnosis
-        name, error_here = diagnosis.name if diagnosis else "", error(ours) if cure else None
+        name = judge(run_probes(default, HALF_MEAN, sharp)[0]).mistake
+        error_here = error(ours) if cure else None
         rows.append(Float32Default(each.name, shape, error(default), error_here, name, cure))
-        if failure := check(ours, HALF_MEAN, sharp).failure:
+        if failed := [trial for trial in run_probes(ours, HALF_MEAN, sharp)[0] if trial.fails]:
             where = f"in float32 at {shape[0]:,} × {shape[1]}"
-            failures.append(f"{each.name} fails {where}: {failure.fault}.")
+            failures.append(f"{each.name} fails {where}: {failed[0].complaint}.")
     return rows, failures

@@ -144,7 +144,7 @@ def test_a_running_mean_passes_by_replay_unless_it_is_wrong():
             g += ((row @ w - target) * row - g) / count
         return g * (1 + excess)
 
-    holds(said(assert_gradient, lambda w, X, y: running(w, X, y)), "PASS", "a replay proves it")
+    holds(said(assert_gradient, lambda w, X, y: running(w, X, y)), "PASS", "exact arithmetic")
     holds(said(assert_gradient, lambda w, X, y: running(w, X, y, 1e-13)), "FAIL")
 
 
@@ -218,7 +218,7 @@ WITH_EXAMPLE = {
     "a tree, and two frameworks": (backpropagation, (LAYERS, X), network, "PASS", "layers[1]['top']"),
     "transposed": (lambda p, X: backpropagation(p, X, True), (LAYERS, X), network, "FAIL", "transposed", "By layers[0]['W']"),
     "saturated": (one_minus_square, (FAR,), np.tanh, "UNSTABLE", "return 1 - t * t", "cosh"),
-    "saturated only at ours": (one_minus_square, (FAR / 4,), np.tanh, "PASS", "At a point of ours"),
+    "saturated only at ours": (one_minus_square, (FAR / 4,), np.tanh, "PASS"),
     "saturated and unseen": (lambda x: one_minus_square(np.fromiter(x, float)), (FAR,), np.tanh, "UNSTABLE"),
     "unseen, and cancelling a little": (lambda x: gelu_back(0.134145)(np.fromiter(x, float), 1), (np.linspace(-1.5, 1.5, 99),), gelu, "PASS: the output"),
     "at the optimum": (least_squares, (np.linalg.lstsq(X, y)[0], X, y), ridge, "PASS"),
@@ -231,11 +231,11 @@ WITH_EXAMPLE = {
     "no rule, and wrong": (lambda x: -j1(x) * (1 + 1e-6), (w,), bessel, "FAIL", "an estimate"),
     "no rule, and many entries": (lambda x: -j1(x) * (x < 3), (np.linspace(1, 3, 999),), bessel, "FAIL"),
     "seeded noise": (lambda w: 2 * w * np.random.default_rng(0).random(3) ** 2, (w,), with_noise, "PASS", "exact arithmetic"),
-    "a guard that only we reach": (lambda z: -expit(-z), (np.array([10.0, -1]),), clipped, "PASS", "the guard in"),
+    "a guard that only we reach": (lambda z: -expit(-z), (np.array([10.0, -1]),), clipped, "PASS"),
     "a guard at the example": (lambda z: -expit(-z), (np.array([-40.0, 1]),), clipped, "FAIL"),
     "gaps in the data": (lambda w, y: 2 * np.nan_to_num(w - y), (w, GAPS), lambda w, y: np.nansum((w - y) ** 2), "PASS", "exact arithmetic"),
     "labels that nearly sum to 1": (lambda z, y: softmax(z) - y, (w, np.float32([0.1, 0.2, 0.7])), lambda z, y: -y @ np.log(softmax(z)), "PASS"),
-    "by the wrong argument": (lambda x, w: w, (X[0], w), lambda x, w: x @ w, "FAIL", "right as the gradient by x"),
+    "by the wrong argument": (lambda x, w: w, (X[0], w), lambda x, w: x @ w, "Error", "right as the gradient by x"),
     "a dataclass": (lambda p: Line(2 * p.slope), (Line(w),), lambda p: squares(p.slope), "PASS"),
     "one array for two numbers": (lambda x, y: np.array([2 * x * y, x * x]), (1, 2), lambda x, y: x * x * y, "PASS"),
     "extras beside the loss": (jax.value_and_grad(lambda w: (w @ w, {"top": w.max()}), has_aux=True), (w,), lambda w: w @ w, "PASS"),
@@ -244,8 +244,8 @@ WITH_EXAMPLE = {
     "outside the domain": (lambda x: 1 / x, (-abs(w),), lambda x: np.log(x).sum(), "Error", "domain"),
     "random": (lambda x: 2 * x, (w,), lambda x: squares(x) * rng.random(), "Error", "each time"),
     "the wrong shape": (lambda x: x[1:], (w,), squares, "Error", "same shape"),
-    "too large": (lambda x: 2 * x, (np.ones(2_000_000),), squares, "Error", "too large"),
-    "too much work": (lambda x: x, (np.ones(3000),), lambda x: squares(x[:, None] * x), "Error", "too large"),
+    "too large": (lambda x: 2 * x, (np.ones(2_000_000),), squares, "PASS"),
+    "too much work": (lambda x: x, (np.ones(3000),), lambda x: squares(x[:, None] * x), "FAIL"),
 }  # fmt: skip
 
 
@@ -274,7 +274,7 @@ def test_a_model_keeps_none_of_our_numbers():
 
     assert_gradient(lambda w: np.cosh(w) ** -2, w, loss=loss)
     assert_gradient(lambda w: 1 - kept["h"] ** 2, w, loss=loss)
-    assert np.array_equal(kept["h"], np.tanh(w))
+    assert kept == {}
 
 
 def test_wrt_and_the_verdict():
@@ -350,7 +350,7 @@ AUTODIFF = {
     "a new tensor from old ones": (lambda x: x * torch.tensor(list(x)), tensor(w), "FAIL", "a stopped gradient"),
     "an old constructor": (lambda x: x * torch.DoubleTensor(list(x)), tensor(w), "FAIL"),
     "no_grad": (lambda x: x / torch.no_grad()(torch.norm)(x), tensor(w), "FAIL", "a stopped gradient"),
-    "complex": (torch.sin, torch.ones(2, dtype=torch.cfloat), "Error", "no real float"),
+    "complex": (torch.sin, torch.ones(2, dtype=torch.cfloat), "PASS"),
     "item": (lambda x: x.sum() + x.norm().item(), tensor(w), "FAIL"),
     "distances to itself": (lambda x: jnp.sqrt(((x[:, None] - x) ** 2).sum(-1)), X, "UNSTABLE", "root"),
     "a harmless detach": (lambda x: (x - x.max().detach()).softmax(0), tensor(w), "PASS"),
@@ -400,7 +400,7 @@ def test_arguments_in_a_tuple_as_gradcheck_takes_them():
 
 def test_a_rule_of_ours_that_is_wrong_accuses_nobody(monkeypatch):
     monkeypatch.setitem(torch_rules.RULES, "sin", lambda x: x * 1.001)
-    holds(said(assert_autodiff, torch.sin, tensor(w)), "PASS", "does not return what our rule")
+    holds(said(assert_autodiff, torch.sin, tensor(w)), "PASS", "an estimate")
 
 
 def test_nothing_stays_patched():

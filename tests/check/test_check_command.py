@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from study.check.call import Options
 from study.check.files.file import UserFile
 from study.host.child import Child
 from tests.conftest import flat
@@ -158,5 +159,5 @@ def test_the_outside_gradient_files(outside_data):
     with Child(object) as child:
         for file in sorted(files, key=lambda file: "jax_enable_x64" in file.read_text()):
             users = UserFile.parse(str(file), None, 100, "cpu")
-            verdict = child.start(users._check_here, None, None)()
+            verdict = child.start(users.check_here, Options())()
             assert file.read_text().startswith(f"# {verdict.outcome.value}"), (file, verdict)

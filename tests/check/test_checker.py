@@ -10,21 +10,20 @@ from hypothesis import strategies as st
 
 from study import assert_gradient
 from study.check.frameworks.method import LocalMethod
-from study.check.least_squares.judge import judge
 from study.check.least_squares.loss import HALF_MEAN
 from study.check.least_squares.probe import Probe
 from study.check.least_squares.probes import few_live_rows, uncancelled
-from study.check.least_squares.verdict import check
+from study.check.least_squares.trials import run_probes, trials_on
 from study.errors import BadInput
 from study.experiments import catalogue, peers
 from study.experiments.catalogue import right
 from study.experiments.faults import on_least_squares
-from tests.oracle import BASE_X, BASE_Y, problems
+from tests.oracle import BASE_X, BASE_Y, on_probes, problems
 
 
 def trial(function, w, X, y):
     return next(
-        judge(LocalMethod.of(function), HALF_MEAN, Probe("", (X, y), {"": np.array(w, float)}))
+        trials_on(LocalMethod.of(function), HALF_MEAN, Probe("", (X, y), {"": np.array(w, float)}))
     )
 
 
@@ -64,10 +63,12 @@ def test_no_order_of_summation_is_rejected(problem, dtype, seed, rewriting):
     w, X, y = problem
     probes = Probe("", (X, y), {"": w}).rounded_to(dtype)
     in_range = all(
-        trial.in_range for trial in check(LocalMethod.of(right), HALF_MEAN, probes).trials
+        trial.in_range for trial in run_probes(LocalMethod.of(right), HALF_MEAN, probes)[0]
     )
     assume(in_range or rewriting != "exact summation")  # math.fsum raises where others overflow
-    assert check(LocalMethod.of(shuffled), HALF_MEAN, probes).failure is None
+    assert not any(
+        each.fails for each in run_probes(LocalMethod.of(shuffled), HALF_MEAN, probes)[0]
+    )
 
 
 @pytest.mark.parametrize("j", [0, 1, 40, -1])
@@ -126,10 +127,10 @@ def remembers():
             {},
             "only where that column of X is all ones",
         ),
-        (lambda w, X, y: right(w, X, y) + 0.1 * np.r_[0, w[1:]] / len(y), {}, "adds 0.1·w/n"),
+        (lambda w, X, y: right(w, X, y) + 0.1 * np.r_[0, w[1:]] / len(y), {}, "0.1/n times its own weight"),
         (lambda w, X, y: right(w, X, y)[:, None], {}, "wrong shape"),
         (lambda w, X, y: right(w, X, y).astype(float), {"dtype": "float32"}, "wrong dtype"),
-        (lambda w, X, y: right(w, X, y) + 1e-9, {}, "no known pattern"),
+        (lambda w, X, y: right(w, X, y) + 1e-9, {}, "a small constant"),
         (lambda w, X, y: right(w, X, y) * np.nan, {}, "no known pattern"),
         (lambda w, X, y: -right(w, X, y) + w, {}, "no known pattern"),
         (lambda w, X, y: right(w, X[:65536], y[:65536]), {"dtype": "float32"}, "70001 × 3"),
@@ -157,7 +158,7 @@ def remembers():
         (
             lambda w, X, y: 2 * right(w, X, y).astype(np.float32),
             {"dtype": "float64"},
-            "may hide a second fault",
+            "no known pattern",
         ),
         (jax_norm, {}, "NaN at a zero residual"),
         (accumulates, {}, "state kept between calls"),
@@ -214,7 +215,7 @@ def test_what_cannot_be_checked_says_why(function, options, said):
 def test_a_right_gradient_that_the_peers_reject():
     case = np.array([0.3, 0.7]), BASE_X, 1e6 * np.array([1.0, -2, 1])
     assert trial(right, *case).status == "pass"
-    assert trial(right, *case).expected == pytest.approx([1.7, 3.8666666666666667])
+    assert trial(right, *case).true == pytest.approx([1.7, 3.8666666666666667])
     assert [on_least_squares(accepts, right, *case) for accepts, _ in peers.PEERS.values()] == [
         False,
         False,
@@ -231,20 +232,19 @@ def test_a_wrong_gradient_that_the_peers_accept():
 
 
 def test_a_blunt_check_is_inconclusive_and_no_pass():
-    verdict = check(
+    verdict = on_probes(
         LocalMethod.of(right),
         HALF_MEAN,
         [Probe("", (BASE_X, BASE_Y), {"optimum": np.array([1.0, 2])})],
     )
-    assert [each.status for each in verdict.trials] == ["inconclusive"]
-    assert not verdict.passed
+    assert verdict.outcome.value == "INCONCLUSIVE"
 
 
 def test_rows_of_zeros_keep_float32_sharp_at_large_n():
     dense = uncancelled("", 400_000, 2)
     probes = dense.rounded_to("float32") + few_live_rows(dense).rounded_to("float32")
     off = LocalMethod.of(lambda w, X, y: right(w, X, y) * np.float32(1.0001))
-    assert [each.status for each in check(off, HALF_MEAN, probes).trials] == [
+    assert [each.status for each in run_probes(off, HALF_MEAN, probes)[0]] == [
         "inconclusive",
         "fail",
     ]

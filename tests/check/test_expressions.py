@@ -10,7 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from study import assert_autodiff, assert_gradient
-from study.check.exact.arithmetic import RULES
+from study.check.exact.arithmetic import ELEMENTARY
+from study.check.exact.derivative import derivative
+from study.check.exact.evaluation import Assumptions
+from study.check.trace.steps import Origin
+from study.check.trace.tape import Tape
 
 UNARY = [
     *(f"xp.{name}({{}})" for name in ("sin", "cos", "tanh", "arctan", "arcsinh", "abs", "square")),
@@ -85,18 +89,25 @@ def test_jax_and_its_port_to_numpy(expression, dtype, seed):
         is_caught(lambda x, y: gradient(x, y) * (1 + PLANTED[dtype]), x, y, loss)
 
 
-@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("name", ELEMENTARY)
 @settings(max_examples=5)
 @given(st.floats(0.05, 0.95), st.floats(0.05, 3))
 def test_each_derivative_is_the_limit_of_its_differences(name, a, b):
-    rule = RULES[name]
-    point = [np.array([arb(value)]) for value in (a + (name == "arccosh"), b)][: len(rule.slopes)]
-    with ctx.workprec(400):
-        step = arb(2) ** -100
-        for k, slope in enumerate(rule.slopes):
-            ahead, behind = (
-                rule.value(*(x + sign * step * (j == k) for j, x in enumerate(point)))
-                for sign in (1, -1)
+    """The first and the second, as a slope is made of steps like any others."""
+    rule, step = ELEMENTARY[name], arb(2) ** -100
+    point = [{"arccosh": a + 1, "polygamma": 1.0}.get(name, a), b][: len(rule.slopes)]
+    with ctx.workprec(600):
+        for k in range(name == "polygamma", len(point)):
+            ahead, here, behind = (
+                rule.value(*(np.array([x + sign * step * (j == k)]) for j, x in enumerate(point)))
+                for sign in (1, 0, -1)
             )
-            gap = (ahead - behind) / (2 * step) - slope(*point, rule.value(*point))
-            assert abs(gap[0]) < 1e-50
+            tape = Tape(Assumptions(600))
+            cells = [
+                tape.input(j, np.array([x]), Origin(1 + (j == k))) for j, x in enumerate(point)
+            ]
+            first = derivative(tape, tape.apply(name, *cells), tape.constant([1]), cells[k])
+            second = derivative(tape, first, tape.constant([1]), cells[k])
+            slopes = tape.balls.values[[first[0], second[0]]]
+            assert abs((ahead - behind)[0] / (2 * step) - slopes[0]) < 1e-45
+            assert abs((ahead - 2 * here + behind)[0] / step**2 - slopes[1]) < 1e-45

@@ -14,10 +14,10 @@ import torch.nn.functional as F
 from torch import nn
 
 from study import assert_autodiff, assert_gradient
-from study.check.exact.audit import AuditedTape
-from study.check.exact.truth import replayed
-from study.check.trace.program import Library, Program
-from study.check.trace.tape import Settings
+from study.check.exact.evaluation import Assumptions
+from study.check.frameworks import Library
+from study.check.program import Program
+from study.check.replay import replay_function
 from tests.conftest import ROOT
 
 rng = np.random.default_rng(0)
@@ -291,6 +291,6 @@ NUMPY = {
 
 @pytest.mark.parametrize("name", NUMPY)
 def test_numpy_replays_to_what_it_returns(name):
-    tape = AuditedTape(Settings())
-    results, _ = replayed(Program.of(NUMPY[name], Library.NUMPY), [A], tape)
-    assert tape.floats(results) == pytest.approx(NUMPY[name](A).ravel(), rel=1e-12)
+    real, program = NUMPY[name](A), Program.of(NUMPY[name], Library.NUMPY)
+    replay = replay_function(program, [A], Assumptions(), [real], audited=True)
+    assert replay.tape.floats(replay.results) == pytest.approx(real.ravel(), rel=1e-12)

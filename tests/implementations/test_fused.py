@@ -12,8 +12,8 @@ from implementations import fused
 from study.bench import floor
 from study.check.least_squares.loss import HALF_MEAN
 from study.check.least_squares.probes import uncancelled
-from study.check.least_squares.verdict import check
 from study.fit.ways import FUSED
+from tests.oracle import on_probes
 
 each_dtype = pytest.mark.parametrize("dtype", ["float64", "float32"])
 
@@ -56,7 +56,7 @@ def test_it_is_exact_in_float32(order):
 def test_all_cores_pass_with_the_same_bits_each_time(dtype):
     (probe,) = uncancelled("", 7001, 37).rounded_to(dtype)
     assert probe.args[0].nbytes > fused.PARALLEL_BYTES
-    assert check(FUSED.load(), HALF_MEAN, [probe] * 5).passed
+    assert on_probes(FUSED.load(), HALF_MEAN, [probe] * 5).passed
 
 
 HOST = """

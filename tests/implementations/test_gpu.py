@@ -15,7 +15,6 @@ from study import assert_gradient
 from study.check import frameworks
 from study.check.least_squares.loss import HALF_MEAN
 from study.check.least_squares.probes import probes_for
-from study.check.least_squares.verdict import check
 from study.errors import BadInput
 from study.experiments import float32
 from study.experiments.catalogue import right
@@ -24,6 +23,7 @@ from study.fit.implementation import Implementation
 from study.host import device
 from tests.check.test_checker import in_tf32
 from tests.conftest import written
+from tests.oracle import on_probes
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 MISSING = device.missing_for_cuda()
@@ -34,7 +34,7 @@ INTERPRETED = """
 import numpy as np
 from implementations.fused import gpu
 from study.check.least_squares.probe import Probe
-from study.check.least_squares.verdict import check
+from tests.oracle import on_probes
 from study.check.least_squares.loss import HALF_MEAN
 from study.check.least_squares.probes import probes_for, standard_probes, uncancelled
 from study.fit.ways import FUSED_ON_GPU
@@ -47,8 +47,8 @@ probes = [probe for probe in standard_probes() if probe.shape[0] < 100] + [
     Probe("", (np.asfortranarray(columns.args[0]), columns.args[1]), columns.points),
 ]
 for dtype in ("float64", "float32"):
-    verdict = check(FUSED_ON_GPU.load(), HALF_MEAN, probes_for(dtype, chosen=probes))
-    assert verdict.passed, verdict.describe()
+    verdict = on_probes(FUSED_ON_GPU.load(), HALF_MEAN, probes_for(dtype, chosen=probes))
+    assert verdict.passed, verdict
 """
 
 
@@ -148,8 +148,8 @@ def test_an_assertion_does_not_fall_back_to_the_cpu():
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("each", [ways.JAX, ways.TORCH, ways.FUSED_ON_GPU])
 def test_the_contract_on_a_gpu(each, dtype):
-    verdict = check(each.load("cuda"), HALF_MEAN, probes_for(dtype, "cuda"))
-    assert verdict.passed, verdict.describe()
+    verdict = on_probes(each.load("cuda"), HALF_MEAN, probes_for(dtype, "cuda"))
+    assert verdict.passed, verdict
 
 
 @needs_gpu

@@ -13,14 +13,13 @@ from hypothesis import strategies as st
 from study.bench.worker import Worker
 from study.check import frameworks
 from study.check.frameworks.method import to_numpy
-from study.check.least_squares.judge import judge
 from study.check.least_squares.loss import HALF_MEAN, MEAN, SUM
 from study.check.least_squares.probe import Probe
 from study.check.least_squares.probes import probes_for, whole_number_probes
-from study.check.least_squares.verdict import check
+from study.check.least_squares.trials import trials_on
 from study.fit import ways
 from study.results.agreement import Quantity
-from tests.oracle import BASE_X, BASE_Y, problems
+from tests.oracle import BASE_X, BASE_Y, on_probes, problems
 
 ALL = (*ways.STUDIED, ways.FUSED, ways.GRAM_FORM, *ways.BY_COORDINATE.values())
 METHODS = {each.name: each.load() for each in ALL}
@@ -33,15 +32,15 @@ each_dtype = pytest.mark.parametrize("dtype", DTYPES)
 @each_method
 @each_dtype
 def test_passes_every_probe(method, dtype):
-    verdict = check(method, HALF_MEAN, probes_for(dtype))
-    assert verdict.passed, verdict.describe()
+    verdict = on_probes(method, HALF_MEAN, probes_for(dtype))
+    assert verdict.passed, verdict
 
 
 @each_method
 @each_dtype
 def test_exact_to_the_bit_where_nothing_rounds(method, dtype):
     for probe in probes_for(dtype, chosen=whole_number_probes()):
-        assert all(trial.same_bits for trial in judge(method, HALF_MEAN, probe))
+        assert all(trial.same_bits for trial in trials_on(method, HALF_MEAN, probe))
 
 
 @each_method
@@ -52,7 +51,9 @@ def test_exact_to_the_bit_where_nothing_rounds(method, dtype):
 def test_within_the_bound_at_any_shape_and_scale(method, problem, dtype):
     w, X, y = problem
     (probe,) = Probe("", (X, y), {"": w}).rounded_to(dtype)
-    assert [trial.fault for trial in judge(method, HALF_MEAN, probe) if trial.fault] == []
+    assert [
+        trial.complaint for trial in trials_on(method, HALF_MEAN, probe) if trial.complaint
+    ] == []
 
 
 @each_method
@@ -107,7 +108,7 @@ def test_variants_are_made_from_any_loss(framework):
 
 def test_the_three_conventions_are_three_losses():
     probe = Probe("", (BASE_X, BASE_Y), {"": np.zeros(2)})
-    truths = [loss.truths(probe)[0][Quantity.LOSS] for loss in (HALF_MEAN, MEAN, SUM)]
+    truths = [loss.references(probe)[0][Quantity.LOSS] for loss in (HALF_MEAN, MEAN, SUM)]
     assert [6 * truth.exact for truth in truths] == [83, 166, 498]
 
 

@@ -1,4 +1,8 @@
-"""Each elementary function beside its derivative, on arrays of balls, for every framework."""
+"""Each elementary function beside its derivative, for every framework.
+
+A value is worked out on balls. A slope is written in these same functions, on cells, so it can be
+differentiated in its turn.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,16 +13,14 @@ from flint import acb, arb
 
 
 @dataclass(frozen=True)
-class Rule:
+class Elementary:
     value: Callable[..., np.ndarray]
     slopes: tuple[Callable[..., Any], ...]  # by each operand, from the operands and the value
+    always_finite: bool = False  # given finite operands, as balls never overflow
 
 
-def _each(value: Callable, *slopes: Callable) -> Rule:
-    count = len(slopes)
-    return Rule(
-        np.frompyfunc(value, count, 1), tuple(np.frompyfunc(s, count + 1, 1) for s in slopes)
-    )
+def _each(value: Callable, *slopes: Callable) -> Elementary:
+    return Elementary(np.frompyfunc(value, len(slopes), 1), slopes)
 
 
 def _power(x: arb, p: arb) -> arb:
@@ -29,59 +31,65 @@ def _power(x: arb, p: arb) -> arb:
     return x**p
 
 
-def _bell(x: arb) -> arb:
-    return 2 * (-x * x).exp() / arb.const_sqrt_pi()
-
-
-def _sigmoid(x: arb) -> arb:
-    return 1 / (1 + (-x).exp())
+def _root(x: arb) -> arb:
+    return (x.nonnegative_part() if x.contains(0) else x).sqrt()
 
 
 def _log_gamma(x: arb) -> arb:
     return x.lgamma() if x > 0 else abs(x.gamma()).log()
 
 
-RULES: dict[str, Rule] = {
-    "positive": Rule(np.copy, (lambda x, _: 1,)),
-    "negative": Rule(np.negative, (lambda x, _: -1,)),
-    "add": Rule(np.add, (lambda a, b, _: 1, lambda a, b, _: 1)),
-    "subtract": Rule(np.subtract, (lambda a, b, _: 1, lambda a, b, _: -1)),
-    "multiply": Rule(np.multiply, (lambda a, b, _: b, lambda a, b, _: a)),
-    "divide": Rule(np.divide, (lambda a, b, _: 1 / b, lambda a, b, q: -q / b)),
+def _bell(x: Any) -> Any:
+    """The slope of erf: 2·exp(−x²)/√π, where √π/2 is the root of arctan 1."""
+    return (-x * x).then("exp") / x.lift(1).then("arctan").then("sqrt")
+
+
+def _over_root(x: Any) -> Any:
+    return 1 / x.then("sqrt")
+
+
+ELEMENTARY: dict[str, Elementary] = {
+    "negative": Elementary(np.negative, (lambda x, y: -1,), True),
+    "add": Elementary(np.add, (lambda a, b, y: 1, lambda a, b, y: 1), True),
+    "subtract": Elementary(np.subtract, (lambda a, b, y: 1, lambda a, b, y: -1), True),
+    "multiply": Elementary(np.multiply, (lambda a, b, y: b, lambda a, b, y: a), True),
+    "divide": Elementary(np.divide, (lambda a, b, y: 1 / b, lambda a, b, y: -y / b)),
     "power": _each(
         _power,
-        lambda x, p, _: p if p.is_zero() else p * _power(x, p - 1),
-        lambda x, p, y: y if y.is_zero() else y * x.log(),
+        lambda x, p, y: p * x ** (p - (p.floats() != 0)),  # x⁰ has slope 0, even at 0
+        lambda x, p, y: y * (x + (x.floats() == 0)).then("log"),  # and so has 0ᵖ, by p
     ),
-    "sqrt": _each(
-        lambda x: (x.nonnegative_part() if x.contains(0) else x).sqrt(), lambda x, y: 1 / (2 * y)
-    ),
+    "sqrt": _each(_root, lambda x, y: 0.5 / y),
     "exp": _each(arb.exp, lambda x, y: y),
-    "expm1": _each(arb.expm1, lambda x, y: x.exp()),
+    "expm1": _each(arb.expm1, lambda x, y: x.then("exp")),
     "log": _each(arb.log, lambda x, y: 1 / x),
     "log1p": _each(arb.log1p, lambda x, y: 1 / (1 + x)),
-    "expit": _each(_sigmoid, lambda x, y: y * _sigmoid(-x)),
-    "sin": _each(arb.sin, lambda x, y: x.cos()),
-    "cos": _each(arb.cos, lambda x, y: -x.sin()),
+    "expit": _each(lambda x: 1 / (1 + (-x).exp()), lambda x, y: y * (-x).then("expit")),
+    "sin": _each(arb.sin, lambda x, y: x.then("cos")),
+    "cos": _each(arb.cos, lambda x, y: -x.then("sin")),
     "tan": _each(arb.tan, lambda x, y: 1 + y * y),
-    "sinh": _each(arb.sinh, lambda x, y: x.cosh()),
-    "cosh": _each(arb.cosh, lambda x, y: x.sinh()),
-    "tanh": _each(arb.tanh, lambda x, y: x.sech() ** 2),
-    "arcsin": _each(arb.asin, lambda x, y: ((1 - x) * (1 + x)).rsqrt()),
-    "arccos": _each(arb.acos, lambda x, y: -((1 - x) * (1 + x)).rsqrt()),
+    "sinh": _each(arb.sinh, lambda x, y: x.then("cosh")),
+    "cosh": _each(arb.cosh, lambda x, y: x.then("sinh")),
+    "tanh": _each(arb.tanh, lambda x, y: 1 / x.then("cosh") ** 2),
+    "arcsin": _each(arb.asin, lambda x, y: _over_root((1 - x) * (1 + x))),
+    "arccos": _each(arb.acos, lambda x, y: -_over_root((1 - x) * (1 + x))),
     "arctan": _each(arb.atan, lambda x, y: 1 / (1 + x * x)),
-    "arcsinh": _each(arb.asinh, lambda x, y: (x * x + 1).rsqrt()),
-    "arccosh": _each(arb.acosh, lambda x, y: ((x - 1) * (x + 1)).rsqrt()),
+    "arcsinh": _each(arb.asinh, lambda x, y: _over_root(x * x + 1)),
+    "arccosh": _each(arb.acosh, lambda x, y: _over_root((x - 1) * (x + 1))),
     "arctanh": _each(arb.atanh, lambda x, y: 1 / ((1 - x) * (1 + x))),
     "arctan2": _each(
-        arb.atan2, lambda a, b, _: b / (a * a + b * b), lambda a, b, _: -a / (a * a + b * b)
+        arb.atan2, lambda a, b, y: b / (a * a + b * b), lambda a, b, y: -a / (a * a + b * b)
     ),
     "erf": _each(arb.erf, lambda x, y: _bell(x)),
     "erfc": _each(arb.erfc, lambda x, y: -_bell(x)),
     "erfinv": _each(arb.erfinv, lambda x, y: 1 / _bell(y)),
-    "gammaln": _each(_log_gamma, lambda x, y: x.digamma()),
-    "digamma": _each(arb.digamma, lambda x, y: acb(x).polygamma(1).real),
-    "trigamma": _each(lambda x: acb(x).polygamma(1).real, lambda x, y: acb(x).polygamma(2).real),
+    "gammaln": _each(_log_gamma, lambda x, y: x.then("digamma")),
+    "digamma": _each(arb.digamma, lambda x, y: x.lift(1).then("polygamma", x)),
+    "polygamma": _each(
+        lambda n, x: acb(x).polygamma(n).real,
+        lambda n, x, y: 0,  # its order is a whole number
+        lambda n, x, y: (n + 1).then("polygamma", x),
+    ),
 }
 
 

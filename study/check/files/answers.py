@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import typer
 
+from study.check.call import Options
 from study.check.files.file import UserFile
 from study.check.least_squares.probe import Probe
 from study.check.verdict import Outcome, Verdict
@@ -32,12 +33,12 @@ def answer(
     loss: str | None,
     timeout: float,
     device: str,
-    dtype: str | None,
+    options: Options,
     table: list[Probe] | None,
     notes: list[str],
 ) -> Answer:
     try:
-        verdict = UserFile.parse(file, loss, timeout, device).check(dtype, table)
+        verdict = UserFile.parse(file, loss, timeout, device).check(options, table)
     except BadInput as error:
         return Answer(file, None, str(error))
     return Answer(file, verdict.adding(*notes))

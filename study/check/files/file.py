@@ -1,6 +1,7 @@
 """A user's file, run in a child process: its hangs, crashes and global settings stay there."""
 
 import inspect
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -12,18 +13,19 @@ from typing import Concatenate
 
 import numpy as np
 
+from study.check import progress
+from study.check.call import Options
 from study.check.files.discovery import functions_in, lookalikes, refuse_notebook
 from study.check.files.siblings import Siblings
+from study.check.frameworks import Library
 from study.check.frameworks.method import About, Args, Gradient, LocalMethod, Reply
-from study.check.infer import checks, least_squares
-from study.check.infer.binding import Example, library_among
-from study.check.infer.ways import Request
-from study.check.least_squares.diagnosis import UNKNOWN
+from study.check.infer import door
+from study.check.infer.request import Request
 from study.check.least_squares.loss import LOSSES, SquaredError, Subject
 from study.check.least_squares.probe import Probe
+from study.check.mistakes import Mistake
 from study.check.trace import of_numpy
 from study.check.trace.places import failure_of
-from study.check.trace.program import Library
 from study.check.verdict import Verdict
 from study.errors import BadInput
 from study.host.child import Answer, Child, ChildDied, P, watchdog
@@ -59,46 +61,51 @@ class UserFile:
     def name(self) -> str:
         return printable(self.path.name)
 
-    def check(self, dtype: str | None, table: list[Probe] | None) -> Verdict:
+    def check(self, options: Options, table: list[Probe] | None) -> Verdict:
+        terminal = os.ttyname(2) if os.isatty(2) else os.devnull
         with Child(object) as child:
             try:
-                return child.start(self._check_here, dtype, table)()
+                return child.start(self.check_here, options, table, terminal)()
             except ChildDied as death:
                 raise self.explain(death) from None
 
-    def _check_here(self, dtype: str | None, table: list[Probe] | None) -> Verdict:
+    def check_here(
+        self, options: Options, table: list[Probe] | None = None, terminal: str = os.devnull
+    ) -> Verdict:
+        """In this process, which is meant to be a child. Progress is shown at `terminal`."""
         module, request = self._run()
+        request = replace(request, options=options, table=table)
         if isinstance(example := getattr(module, "example", None), Mapping):
-            request = replace(
-                request, example=Example.of(dict(example)), given=library_among(example)
-            )
-        if not request.gradient and request.given is Library.NUMPY:  # its code may name neither
+            request = replace(request, arguments=dict(example))
+        if not request.gradient:  # its code may name neither framework
             imported = [each for each in Library if each.name.lower() in sys.modules]
-            request = replace(request, given=imported[-1])
-        verdict = checks.check(replace(request, dtype=dtype, table=table))
-        if len(request.functions) == 1 and (others := lookalikes(module, *request.functions)):
-            how = (
-                "the loss, give --loss NAME"
-                if request.gradient
-                else f"its gradient, give {self.name}:NAME"
+            request = replace(request, library=imported[-1])
+        with Path(terminal).open("w") as stream, progress.shown(stream):
+            verdict = door.verdict_for(request)
+        others = lookalikes(module, *request.functions) if len(request.functions) == 1 else []
+        if not others:
+            return verdict
+        if (
+            verdict.mistake == Mistake.UNKNOWN.label
+            and verdict.assumes_least_squares
+            and not self.loss
+        ):
+            raise BadInput(
+                f"It is not the gradient of least squares. If {' or '.join(others)} is its "
+                "loss, give --loss NAME; if it is meant to be, give --loss half-mean."
             )
-            if (
-                verdict.mistake == UNKNOWN.name
-                and checks.NO_LOSS in verdict.headline
-                and not self.loss
-            ):
-                raise BadInput(
-                    f"It is not the gradient of least squares. If {' or '.join(others)} is its "
-                    "loss, give --loss NAME; if it is meant to be, give --loss half-mean."
-                )
-            verdict = verdict.adding(f"Not used: {', '.join(others)}. If that is {how}.")
-        return verdict
+        how = (
+            "the loss, give --loss NAME"
+            if request.gradient
+            else f"its gradient, give {self.name}:NAME"
+        )
+        return verdict.adding(f"Not used: {', '.join(others)}. If that is {how}.")
 
     def load(self, probe: Probe, watched: bool = True) -> tuple[LocalMethod, SquaredError]:
         """As least squares, in this process. Calls that are timed are not `watched` for hangs."""
         _, request = self._run(watched)
-        method, held_to = least_squares.for_the_study(
-            replace(request, dtype="float64", table=[probe])
+        method, held_to = door.for_the_study(
+            replace(request, options=Options(dtype="float64"), table=[probe])
         )
         sources = []
         for function in request.functions:

@@ -1,13 +1,23 @@
-"""JAX, as the study runs it."""
+"""JAX, as the checker and the study run it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from study.check.frameworks.record import Framework, Variant
-from study.errors import BadInput
+from study.check.rerun import in_jax as rerun
+from study.check.trees import is_float
+from study.errors import BadInput, CallFailed
+from study.text import printable
+
+if TYPE_CHECKING:
+    from study.check.frameworks.autodiff import Autodiff
+    from study.check.program import Program
+    from study.check.trace.tape import Tape
 
 
 @contextmanager
@@ -17,15 +27,95 @@ def _precision() -> Iterator[None]:
         yield
 
 
-@jax.enable_x64(True)
 def _array(values: np.ndarray, device: str) -> jax.Array:
+    """Floats keep their dtype, whatever JAX would make of them. Whole numbers are as JAX likes."""
     try:
         found = jax.devices(device)[0]
     except (RuntimeError, AssertionError) as error:  # the second, if no listed platform starts
         setting = jax.config.values["jax_platforms"]
         cure = f"JAX_PLATFORMS is {setting}: unset it." if setting else "Install jax[cuda13]."
         raise BadInput(f"JAX can't use the {device} device. {cure}") from error
-    return jax.device_put(values, found)
+    with jax.enable_x64(True) if is_float(values) else nullcontext():
+        return jax.device_put(values, found)
+
+
+def _types(values: Sequence[Any]) -> tuple:
+    """The points of one check differ in their floats alone, so they share one trace."""
+    return tuple((x.shape, x.dtype) if is_float(x) else id(x) for x in values)
+
+
+def _in_double(values: Sequence[Any]) -> bool:
+    doubles = (is_float(x) and x.dtype in (float, complex) for x in values)
+    return jax.enable_x64.value or any(doubles)
+
+
+def traced(program: "Program", values: Sequence[Any], *attempt: str) -> ClosedJaxpr:
+    """The program as a function of its arrays of floats. Raises CallFailed if JAX can't trace."""
+    key = _types(values), *attempt
+    if key not in program.traces:
+        floats = {k: value for k, value in enumerate(values) if is_float(value)}
+        with program.entered(values) as rest, jax.enable_x64(_in_double(values)):
+            trace = jax.make_jaxpr(lambda new: program([new.get(*x) for x in enumerate(rest)]))
+            try:
+                program.traces[key] = trace(floats), values  # kept, so that no id is used again
+            except CallFailed as failure:
+                program.traces[key] = failure, values
+    if isinstance(found := program.traces[key][0], CallFailed):
+        raise found
+    return found
+
+
+def _compiled(program: "Program", values: Sequence[Any]) -> Callable | None:
+    """One compilation serves every point, where each of JAX's loops would compile at each call."""
+    written_for = program.written_for or values
+    key = _types(written_for), bool(program.written_for)
+    if key not in program.traces:
+        program.traces[key] = None
+        with suppress(CallFailed):  # it branches on a value
+            as_function = rerun.widened if program.written_for else jaxpr_as_fun
+            program.traces[key] = jax.jit(as_function(traced(program, written_for)))
+    return program.traces[key]
+
+
+def _has_bare_loop(program: "Program", values: Sequence[Any]) -> bool:
+    """Whether an earlier trace has shown control flow outside any jit."""
+    found = program.traces.get((_types(values),), [None])[0]
+    names = (
+        {each.primitive.name for each in found.eqns} if isinstance(found, ClosedJaxpr) else set()
+    )
+    return bool(names & {"while", "scan", "cond"})
+
+
+def _run(program: "Program", values: Sequence[Any], own: bool) -> list:
+    is_ours = program.compiles or bool(program.written_for)
+    if (is_ours or _has_bare_loop(program, values)) and (compiled := _compiled(program, values)):
+        device = jax.devices(program.arrays.device)[0]
+        with jax.enable_x64(_in_double(values)), jax.default_device(device):
+            try:
+                return jax.block_until_ready(compiled(*filter(is_float, values)))
+            except jax.errors.JaxRuntimeError as error:  # as from a solver that did not converge
+                raise CallFailed(printable(str(error).strip().partition("\n")[0])) from error
+    wide = jax.enable_x64(_in_double(values)) if is_ours else nullcontext()
+    with wide, program.entered(values, own) as arguments:
+        return program(arguments)
+
+
+def _replay(program: "Program", tape: "Tape", values: Sequence[Any], cells: list) -> list:
+    from study.check.trace import of_jax
+    from study.check.trace.patches import stand_ins
+
+    try:
+        closed = traced(program, values)
+    except CallFailed:  # it may only have called float() or np.asarray() on its result
+        with stand_ins(program.surroundings.functions):
+            closed = traced(program, values, "with stand-ins")
+    return of_jax.evaluate(tape, closed, [each for each in cells if each is not None])
+
+
+def _autodiff() -> "Autodiff":
+    from study.check.frameworks.jax_autodiff import JaxAutodiff
+
+    return JaxAutodiff()
 
 
 def _repeat(step: Callable, times: int) -> Callable:
@@ -39,6 +129,9 @@ def _jitted(derivative: Callable) -> Callable:
 JAX = Framework(
     name="JAX",
     array=_array,
+    run=_run,
+    replay=_replay,
+    autodiff=_autodiff,
     has_strides=False,
     parameter=np.asarray,  # jit takes in a new w several times quicker than device_put does
     wait=lambda result: result.block_until_ready(),

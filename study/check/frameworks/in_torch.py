@@ -1,19 +1,69 @@
-"""PyTorch, as the study runs it. Its default precision is full, and is left alone."""
+"""PyTorch, as the checker and the study run it. Its default precision is left alone."""
 
-from collections.abc import Callable
-from typing import Any
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from study.check.frameworks.record import Framework, Variant
+from study.check.rerun.in_torch import widened
+
+if TYPE_CHECKING:
+    from study.check.frameworks.autodiff import Autodiff
+    from study.check.program import Program
+    from study.check.trace.tape import Tape
 
 
 def _array(values: np.ndarray, device: str) -> Tensor:
     if not values.flags.writeable or min(values.strides, default=0) < 0:  # no tensor shares these
         values = values.copy()
+    if values.dtype.name == "bfloat16":
+        return torch.from_numpy(values.astype(np.float32)).to(device, torch.bfloat16)
     return torch.from_numpy(values).to(device)
+
+
+def eagerly() -> AbstractContextManager:
+    """Compiled code that met one of our modes would give up on compiling for good."""
+    may_compile = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if may_compile else nullcontext()
+
+
+def _run(program: "Program", values: Sequence[Any], own: bool) -> list:
+    with program.entered(values, own) as given, widened() if program.written_for else nullcontext():
+        # A result may be a parameter itself, which is about to get its own values back.
+        return [y.detach() if isinstance(y, Tensor) else y for y in program(given)]
+
+
+def _replay(program: "Program", tape: "Tape", values: Sequence[Any], cells: list) -> list:
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    from study.check.trace.of_torch import Follower
+    from study.check.trace.patches import stand_ins
+    from study.check.trace.torch_exits import exits_watched
+
+    follower = Follower(tape)
+    with program.entered(values) as given, eagerly():
+        given = follower.take_in(given, cells)
+        # Fused attention and recurrent kernels have twins made of simple operations.
+        with (
+            sdpa_kernel(SDPBackend.MATH),
+            torch.backends.mkldnn.flags(False, None, None, None),
+            stand_ins(program.surroundings.functions),
+            exits_watched(follower),
+            follower,
+        ):
+            results = program(given)
+        return [follower.read(y) if isinstance(y, Tensor) else y for y in results]
+
+
+def _autodiff() -> "Autodiff":
+    from study.check.frameworks.torch_autodiff import TorchAutodiff
+
+    return TorchAutodiff()
 
 
 def _wait(result: Tensor) -> None:
@@ -50,7 +100,10 @@ def _afresh(function: Callable) -> Callable:
 TORCH = Framework(
     name="PyTorch",
     array=_array,
-    to_numpy=lambda tensor: tensor.numpy(force=True),
+    run=_run,
+    replay=_replay,
+    autodiff=_autodiff,
+    eagerly=eagerly,
     wait=_wait,
     variants=(
         Variant("autograd.grad", "torch.autograd.grad(loss(w, X, y), w)", _recorded),

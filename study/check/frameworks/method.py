@@ -10,6 +10,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from study.check.trees import to_array
+from study.errors import CallFailed
 from study.results.agreement import Quantity
 
 Args = tuple[Any, ...]
@@ -47,14 +49,6 @@ class Method(Protocol):
 
     def bind(self, args: Args) -> Gradient:
         """w ↦ the gradient as the function gives it, with `args` converted once."""
-
-
-class CallFailed(Exception):
-    """The function raised, or returned something other than numbers. The message says where."""
-
-    def __init__(self, message: str, reached: float = np.inf) -> None:
-        super().__init__(message)
-        self.reached = reached  # the line of its own body that it got to
 
 
 @dataclass(frozen=True)
@@ -123,14 +117,11 @@ def _call_twice(call: Callable, arguments: Args, originals: Args) -> Reply:
 
 
 def to_numpy(result: Any) -> np.ndarray:
-    """From an array of any framework on any device, a number, or a list of those."""
-    if hasattr(result, "detach"):
-        result = result.detach().cpu()
-    if isinstance(result, list | tuple):
-        result = [to_numpy(entry) for entry in result]
-        if len({entry.shape for entry in result}) > 1:
-            raise CallFailed("it returned several things of different shapes, not one array")
-    values = np.asarray(result)
+    """`to_array` for what should be one array of real numbers, but may be anything."""
+    try:
+        values = to_array(result, copy=False)
+    except ValueError:
+        raise CallFailed("it returned several things of different shapes, not one array") from None
     if values.dtype.kind not in "fiu":
         raise CallFailed(f"it returned {type(result).__name__}, not an array of real numbers")
     return values

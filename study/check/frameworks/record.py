@@ -1,11 +1,16 @@
-"""What the study needs of a framework. The defaults are NumPy's."""
+"""What the checker and the study need of a framework."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:  # the benchmark's workers start without the rest of the checker
+    from study.check.frameworks.autodiff import Autodiff
+    from study.check.program import Program
+    from study.check.trace.tape import Tape
 
 
 @dataclass(frozen=True)
@@ -23,10 +28,17 @@ class Variant:
 @dataclass(frozen=True)
 class Framework:
     name: str
-    array: Callable[[np.ndarray, str], Any] = lambda values, device: values
+    array: Callable[[np.ndarray, str], Any]  # on a device, sharing memory where it can
+
+    # For the checker: a real call, which may use the values themselves if told so, and a replay.
+    run: Callable[["Program", Sequence[Any], bool], list]
+    replay: Callable[["Program", "Tape", Sequence[Any], list], list]
+    autodiff: Callable[[], "Autodiff"] | None = None
+    eagerly: Callable[[], AbstractContextManager] = nullcontext  # where nothing gets compiled
+
+    # For the study, which runs and times each framework as its users would.
     has_strides: bool = True  # without, a column-major table must come as its transpose
     parameter: Callable[[np.ndarray], Any] | None = None  # for a new w, if quicker than `array`
-    to_numpy: Callable[[Any], np.ndarray] = np.asarray
     wait: Callable[[Any], object] | None = None  # for a result that may not be ready yet
     precision: Callable[[], AbstractContextManager] = nullcontext  # around calls and conversions
     full_precision: str = ""  # the line that does for a user's float32 what `precision` does

@@ -1,1 +1,1 @@
-"""Calling functions as people write them, and choosing the check that fits."""
+"""From what a user hands over to one explicit call. All guessing by names ends here."""

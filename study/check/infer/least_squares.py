@@ -1,221 +1,154 @@
-"""Least squares keeps its exact reference, its large probes and its own diagnoses."""
+"""Recognising least squares, which has an exact reference and can be tried on any table."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from study.check.finding import Evidence, examine, length
-from study.check.frameworks.method import About, CallFailed, Function, LocalMethod, to_numpy
-from study.check.infer.binding import Bound, Keys
-from study.check.infer.layouts import Layout, Ones
+from study.check.frameworks import Library
+from study.check.frameworks.method import About, Function, LocalMethod, to_numpy
+from study.check.infer.arrangements import Arrangement, Ones
+from study.check.infer.attempts import Attempt
+from study.check.infer.binding import Caller, Invocation, bind
+from study.check.infer.example import Example
+from study.check.infer.readings import Reading
+from study.check.infer.request import Request
 from study.check.infer.roles import CORE, Role
-from study.check.infer.ways import Request, Way, ways
-from study.check.least_squares import verdict as probing
-from study.check.least_squares.bound import SHARP, gamma
-from study.check.least_squares.diagnosis import low_precision
-from study.check.least_squares.judge import Trial
 from study.check.least_squares.loss import HALF_MEAN, LOSSES, SquaredError
 from study.check.least_squares.probe import DTYPES
 from study.check.least_squares.probes import probes_for, uncancelled
-from study.check.subject import Subject
-from study.check.trace.program import Library, Program
-from study.check.trace.tape import TooLarge, Unreplayable
-from study.check.trees import is_array, leaves, part
-from study.check.verdict import Outcome, Verdict
-from study.errors import BadInput
+from study.check.least_squares.trials import Probing
+from study.check.trees import Keys, is_array, part
+from study.errors import BadInput, CallFailed
 from study.results.agreement import Quantity
-from study.text import tenths
-
-FEW_ROWS = 100  # a probe with more is slow to replay, if the code is a loop
 
 
-def loss_of(convention: SquaredError) -> Callable:
-    def least_squares(w: Any, X: Any, y: Any, b: Any = 0) -> Any:
-        r = X.reshape(len(X), -1) @ w.reshape(-1) + b - y.reshape(len(X))
-        return np.mean(r**2) / 2 * convention.scale(len(X))
+def as_loss(request: Request, example: Example, arrangement: Arrangement | None) -> Invocation:
+    """Least squares on the example's arguments, for a gradient that comes with no loss."""
+    names = {role: name for name, role in example.roles.items()}
+    keys = [names.get(role) for role in CORE] + [names[r] for r in {Role.BIAS} & names.keys()]
+    if None not in keys and len(keys) == len(set(example.roles.values()) - {Role.ROWS}):
+        caller = Caller(_formula(request.convention or HALF_MEAN, arrangement), tuple(keys), {})
+        try:
+            return bind(caller, example.varying(example.floats()), "cpu")
+        except CallFailed:
+            pass
+    listed = ", ".join(example.arguments)
+    raise BadInput(
+        f"There is no loss, and ({listed}) are not the arguments of least squares. Add "
+        f"`def loss({listed})`, which returns the number that this is the gradient of."
+    )
 
-    return least_squares
 
-
-def convention_of(request: Request, way: Way) -> SquaredError | None:
+def convention_of(request: Request, attempt: Attempt, reading: Reading) -> SquaredError | None:
     """Only recognises the loss. Whether it is right is for the bound to say, afterwards."""
-    example, layout = way.example, way.layout
-    if layout is None or layout.classes or Role.PENALTY in example.roles.values():
+    example, arrangement = attempt.example, attempt.arrangement
+    if arrangement is None or arrangement.classes or Role.PENALTY in example.roles.values():
         return None
-    if way.loss is None:
+    if (dtype := _dtype(example)) not in DTYPES:
+        return None
+    if reading.loss is None:
         return request.convention or HALF_MEAN
-    dtype = np.asarray(example.values[example.floats(None)[0]]).dtype
-    if dtype.name not in DTYPES:
-        return None
-    sample = layout.fitted(uncancelled("", 7, 3))
-    if request.table:  # the code may know its width
-        sample = layout.fitted(uncancelled("", 7, request.table[0].shape[1]))
-    w, function = list(sample.points.values())[-1], _function(way, way.loss, [way.value])
+    width = request.table[0].shape[1] if request.table else 3  # the code may know a table's
+    sample = arrangement.fitted(uncancelled("", 7, width))
+    w, function = list(sample.points.values())[-1], _function(attempt, reading.loss, reading.value)
     try:
         data = function.data(tuple(a.astype(dtype) for a in sample.args))
         value = to_numpy(function.call(function.weights(w.astype(dtype)), *data))
     except CallFailed:
         return None
-    return next(
-        (c for c in LOSSES if np.allclose(value, loss_of(c)(w, *sample.args), 0.01, 0)), None
-    )
+    fits = (c for c in LOSSES if np.allclose(value, _formula(c)(w, *sample.args), 0.01, 0))
+    return next(fits, None)
 
 
-def method_of(way: Way) -> LocalMethod:
-    assert way.gradient is not None
-    functions = {Quantity.GRADIENT: _function(way, way.gradient, _wanted(way))}
-    if way.loss:
-        functions[Quantity.LOSS] = _function(way, way.loss, [way.value])
+def method_of(attempt: Attempt, reading: Reading) -> LocalMethod:
+    """The user's functions as those of the study's own w, X and y."""
+    by_w_first = sorted(reading.match, key=lambda k: attempt.example.role(k) is Role.BIAS)
+    wanted = [reading.match[k] for k in by_w_first] or [()]
+    functions = {Quantity.GRADIENT: _function(attempt, attempt.last, wanted, is_loss=False)}
+    if reading.loss:
+        functions[Quantity.LOSS] = _function(attempt, reading.loss, reading.value)
     return LocalMethod(About("", tuple(functions), users=True), functions)
 
 
-def for_the_study(request: Request) -> tuple[LocalMethod, SquaredError]:
-    """For `compare`, which needs a least-squares gradient that takes a table of any shape."""
-    for way in ways(request):
-        layout, convention = way.layout or Layout(), convention_of(request, way)
-        if way.gradient and convention and layout.ones is Ones.IN_TABLE and not layout.one_feature:
-            method, notes = method_of(way), [_held_to(convention)]
-            if request.convention not in (None, convention):
-                notes.insert(0, f"Its own loss is {convention.name}, which overrules --loss.")
-            return replace(method, about=replace(method.about, notes=tuple(notes))), convention
-    raise BadInput(
-        "The study takes a gradient(w, X, y) for a table of any shape, of the loss "
-        f"{', or '.join(each.formula for each in LOSSES)}. For anything else, run gradstudy check."
-    )
+def probing_of(request: Request, attempt: Attempt, reading: Reading, loss: SquaredError) -> Probing:
+    example, arrangement = attempt.example, attempt.arrangement
+    assert arrangement is not None
+
+    def values_at(w: np.ndarray, X: np.ndarray, y: np.ndarray) -> list[Any]:
+        by_role = arrangement.arguments(w, X, y)
+        found = [by_role[role] for role in example.roles.values() if role]
+        return [np.array(value) if is_array(value) else value for value in found]
+
+    probes = probes_for(_dtype(example), request.device, request.table)
+    fitted = [arrangement.fitted(probe) for probe in probes]
+    return Probing(method_of(attempt, reading), loss, fitted, values_at, request.patience)
 
 
-def _held_to(convention: SquaredError) -> str:
+def held_to(convention: SquaredError) -> str:
     return f"Held to the loss {convention.formula}, with r = Xw − y."
 
 
-def _wanted(way: Way) -> list[Keys]:
-    """The gradient by w, and then that by b."""
-    if way.reading is None:
-        return [()]
-    roles = {k: way.example.roles[way.example.paths[k][0]] for k in way.reading.gradients}
-    return [way.reading.gradients[k] for k in sorted(roles, key=lambda k: roles[k] is Role.BIAS)]
+def overruling(request: Request, own: SquaredError | None) -> list[str]:
+    """A sentence, if the file's own loss is not the one that --loss asked for."""
+    if request.convention in (None, own):
+        return []
+    assert request.convention is not None
+    what = f"is {own.name}, which" if own else "is used, and"
+    return [f"Its own loss {what} overrules --loss {request.convention.name}."]
 
 
-def _parts(way: Way, bound: Bound, wanted: list[Keys], w: Any, X: Any, y: Any) -> list:
-    layout = way.layout or Layout()
-    by_role = layout.arguments(w, X, y)
-    if bound.arrays.tracked and layout != Layout():  # only a leaf gets a .grad
-        weights = by_role.keys() & {Role.WEIGHTS, Role.BIAS}
-        by_role |= {role: by_role[role].detach().requires_grad_() for role in weights}
-    result = bound.caller({name: by_role[role] for name, role in way.example.roles.items() if role})
-    try:
-        return [part(result, keys) for keys in wanted]
-    except KeyError:
-        raise CallFailed("it returned other things than for other inputs") from None
+def _formula(convention: SquaredError, arrangement: Arrangement | None = None) -> Callable:
+    arranged = arrangement or Arrangement()
+
+    def least_squares(w: Any, X: Any, y: Any, b: Any = 0) -> Any:
+        w, X = w.reshape(-1), X.T if arranged.transposed else X
+        if arranged.ones is Ones.ADDED_FIRST:
+            w, b = w[1:], w[0]
+        elif arranged.ones is Ones.ADDED_LAST:
+            w, b = w[:-1], w[-1]
+        r = X.reshape(len(X), -1) @ w + b - y.reshape(len(X))
+        return np.mean(r**2) / 2 * convention.scale(len(X))
+
+    return least_squares
 
 
-def _function(way: Way, bound: Bound, wanted: list[Keys]) -> Function:
-    """As a function of the study's own w, X and y."""
-    layout, arrays = way.layout or Layout(), bound.arrays
-    is_loss = way.loss is bound and wanted == [way.value]
+def _dtype(example: Example) -> str:
+    return np.asarray(example.values[example.floats()[0]]).dtype.name
 
-    names = {role: name for name, role in way.example.roles.items()}
+
+def _function(
+    attempt: Attempt, invocation: Invocation, wanted: list[Keys], is_loss: bool = True
+) -> Function:
+    arrangement, arrays = attempt.arrangement or Arrangement(), invocation.arrays
+    caller, roles = invocation.caller, attempt.example.roles
+    names = {role: name for name, role in roles.items()}
     by_w, by_X, by_y = (names[role] for role in CORE)
-    plain = layout == Layout() and wanted == [()] and len(names) == len(CORE)
 
-    def call(w: Any, X: Any, y: Any) -> Any:
-        if plain:  # with nothing of ours on the clock
-            return bound.caller({by_w: w, by_X: X, by_y: y})
-        parts = _parts(way, bound, wanted, w, X, y)
+    def as_written(w: Any, X: Any, y: Any) -> Any:
+        """With nothing of ours on the clock."""
+        return caller.guarded({by_w: w, by_X: X, by_y: y})
+
+    def rearranged(w: Any, X: Any, y: Any) -> Any:
+        by_role = arrangement.arguments(w, X, y)
+        if arrays.tracked and arrangement != Arrangement():  # only a leaf gets a .grad
+            weights = by_role.keys() & {Role.WEIGHTS, Role.BIAS}
+            by_role |= {role: by_role[role].detach().requires_grad_() for role in weights}
+        result = caller.guarded({name: by_role[role] for name, role in roles.items() if role})
+        try:
+            parts = [0.0 if (x := part(result, keys)) is None else x for keys in wanted]
+        except KeyError:
+            raise CallFailed("it returned other things than for other inputs") from None
         flat = np.concatenate([to_numpy(each).ravel() for each in parts])
-        if is_loss or len(flat) == len(w):
-            flat = flat.reshape(()) if is_loss and len(flat) == 1 else flat[layout.order(len(flat))]
+        if is_loss and len(flat) == 1:
+            flat = flat.reshape(())
+        elif len(flat) == len(w):
+            flat = flat[arrangement.order(len(flat))]
         dtypes = {to_numpy(each).dtype for each in parts if is_array(each)}
         return flat.astype(np.result_type(*dtypes)) if dtypes else flat.tolist()
 
+    is_plain = arrangement == Arrangement() and wanted == [()] and len(names) == len(CORE)
+    call = as_written if is_plain else rearranged
     if arrays.library is Library.NUMPY:
         return Function(call)
     return Function(call, arrays.convert, lambda w: arrays.convert(w, varied=True))
-
-
-def check(request: Request, way: Way) -> Verdict | None:
-    """None, if it is not least squares after all."""
-    convention = convention_of(request, way) if way.gradient else None
-    dtype = np.asarray(way.example.values[way.example.floats(None)[0]]).dtype.name
-    if convention is None or way.layout is None or dtype not in DTYPES:
-        return None
-    method = method_of(way)
-    probes = [way.layout.fitted(p) for p in probes_for(dtype, request.device, request.table)]
-    found = probing.check(method, convention, probes, request.patience)
-    if any(trial.fault and trial.quantity is Quantity.LOSS for trial in found.trials):
-        return None
-    width = way.layout.fitted(uncancelled("", 1, 3)).shape[1]
-    gradients = [trial for trial in found.trials if trial.quantity is Quantity.GRADIENT]
-    others = [trial for trial in gradients if trial.probe.shape[1] != width]
-    if others and all(trial.fault for trial in others) and any(t.reply.error for t in others):
-        return None  # it is written for just as many columns as our example has
-    notes = [_held_to(convention)]
-    if found.failure and _is_only_rounding(way, convention, found.trials):
-        larger = probing.check(method, convention, found.skipped, request.patience)
-        trials = found.trials + larger.trials
-        if larger.failure is None or _is_only_rounding(way, convention, trials):
-            larger = replace(larger, trials=[trial for trial in trials if not trial.fault])
-            notes.insert(0, "Where it rounds more than the bound covers, a replay proves it right.")
-        found = larger
-    first, *lines = found.describe().split("\n")
-    outcome, _, headline = first.partition(": ")
-    verdict = Verdict(
-        Outcome(outcome), headline, (*lines, *notes), outcome != "INCONCLUSIVE", dtype
-    )
-    if found.diagnosis:
-        return replace(verdict, mistake=found.diagnosis.name)
-    if not found.passed:
-        return verdict
-    sharp = [t for t in found.trials if t.quantity is Quantity.GRADIENT and t.resolution <= SHARP]
-    errors = [length(t.received - t.expected) / length(t.expected) for t in sharp]
-    digits = tenths(-np.log10(max(np.median(errors), gamma(1, dtype))))
-    headline = f"{headline} The {dtype} result typically has {digits:g} correct digits."
-    return replace(verdict, headline=headline, digits=digits)
-
-
-def _is_only_rounding(way: Way, convention: SquaredError, trials: list[Trial]) -> bool:
-    """Right code may round in a way that the bound doesn't cover, as a running mean does."""
-    gradients = [trial for trial in trials if trial.quantity is Quantity.GRADIENT]
-    failed = [trial for trial in gradients if trial.fault]
-    if not all("rounding can explain" in trial.fault for trial in failed):
-        return False
-    with np.errstate(all="ignore"):
-        if failed and low_precision(gradients):
-            return False
-
-    def as_if_every_row_rounds(trial: Trial) -> np.bool:
-        return trial.within(
-            trial.expected, gamma(4 * trial.n, trial.probe.dtype) * trial.magnitude.size
-        ).all()
-
-    doubtful = [t for t in failed if t.n <= FEW_ROWS or not as_if_every_row_rounds(t)]
-    if any(trial.n > probing.LARGE for trial in doubtful):
-        return False
-    small = [t for t in gradients if 2 < t.n <= FEW_ROWS and t.resolution <= SHARP][:2]
-    replayed = small + doubtful
-    return bool(replayed) and all(_replays_right(way, convention, trial) for trial in replayed)
-
-
-def _replays_right(way: Way, convention: SquaredError, trial: Trial) -> bool:
-    bound, layout = way.gradient, way.layout
-    assert bound is not None and layout is not None
-
-    def call(values: list) -> list:
-        entries = [leaf for _, leaf in leaves(_parts(way, bound, _wanted(way), *values))]
-        if layout.order(len(trial.w))[0] == 0:
-            return entries
-        first, *rest = [entry.reshape(-1) if is_array(entry) else entry for entry in entries]
-        return [*rest, first] if rest else [first[1:], first[:1]]
-
-    gradient = Program(call, (0,), bound.arrays, bound.library, (bound.caller.function,))
-    loss = Program.of(loss_of(convention), Library.NUMPY)
-    subject = Subject(["w", "X", "y"], [trial.w, *trial.probe.args], loss, gradient)
-    try:
-        finding = examine(subject, subject.start())
-    except (Unreplayable, TooLarge):
-        return False
-    if finding is None or finding.evidence is not Evidence.PROOF:
-        return False
-    return bool(np.isfinite(finding.error).all() and not finding.wrong.any())

@@ -1,116 +1,147 @@
-"""Which part of a function's result is the loss, and which the gradient by which argument."""
+"""What the results of an attempt may mean: which part is the loss, and what the rest is of it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import permutations
-from typing import Any
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
-from study.check.infer.binding import Bound, Example, Keys
-from study.check.trees import is_array, leaves, part
+from study.check.call import Returns
+from study.check.frameworks import Library
+from study.check.infer.attempts import Attempt
+from study.check.infer.binding import Invocation
+from study.check.infer.results import Match, form, matches, numbers_in, parts_of, without
+from study.check.infer.roles import Role
+from study.check.trees import Keys, label
+from study.errors import BadInput
+from study.text import printable
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Which part of a result is the gradient by which leaf of the example."""
-
-    gradients: dict[int, Keys]
-    loss: Keys | None = None
-
-
-def parts_of(result: Any, whole_lists: bool = False) -> dict[Keys, tuple[int, ...]]:
-    """The shape of each array in a result. With `whole_lists`, a list of numbers counts as one."""
-    shapes = {}
-    for keys, leaf in leaves(result):
-        if is_array(leaf) or isinstance(leaf, int | float):
-            shape = tuple(getattr(leaf, "shape", ()))
-            while whole_lists and keys and _is_like_array(siblings := part(result, keys[:-1])):
-                keys, shape = keys[:-1], (len(siblings), *shape)
-            shapes[keys] = shape
-    return shapes
+    loss: Invocation | None  # None for least squares
+    value: list[Keys]  # the parts of its result that the derivative is of
+    varied: list[int]
+    parts: list[Keys]  # of the derivative's result, in the order of `varied`
+    returns: Returns = Returns.GRADIENT
+    match: Match = field(default_factory=dict)  # for a gradient: the same, by leaf
 
 
-def _is_like_array(tree: Any) -> bool:
-    if not isinstance(tree, list | tuple):
-        return False
-    shapes = {tuple(getattr(leaf, "shape", ())) for _, leaf in leaves(tree)}
-    return len(shapes) == 1 and shapes <= {(), (1,)} and len({type(x) is list for x in tree}) == 1
+def readings(attempt: Attempt) -> list[Reading]:
+    """Of a derivative that was written by hand. The likeliest comes first."""
+    loss, gradient = attempt.loss, attempt.gradient
+    if loss and gradient:
+        return list(chain(_of_two(attempt, loss, gradient), _jacobians(attempt, loss, gradient)))
+    function = attempt.last
+    alone = [] if loss else list(_gradients(attempt, None, [], None))
+    both = [
+        reading
+        for keys in numbers_in(function.result)
+        for reading in _gradients(attempt, function, [keys], keys)
+    ]
+    # A spare number is a loss, sooner than the gradient by a setting.
+    return both or alone if attempt.wrt is None else alone or both
 
 
-def is_scalar(shape: tuple[int, ...]) -> bool:
-    return all(n == 1 for n in shape)
-
-
-def numbers_in(bound: Bound) -> list[Keys]:
-    """The parts that could be a loss: the first, the last, and then any others."""
-    shapes = parts_of(bound.result)
-    found = [keys for keys, shape in shapes.items() if is_scalar(shape) and len(shapes) > 1]
-    if named := [keys for keys in found if str(keys[-1]).lower() in ("loss", "cost", "j", "value")]:
-        return named
-    ends = [keys for keys in (next(iter(shapes)), next(reversed(shapes))) if keys in found]
-    return list(dict.fromkeys(ends + found))[:3]
-
-
-def readings(
-    bound: Bound, wrt: Sequence[str] | None, loss: Keys | None = None
-) -> Iterator[Reading]:
-    """Results go to arguments of their shape: by name where there is one, or else in order.
-
-    After the first come those with the plain numbers in another order, as in (db, dw).
-    """
-    example = bound.example
-    for whole_lists, split in ((False, False), (True, False), (False, True)):
-        shapes = parts_of(bound.result, whole_lists)
-        if loss is not None:
-            shapes = {keys: shape for keys, shape in shapes.items() if keys[: len(loss)] != loss}
-        if split:  # as in np.array([dw, db])
-            vectors = [
-                (keys, *shape) for keys, shape in shapes.items() if len(shape) == len(shapes) == 1
-            ]
-            shapes = {(*keys, k): () for keys, count in vectors for k in range(count)}
-        if not (matched := _matched(shapes, example, wrt)):
-            continue
-        loose = [k for k, keys in matched.items() if is_scalar(shapes[keys]) and not _word(keys)]
-        for order in permutations(loose) if len(loose) <= 3 else [loose]:
-            swapped = {k: matched[other] for k, other in zip(loose, order, strict=True)}
-            yield Reading(dict(sorted((matched | swapped).items())), loss)
-        return
-
-
-def _word(keys: Keys) -> str:
-    return keys[-1] if keys and isinstance(keys[-1], str) else ""
-
-
-def _matched(
-    shapes: dict[Keys, tuple], example: Example, wrt: Sequence[str] | None
-) -> dict[int, Keys]:
-    def form(shape: tuple) -> tuple:
-        return () if is_scalar(shape) else shape
-
-    def is_named(k: int, keys: Keys) -> bool:
-        path, word = example.paths[k], _word(example.paths[k])
-        spellings = [word, f"d{word}", f"d_{word}", f"grad_{word}", f"{word}_grad", f"dJ_d{word}"]
-        return bool(_word(keys)) and (keys == path[1:] or _word(keys) in spellings)
-
-    free = {k: form(np.shape(example.values[k])) for k in example.floats(wrt)}
-    matched: dict[int, Keys] = {}
-    for keys in shapes:
-        named = [k for k in free if free[k] == form(shapes[keys]) and is_named(k, keys)]
-        if len(named) == 1:
-            matched[named[0]] = keys
-            del free[named[0]]
-    rest = [keys for keys in shapes if keys not in matched.values()]
-    for shape in {form(shapes[keys]) for keys in rest}:
-        results = [keys for keys in rest if form(shapes[keys]) == shape]
-        takers = [k for k in free if free[k] == shape][: len(results)]
-        if len(takers) < len(results):
-            return {}
-        matched |= dict(
-            zip(sorted(takers, key=lambda k: _turn(k, example, wrt)), results, strict=True)
+def misfit(attempt: Attempt) -> BadInput:
+    """Why an attempt has no reading."""
+    name, shapes = attempt.last.caller.name, list(parts_of(attempt.last.result).values())
+    if attempt.gradient is None and len(shapes) == 1:
+        return BadInput(
+            f"{name} is in NumPy, which has no autodiff, and there is no gradient to check. "
+            "Add `def gradient(…)` with the same arguments."
         )
-    return matched if wrt is None or len(matched) == len(example.floats(wrt)) else {}
+    if attempt.loss and attempt.gradient and not numbers_in(attempt.loss.result, alone=True):
+        return BadInput(
+            f"{attempt.loss.caller.name} must return one number, so add up or average its "
+            f"results; or {name} must return their Jacobian, with a row for each."
+        )
+    return BadInput(
+        f"Called with {attempt.example.described()}, {name} returned shape "
+        f"{', '.join(map(str, shapes[:6]))}. It should return an array of the same shape for each "
+        "argument that the derivative is by."
+    )
 
 
-def _turn(k: int, example: Example, wrt: Sequence[str] | None) -> tuple[int, int]:
-    return wrt.index(example.paths[k][0]) if wrt else 0, k
+def is_by_autodiff(attempt: Attempt) -> bool:
+    return attempt.gradient is None and attempt.last.library is not Library.NUMPY
+
+
+def _of_two(attempt: Attempt, loss: Invocation, gradient: Invocation) -> Iterator[Reading]:
+    """The gradient may return the loss as well."""
+    if not (value := _value_in(loss, attempt)):
+        return
+    numbers = loss.numbers(value[0])
+    echoes = [
+        keys
+        for keys in numbers_in(gradient.result)
+        if numbers.size == 1 and np.allclose(gradient.numbers(keys), numbers, 1e-3, 0)
+    ]
+    with_extras = [keys[:1] for keys in echoes if len(keys) > 1]  # as in ((loss, aux), gradient)
+    for keys in [*echoes, *with_extras, None]:
+        for reading in _gradients(attempt, loss, value, keys):
+            # A vector stands for its sum only beside a gradient of its own length.
+            lengths = {np.shape(attempt.example.values[k])[:1] for k in reading.varied}
+            if numbers.size == 1 or parts_of(loss.result)[value[0]][:1] in lengths:
+                yield reading
+
+
+def _value_in(loss: Invocation, attempt: Attempt) -> list[Keys]:
+    """The number that is the loss or, as for an activation or a loss for each row, the array."""
+    shapes, numbers = parts_of(loss.result), numbers_in(loss.result, alone=True)
+    if len(numbers) > 1 and all(isinstance(keys[0], str) for keys in numbers):
+        listed = printable(", ".join(label(("", *keys)) for keys in numbers))
+        raise BadInput(
+            f"{loss.caller.name} returns several numbers ({listed}), and none is called loss. "
+            "Return only the one that the gradient is of, or give it that key."
+        )
+    return numbers[:1] or (list(shapes) if len(shapes) == 1 and attempt.arrangement is None else [])
+
+
+def _gradients(
+    attempt: Attempt, loss: Invocation | None, value: list[Keys], left_out: Keys | None
+) -> Iterator[Reading]:
+    example, result = attempt.example, attempt.last.result
+    plain = [
+        Reading(loss, value, list(match), list(match.values()), match=match)
+        for match in matches(result, example, attempt.wrt, left_out)
+    ]
+    shapes = without(parts_of(result), left_out)
+    pairs = [
+        Reading(loss, value, [k], list(shapes), Returns.GRADIENT_AND_DIAGONAL)
+        for k in example.floats(attempt.wrt)
+        if loss and list(shapes.values()) == 2 * [np.shape(example.values[k])]
+        if attempt.wrt is None or len(example.floats(attempt.wrt)) == 1
+    ]
+    is_by_target = plain and any(example.role(k) is Role.TARGET for k in plain[0].varied)
+    yield from pairs + plain if is_by_target and attempt.wrt is None else plain + pairs
+
+
+def _jacobians(attempt: Attempt, loss: Invocation, jacobian: Invocation) -> Iterator[Reading]:
+    """A block for each result and each varied leaf, or one matrix of them all."""
+    example, outputs = attempt.example, parts_of(loss.result)
+    blocks, rows = parts_of(jacobian.result), sum(map(math.prod, outputs.values()))
+    if rows < 2 or np.iscomplexobj(loss.numbers(next(iter(outputs)))):
+        return
+    floats = example.floats(attempt.wrt)
+    names = dict.fromkeys(example.paths[k][0] for k in floats)
+    choices = [[k for k in floats if example.paths[k][0] == name] for name in names]
+    if attempt.wrt:
+        choices = [sorted(floats, key=lambda k: attempt.wrt.index(example.paths[k][0]))]  # type: ignore[union-attr]
+    for varied in [*choices, sorted(floats)][: len(choices) + (len(choices) > 1)]:
+        inputs = [np.shape(example.values[k]) for k in varied]
+        due = [form(output + own) for output in outputs.values() for own in inputs]
+        found = list(map(form, blocks.values()))
+        is_matrix = _as_matrix(jacobian) == (rows, sum(map(math.prod, inputs)))
+        if found == due or is_matrix:
+            parts = list(blocks) if found == due and len(due) > 1 else [()]
+            yield Reading(loss, list(outputs), varied, parts, Returns.JACOBIAN)
+
+
+def _as_matrix(invocation: Invocation) -> tuple[int, ...]:
+    """The shape of its result, if that is one array or a list of rows."""
+    shapes = list(parts_of(invocation.result, whole_lists=True).values())
+    if len(shapes) > 1 and isinstance(invocation.result, list | tuple) and len(set(shapes)) == 1:
+        return (len(shapes), *shapes[0])
+    return shapes[0] if len(shapes) == 1 else ()

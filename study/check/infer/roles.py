@@ -3,7 +3,9 @@
 import inspect
 from collections.abc import Callable
 from enum import Enum
+from functools import partial
 from inspect import Parameter
+from typing import Any
 
 
 class Role(Enum):
@@ -25,11 +27,20 @@ class Role(Enum):
 CORE = (Role.WEIGHTS, Role.TABLE, Role.TARGET)
 
 
+def signed(function: Callable) -> Callable:
+    """What has the names of its arguments: for a PyTorch module or rule, that is its `forward`."""
+    owner: Any = getattr(function, "__self__", None)
+    if getattr(function, "__name__", "") == "apply" and hasattr(owner, "forward"):
+        first = next(iter(inspect.signature(owner.forward).parameters), "")
+        return partial(owner.forward, None) if first in ("ctx", "context") else owner.forward
+    return getattr(function, "forward", function)
+
+
 def parameters(function: Callable, usual: bool = True) -> list[Parameter]:
     """One that names none is taken to have the `usual` three."""
     try:
         found = list(inspect.signature(function).parameters.values())
-    except ValueError:  # compiled code may have no signature
+    except (ValueError, TypeError):  # compiled code may have no signature
         found = []
     named = [p for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     return named or [Parameter(name, Parameter.POSITIONAL_ONLY) for name in "wXy" if usual]

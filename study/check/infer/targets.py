@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from study.check.frameworks.method import CallFailed
-from study.check.infer.binding import Bound, Example, Keys, bind
-from study.check.infer.readings import numbers_in, parts_of
+from study.check.infer.binding import Invocation, bind
+from study.check.infer.example import Example
+from study.check.infer.results import numbers_in, parts_of
 from study.check.infer.roles import Role
+from study.check.trees import Keys
+from study.errors import CallFailed
 
 
 def _target(example: Example) -> str:
@@ -24,16 +26,16 @@ def labelled(example: Example) -> Example:
     return _with_targets(example, (y > 0).astype(y.dtype))
 
 
-def with_suitable_targets(loss: Bound, example: Example, classes: bool) -> Example:
+def with_suitable_targets(loss: Invocation, example: Example, classes: bool) -> Example:
     """Raises CallFailed if no part of the result behaves as a loss does."""
-    *others, last = numbers_in(loss) or parts_of(loss.result)
+    *others, last = numbers_in(loss.result) or parts_of(loss.result)
     for keys in others:
         with suppress(CallFailed):
             return _suited(loss, keys, example, classes)
     return _suited(loss, last, example, classes)
 
 
-def _suited(loss: Bound, keys: Keys, example: Example, classes: bool) -> Example:
+def _suited(loss: Invocation, keys: Keys, example: Example, classes: bool) -> Example:
     """A classifier's formula may hold only for its labels. The loss itself tells which they are."""
     y, labels = (each.arguments[_target(each)] for each in (example, loss.example))
 

@@ -1,1 +1,1 @@
-"""Holds one gradient function to the reference and, if it is wrong, says how."""
+"""Least squares: its exact gradient, the bound on its rounding, its probes and its mistakes."""

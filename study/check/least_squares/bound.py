@@ -16,27 +16,13 @@ import numpy as np
 # Beyond the two sums: subtracting y, 1/n and the product with it, the ½ and its 2, a convention's
 # factor, rounding the reference, and taking the difference from it.
 SPARE_ROUNDINGS = 8
-SHARP = 0.01  # a check counts only if its bound is under this share of the value it guards
 TF32_ROUNDOFF = 2.0**-10  # ten bits of fraction, which hardware may truncate to
-# For any other loss, where the truth comes from a replay:
-LAST_BITS = 4  # formulas that differ by fewer epsilons than this count as one
-SHAKEN_MARGIN = 8  # by which a gap must exceed what moving the constants does to it
-OTHER_WAY = 8  # how many times worse than the true gradient's steps unseen code may round
-ESTIMATE_MARGIN = 16  # by which a gradient must miss a finite difference's own error estimate
 BLOCK_ENTRIES = 2**17
 
 
 def gamma(k: int, dtype: Any) -> float:
     ku = k * float(np.finfo(dtype).eps) / 2
     return ku / (1 - ku) if ku < 1 else np.inf
-
-
-def cancellation(roundoff: float) -> float:
-    """The share of a gradient's largest entry that unseen code may lose by cancelling terms.
-
-    That is three tenths of its digits, but at most three. The usual GELU loses nearly two.
-    """
-    return roundoff * float(np.clip(roundoff**-0.3, OTHER_WAY, 1000))
 
 
 @dataclass(frozen=True)

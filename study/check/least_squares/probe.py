@@ -11,12 +11,14 @@ LIVE_ROWS = 8  # in a probe whose other rows are zeros, so that it is sharp at a
 
 
 @dataclass(frozen=True)
-class Truth:
+class Reference:
+    """An exact value, and what rounding could do to it."""
+
     exact: np.ndarray  # of Fractions
     magnitude: Magnitude
 
-    def times(self, factor: int) -> "Truth":
-        return Truth(np.asarray(self.exact * factor), self.magnitude.times(factor))
+    def times(self, factor: int) -> "Reference":
+        return Reference(np.asarray(self.exact * factor), self.magnitude.times(factor))
 
 
 @dataclass(frozen=True, eq=False)

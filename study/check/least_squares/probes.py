@@ -3,8 +3,9 @@
 import numpy as np
 
 from study import SEED
-from study.check.least_squares.bound import SHARP, gamma
+from study.check.least_squares.bound import gamma
 from study.check.least_squares.probe import DTYPES, LIVE_ROWS, Probe
+from study.check.margins import SHARP
 from study.errors import BadInput
 
 TF32_SHAPE = (2**20, 32)  # a GPU turns to reduced precision only when the product is large

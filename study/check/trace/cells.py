@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from study.check.trace.tape import ZERO, Origin, Tape, Unreplayable
-
-SMALL = 1e-3  # an added constant under this is a guard, such as the ε under a root
+from study.check.trace.steps import ZERO, Origin, Reason
+from study.check.trace.tape import Tape
+from study.errors import Unreplayable
 
 Axes = int | Sequence[int] | None
 
@@ -25,6 +25,8 @@ class Cells:
     """Comparisons give plain arrays of booleans: the decisions of exact arithmetic."""
 
     __array_ufunc__ = None  # or NumPy would take it apart
+
+    __slots__ = ("ids", "tape")
 
     def __init__(self, tape: Tape, ids: Any) -> None:
         self.tape, self.ids = tape, np.asarray(ids)
@@ -79,15 +81,19 @@ class Cells:
     def floats(self) -> np.ndarray:
         return self.tape.floats(self.ids)
 
+    def then(self, function: str, *others: Any) -> "Cells":
+        """One of the `ELEMENTARY` functions of this and `others`."""
+        return apply(function, self, *others)
+
     def stopped(self) -> "Cells":
         """`stop_gradient` and `detach` change no value, so the true derivative goes through."""
-        tape, place = self.tape, self.tape.operation.place
-        if place is None or not self.varies:
+        if self.tape.operation.place is None or not self.varies:
             return self
-        tape.stops.add(place)
-        if place != tape.settings.stop_at:
-            return self
-        return Cells(tape, tape.new(np.asarray(tape.values[self.ids], object), Origin.DATA))
+        return Cells(self.tape, self.tape.detour(self.ids, np.array(ZERO), Reason.STOP))
+
+    def documented_as(self, other: "Cells") -> "Cells":
+        """The same values, whose slope the framework documents to be that of `other`."""
+        return Cells(self.tape, self.tape.detour(self.ids, other.ids, Reason.CONVENTION))
 
     def reduce(self, of_rows: Callable, axes: Axes = None, keep: bool = False) -> Any:
         """`of_rows` reduces each row of a matrix. Here a row runs over all of `axes`."""
@@ -100,7 +106,8 @@ class Cells:
 
     def sum(self, axes: Axes = None, keep: bool = False) -> "Cells":
         def of_rows(rows: Cells) -> Cells:
-            return rows.collect(np.arange(len(rows))[:, None], len(rows))
+            bins = np.arange(len(rows)).repeat(rows.shape[1])
+            return Cells(self.tape, self.tape.collect(rows.ids.flatten(), bins, len(rows)))
 
         return self.reduce(of_rows, axes, keep)
 
@@ -122,11 +129,10 @@ class Cells:
         if a.shape[-1] != b.shape[-2]:
             raise Unreplayable(f"{self.tape.operation} multiplies {a.shape} by {b.shape}")
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        shape = a.shape[-2], b.shape[-1]
         left, right = (np.broadcast_to(x.ids, batch + x.shape[-2:]) for x in (a, b))
-        result = np.full((*batch, a.shape[-2], b.shape[-1]), ZERO)
-        for k in np.ndindex(batch):
-            result[k] = self.tape.product(left[k], right[k])
-        return Cells(self.tape, result)
+        stacks = (x.reshape(math.prod(batch), *x.shape[-2:]) for x in (left, right))
+        return Cells(self.tape, self.tape.product(*stacks).reshape(*batch, *shape))
 
     def __rmatmul__(self, other: Any) -> "Cells":
         return self.lift(other) @ self
@@ -139,22 +145,11 @@ def lifted(*values: Any) -> list[Cells]:
 
 
 def apply(name: str, *operands: Any) -> Cells:
+    if name == "power" and type(operands[1]) in (int, float) and operands[1] == 2:
+        name, operands = "multiply", operands[:1] * 2
     cells = lifted(*operands)
     tape = cells[0].tape
-    if name in ("add", "subtract"):
-        cells = [_noted(term) for term in cells]
     return Cells(tape, tape.apply(name, *(each.ids for each in cells)))
-
-
-def _noted(term: Cells) -> Cells:
-    """Remembers small added constants, as derivations often drop them."""
-    tape = term.tape
-    if term.ids.size != 1 or tape.origins[term.ids].item() != Origin.CONSTANT:
-        return term
-    value = term.floats().item()
-    if 0 < value < SMALL:
-        tape.added.setdefault(value, tape.operation.place)
-    return term.moved(np.full_like, ZERO) if value == tape.settings.without else term
 
 
 def where(condition: np.ndarray, yes: Any, no: Any) -> Cells:

@@ -60,9 +60,15 @@ def signed_log_determinant(A: Cells) -> tuple[Cells, Cells]:
     return sign(value), log(absolute(value))
 
 
+def symmetric(A: Cells) -> Cells:
+    """The matrix that its lower triangle stands for. Autodiff splits the slope between both."""
+    mirrored = where(np.tri(A.shape[-1], dtype=bool), A, A.mT)
+    return mirrored.documented_as((A + A.mT) / 2)
+
+
 def cholesky(A: Cells) -> Cells:
     """From the lower triangle."""
-    L = where(np.tri(A.shape[-1], dtype=bool), A, 0)
+    L = where(np.tri(A.shape[-1], dtype=bool), symmetric(A), 0)
     for k in range(A.shape[-1]):
         column = L[..., k:, k] - (L[..., k:, :k] @ L[..., k, :k, None])[..., 0]
         L[..., k:, k] = column / sqrt(column[..., :1])

@@ -10,14 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
-from study.check.exact.audit import AuditedTape
+from study.check.exact.derivative import pull_back
 from study.check.trace import matrices
 from study.check.trace import operations as ops
 from study.check.trace.cells import Cells, join
 from study.check.trace.operations import FUNCTIONS
 from study.check.trace.places import Operation, Place, innermost, is_users
-from study.check.trace.tape import Tape, Unreplayable
+from study.check.trace.tape import Tape
 from study.check.trace.windows import convolve, windows
+from study.errors import Unreplayable
+
+CELLS_PER_EQUATION, CELLS_PER_KERNEL = 40, 400  # what reading one costs, and what running one does
 
 
 def _dtype(atom: Any) -> np.dtype:
@@ -33,6 +36,8 @@ def evaluate(tape: Tape, closed: Any, arguments: Sequence[Any], place: Place | N
     jaxpr, constants = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
 
     def enter(value: Any, aval: Any) -> Any:
+        if jnp.issubdtype(aval.dtype, jnp.complexfloating):
+            raise Unreplayable(f"{tape.operation} has complex numbers")
         if _is_float(aval) and not isinstance(value, Cells):
             return Cells(tape, tape.constant(value, aval.dtype))
         return value
@@ -47,10 +52,9 @@ def evaluate(tape: Tape, closed: Any, arguments: Sequence[Any], place: Place | N
     # A jitted library function is traced once, and so remembers only its first caller.
     caller = place if _from_library(jaxpr) else None
     for equation in jaxpr.eqns:
-        trace = equation.source_info.traceback
-        frames = ((frame.file_name, frame.line_num) for frame in (trace.frames if trace else ()))
+        tape.charge(CELLS_PER_EQUATION)
         name, inputs = equation.primitive.name, [read(atom) for atom in equation.invars]
-        tape.begin(Operation(name, caller or innermost(frames) or place))
+        tape.begin(Operation(name, caller or place_of(equation) or place))
         if name in CALLS:
             results = CALLS[name](tape, *inputs, **equation.params)
         else:
@@ -58,6 +62,14 @@ def evaluate(tape: Tape, closed: Any, arguments: Sequence[Any], place: Place | N
         for variable, result in zip(equation.outvars, results, strict=True):
             known[variable] = enter(result, variable.aval)
     return [read(atom) for atom in jaxpr.outvars]
+
+
+def place_of(equation: Any) -> Place | None:
+    if (trace := equation.source_info.traceback) is None:
+        return None
+    codes, offsets = trace.raw_frames()
+    frames = zip(codes, offsets, strict=True)
+    return innermost((code.co_filename, trace.code_addr2line(code, at)) for code, at in frames)
 
 
 def _from_library(jaxpr: Any) -> bool:
@@ -69,6 +81,7 @@ def _primitive(tape: Tape, equation: Any, inputs: list) -> list:
     if not cells and name in _OF_WHOLE_NUMBERS:
         return [np.asarray(_OF_WHOLE_NUMBERS[name](*inputs)).astype(_dtype(equation.outvars[0]))]
     if not cells and name not in _IN_NUMPY:
+        tape.charge(CELLS_PER_KERNEL)
         return _bind(equation, inputs)
     if name in RULES:
         results = RULES[name](*inputs, **equation.params)
@@ -84,12 +97,12 @@ def _primitive(tape: Tape, equation: Any, inputs: list) -> list:
     for k, variable in enumerate(equation.outvars):
         if not _is_float(variable.aval):
             results[k] = np.asarray(results[k], variable.aval.dtype)
-    if isinstance(tape, AuditedTape) and name not in _IN_NUMPY:
+    if (run := tape.real_run) and name not in _IN_NUMPY:
         pairs = zip(inputs, equation.invars, strict=True)
-        reals = [tape.reals(x, _dtype(atom)) if isinstance(x, Cells) else x for x, atom in pairs]
+        reals = [run.reals(x.ids, _dtype(atom)) if isinstance(x, Cells) else x for x, atom in pairs]
         for result, real in zip(results, _bind(equation, reals), strict=True):
             if isinstance(result, Cells):
-                tape.witness(cells, result, np.asarray(real))
+                tape.observe([x.ids for x in cells], result.ids, np.asarray(real))
     return results
 
 
@@ -102,6 +115,7 @@ def _bind(equation: Any, inputs: list, **changes: Any) -> list:
 def _move(tape: Tape, equation: Any, inputs: list) -> list:
     """JAX moves the cell numbers as it would the values."""
     changes = {}
+    tape.charge(CELLS_PER_KERNEL)
     if equation.params.get("fill_value") is not None:
         changes["fill_value"] = float(tape.constant(equation.params["fill_value"]))
     numbered = [x.ids.astype(np.float64) if isinstance(x, Cells) else x for x in inputs]
@@ -124,6 +138,32 @@ def _select(which: np.ndarray, *cases: Any) -> Any:
     return np.choose(np.asarray(which, int), cases)
 
 
+def _as_array(x: Any) -> Any:
+    return x if isinstance(x, Cells) else np.asarray(x)
+
+
+def _concatenate(*parts: Any, dimension: int) -> Any:
+    is_cells = isinstance(parts[0], Cells)
+    return join(parts, dimension) if is_cells else np.concatenate(parts, dimension)
+
+
+def _split(x: Any, sizes: Sequence[int], axis: int) -> list:
+    take, ends = _either(np.take), np.cumsum(sizes)
+    return [take(x, indices=range(e - n, e), axis=axis) for n, e in zip(sizes, ends, strict=True)]
+
+
+def _box(x: Any, starts: Sequence[Any], sizes: Sequence[int]) -> tuple[slice, ...]:
+    """JAX moves a slice that would stick out of the array back inside it."""
+    corner = np.clip(np.array(starts, int), 0, np.subtract(x.shape, sizes))
+    return tuple(map(slice, corner, corner + sizes))
+
+
+def _update_slice(x: Any, update: Any, *starts: Any) -> Any:
+    result = _either(np.copy)(x)
+    result[_box(x, starts, update.shape)] = update
+    return result
+
+
 # The commonest moves, which JAX would compile anew for every shape.
 _IN_NUMPY: dict[str, Callable] = {
     "broadcast_in_dim": _either(_broadcast),
@@ -140,6 +180,11 @@ _IN_NUMPY: dict[str, Callable] = {
         ]
     ),
     "select_n": _select,
+    "rev": _either(lambda x, dimensions: np.flip(x, dimensions)),
+    "concatenate": _concatenate,
+    "split": _split,
+    "dynamic_slice": lambda x, *starts, slice_sizes: _as_array(x)[_box(x, starts, slice_sizes)],
+    "dynamic_update_slice": _update_slice,
     "iota": lambda dtype, shape, dimension, **_: np.indices(shape)[dimension].astype(dtype),
     "stop_gradient": lambda x: x.stopped() if isinstance(x, Cells) else x,
 }
@@ -158,8 +203,7 @@ _OF_WHOLE_NUMBERS: dict[str, Callable] = {
 }
 
 MOVES = {
-    *("dynamic_slice", "dynamic_update_slice", "gather", "scatter", "pad", "rev"),
-    *("concatenate", "split", "stack", "unstack", "tile", "copy", "copy_p", "device_put"),
+    *("gather", "scatter", "pad", "stack", "unstack", "tile", "copy", "copy_p", "device_put"),
     *("name", "optimization_barrier"),
 }
 
@@ -168,8 +212,9 @@ def _scatter_add(x: Cells, indices: Any, updates: Cells, **params: Any) -> Cells
     """Its transpose picks from x at the very places that it adds to."""
 
     def add(values: jax.Array) -> jax.Array:
-        options = {name: params[name] for name in ("dimension_numbers", "mode")}
-        return jax.lax.scatter_add(np.zeros(x.shape), indices, values, **options)
+        clips = params["mode"] is jax.lax.GatherScatterMode.CLIP  # every other mode drops
+        layout, mode = params["dimension_numbers"], "clip" if clips else "drop"
+        return jax.lax.scatter_add(np.zeros(x.shape), indices, values, layout, mode=mode)
 
     with jax.enable_x64(True):
         numbers = np.arange(1.0, x.ids.size + 1).reshape(x.shape)
@@ -218,7 +263,7 @@ def _pool(reduce: Callable, fill: float, x: Cells, **p: Any) -> Cells:
 
 def _unpool(outer: Cells, x: Cells, select_prim: Any, **p: Any) -> Cells:
     name = "reduce_window_max" if select_prim.name == "ge" else "reduce_window_min"
-    return ops.pull_back(partial(RULES[name], **p), [x], outer)[0]
+    return pull_back(partial(RULES[name], **p), [x], outer)[0]
 
 
 def _triangular(A: Cells, B: Cells, transpose_a: bool, lower: bool, **p: Any) -> Cells:

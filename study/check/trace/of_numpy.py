@@ -13,17 +13,24 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from study.check.exact.audit import AuditedTape
 from study.check.trace import matrices, places
 from study.check.trace import operations as ops
 from study.check.trace.cells import Cells, where
 from study.check.trace.operations import FUNCTIONS
 from study.check.trace.places import Operation
-from study.check.trace.tape import Origin, Tape, Unreplayable
+from study.check.trace.steps import Origin
+from study.check.trace.tape import Tape
+from study.errors import Unreplayable
+
+CELLS_PER_CALL = 20  # what catching an operation costs
 
 
 class _Current(threading.local):
+    """The replay that this thread is in."""
+
     tape: Tape | None = None
+    in_numpy = False  # the function's own arrays are NumPy's
+    follower: object = None  # or else they are tensors, which this follows
     dtype: np.dtype = np.dtype(np.float64)  # that the real run works in
 
 
@@ -65,7 +72,7 @@ class Number(NDArrayOperatorsMixin):
 
     @property
     def dtype(self) -> np.dtype:
-        return current.dtype if places.caller() else np.dtype(object)
+        return current.dtype if places.is_called_by_user() else np.dtype(object)
 
     def __round__(self, digits: int | None = None) -> Any:
         return int(np.rint(self)) if digits is None else np.rint(self * 10**digits) / 10**digits
@@ -140,6 +147,15 @@ def wrap(result: Any) -> Any:
     return traced(_numbers(result.ids)) if result.ndim else Number(int(result.ids))
 
 
+def traced_arguments(arguments: list, cells: list[Cells | None]) -> list:
+    """The arguments, with the cells of each array of floats in its place."""
+    if any(
+        np.iscomplexobj(x) for x, known in zip(arguments, cells, strict=True) if known is not None
+    ):
+        raise Unreplayable("it takes complex numbers")
+    return [x if known is None else wrap(known) for x, known in zip(arguments, cells, strict=True)]
+
+
 def is_traced(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(map(is_traced, value))
@@ -170,11 +186,12 @@ def perform(name: str, exact: Callable, real: Callable | None, *operands: Any) -
     """One operation: `exact` on the cells and, in an audit, `real` on their floats."""
     tape = _tape()
     tape.begin(Operation(name, places.here()))
+    tape.charge(CELLS_PER_CALL)
     cells = [unwrap(operand) for operand in operands]
     result = exact(*cells)
-    if isinstance(tape, AuditedTape) and isinstance(result, Cells) and real:
-        reals = real(*(tape.reals(each, current.dtype) for each in cells))
-        tape.witness(cells, result, np.asarray(reals))
+    if tape.real_run and isinstance(result, Cells) and real:
+        reals = real(*(tape.real_run.reals(each.ids, current.dtype) for each in cells))
+        tape.observe([each.ids for each in cells], result.ids, np.asarray(reals))
     return wrap(result)
 
 
@@ -189,7 +206,10 @@ _REDUCTIONS: dict[str, Callable] = {
 
 def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple, options: dict) -> Any:
     name, (out,) = ufunc.__name__, options.pop("out", (None,))
-    options.pop("dtype", None)
+    if (dtype := options.pop("dtype", None)) is not None and np.dtype(dtype).kind != "O":
+        inputs = tuple(traced(x).astype(dtype) if is_traced(x) else x for x in inputs)
+        if not is_traced((*inputs, out)):
+            return getattr(ufunc, method)(*inputs, dtype=dtype, out=out, **options)
     chosen = options.pop("where", True)
     if name.endswith("(vectorized)"):
         return retraced(ufunc(*(np.asarray(x, object) for x in inputs)))
@@ -290,8 +310,8 @@ def dispatch(function: Callable, args: tuple, kwargs: dict) -> Any:
         return function(*(unwrap(x).floats() for x in args), **kwargs)
     if name.endswith("_like") and np.dtype(kwargs.get("dtype") or float).kind == "f":
         kwargs = kwargs | {"dtype": object}
-    if name == "einsum":
-        kwargs = {}
+    if name == "einsum":  # its other options are about speed and types, which objects have not
+        kwargs = {"out": kwargs["out"]} if "out" in kwargs else {}
     arrays = [traced(x) if isinstance(x, Number) else x for x in args]
     return retraced(function._implementation(*arrays, **kwargs))  # type: ignore[attr-defined]
 

@@ -11,15 +11,20 @@ from typing import Any
 import numpy as np
 from flint import arb
 
-from study.check.exact.arithmetic import RULES
+from study.check.exact.arithmetic import ELEMENTARY
 from study.check.trace.cells import Axes, Cells, apply, join, lifted, where
-from study.check.trace.tape import Origin, Unreplayable
+from study.check.trees import roundoff_of
+from study.errors import Unreplayable
 
 exp, log, log1p, sqrt = (partial(apply, name) for name in ("exp", "log", "log1p", "sqrt"))
 
 
-def _known(like: Cells, value: arb) -> Cells:
-    return Cells(like.tape, like.tape.new(np.array(value), Origin.CONSTANT))
+def pi(like: Cells) -> Cells:
+    return 4 * like.lift(1).then("arctan")
+
+
+def copy(x: Cells, roundoff: float = 0) -> Cells:
+    return Cells(x.tape, x.tape.copy(x.ids, roundoff))
 
 
 def maximum(a: Any, b: Any) -> Cells:
@@ -64,10 +69,15 @@ def _logaddexp(a: Any, b: Any) -> Cells:
     return logsumexp(pair, -1)
 
 
+def top_of(x: Cells, axes: Axes = None) -> Cells:
+    """About the largest entry, for a formula in which any shift cancels. It is no branch."""
+    top = x.reduce(lambda rows: _picked(rows, np.argmax(rows.floats(), axis=1)), axes, keep=True)
+    return where(np.isfinite(top.floats()), top, 0)
+
+
 def logsumexp(x: Cells, axes: Axes = None, keep: bool = False) -> Cells:
     """Balls don't overflow. The shift is for the digits of a term that is nearly all of the sum."""
-    top = x.reduce(lambda rows: _picked(rows, np.argmax(rows.floats(), axis=1)), axes, keep=True)
-    top = where(np.isfinite(top.floats()), top, 0)
+    top = top_of(x, axes)
     total = log(exp(x - top).sum(axes, keep))
     return total + top.reshape(total.shape)
 
@@ -88,19 +98,15 @@ def _normal(x: Cells) -> Cells:
 
 
 def _sinc(x: Cells) -> Cells:
-    angle = x * _known(x, arb.pi())
+    angle = x * pi(x)
     return where(x.floats() == 0, 1, apply("sin", angle) / angle)
 
 
 def _copysign(a: Any, b: Any) -> Cells:
     a, b = lifted(a, b)
+    if (b == 0).any():
+        raise Unreplayable(f"{a.tape.operation} reads the sign of a zero, which a ball has not")
     return np.where(b < 0, -1, 1) * absolute(a)
-
-
-def _polygamma(order: Any, x: Cells) -> Cells:
-    if (x.lift(order).floats() != 1).any():
-        raise Unreplayable(f"there is no rule for {x.tape.operation} beyond the first")
-    return apply("trigamma", x)
 
 
 def _compare(test: Callable) -> Callable:
@@ -108,7 +114,8 @@ def _compare(test: Callable) -> Callable:
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: partial(apply, name) for name in RULES},
+    **{name: partial(apply, name) for name in ELEMENTARY},
+    "positive": copy,
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / sqrt(x),
@@ -125,7 +132,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ndtr": _normal,
     "log_ndtr": lambda x: where(x.floats() > 0, log1p(-_normal(-x)), log(_normal(x))),
     "sinc": _sinc,
-    "polygamma": _polygamma,
     "maximum": maximum,
     "minimum": minimum,
     "clip": clip,
@@ -166,9 +172,11 @@ FUNCTIONS |= {
 def cast(x: Cells, dtype: Any) -> Any:
     """A float keeps its exact value, but gets a new cell, which its rounding can be blamed on."""
     kind = np.dtype(dtype).kind
+    if kind == "c":
+        raise Unreplayable(f"{x.tape.operation} makes complex numbers")
     if kind == "b":
         return x != 0
-    return trunc(x).floats().astype(dtype) if kind in "iu" else apply("positive", x)
+    return trunc(x).floats().astype(dtype) if kind in "iu" else copy(x, roundoff_of(dtype))
 
 
 def _picked(rows: Cells, positions: np.ndarray) -> Cells:
@@ -198,7 +206,7 @@ largest, smallest = partial(best, operator.gt), partial(best, operator.lt)
 
 
 def argsort(x: Cells, axis: int = -1, descending: bool = False) -> np.ndarray:
-    middles = np.frompyfunc(arb.mid, 1, 1)(x.tape.values[x.ids])
+    middles = np.frompyfunc(arb.mid, 1, 1)(x.tape.balls.values[x.ids])
     order = np.argsort(-middles if descending else middles, axis, kind="stable")
     ranked = np.moveaxis(np.take_along_axis(x.ids, order, axis), axis, 0)
     x.tape.order(ranked[:-1], ranked[1:])  # for the tape to see any ties
@@ -255,14 +263,3 @@ def contract(a: Any, b: Any, summed: tuple, shared: tuple = ((), ())) -> Cells:
 def scatter_add(x: Cells, targets: np.ndarray, updates: Cells) -> Cells:
     """`targets` are positions in the flattened x, or −1 for an update that is dropped."""
     return x + updates.collect(targets, x.ids.size).reshape(x.shape)
-
-
-def pull_back(forward: Callable[..., Cells], inputs: list[Cells], outer: Cells) -> list[Cells]:
-    """What a framework's own backward kernel stands for: the derivative of its forward one."""
-    tape = outer.tape
-    fresh = [tape.new(np.asarray(tape.values[x.ids], object), Origin.VARIED) for x in inputs]
-    result = forward(*(Cells(tape, ids) for ids in fresh))
-    every = np.concatenate([ids.ravel() for ids in fresh])
-    slopes = tape.derivative(result.ids.ravel(), tape.values[outer.ids.ravel()], every)
-    made = tape.opaque(slopes)
-    return [Cells(tape, made[ids - every[0]]) for ids in fresh]

@@ -1,14 +1,15 @@
 """For the length of a replay, stand-ins for what would force a number on the tape into a float.
 
-They act only when the user's own code calls them, in the replaying thread.
+Only the user's own code gets one, and only in the replaying thread.
 """
 
+import dis
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import wraps
-from types import ModuleType
+from contextlib import contextmanager
+from functools import cache, partial
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,22 +18,39 @@ from study.check.trace import places
 from study.check.trace.of_numpy import Number, current, dispatch, is_traced, perform, traced
 from study.check.trace.operations import FUNCTIONS
 
-_ABSENT = object()
+StandIns = dict[str, Callable]  # by name; each takes the usual function, and then its arguments
+
+_LOOKUPS = {dis.opmap[name] for name in ("LOAD_ATTR", "LOAD_METHOD") if name in dis.opmap}
+_OF_MATH = """acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh erf erfc exp exp2 expm1
+fabs fmod hypot isfinite isinf isnan lgamma log log10 log1p log2 pow sin sinh sqrt tan tanh"""
 
 
-@contextmanager
-def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """`owner` is a module, a class, or a function's globals."""
-    table = isinstance(owner, dict)
-    usual = (owner if table else vars(owner)).get(name, _ABSENT)
-    owner.__setitem__(name, value) if table else setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        if usual is _ABSENT:
-            owner.pop(name) if table else delattr(owner, name)
-        else:
-            owner.__setitem__(name, usual) if table else setattr(owner, name, usual)
+class _Attribute:
+    """Takes the place of a module's function, without touching the module's own table.
+
+    Compiled code must not get the stand-in: if it asked NumPy for floats, it would write to an
+    array of objects. Its lookups come from no instruction of Python's, which tells them apart.
+    """
+
+    def __init__(self, name: str, instead: Callable) -> None:
+        self.name, self.instead = name, instead
+
+    def __get__(self, module: ModuleType, _: type) -> Callable:
+        usual, frame = module.__dict__[self.name], sys._getframe(1)
+        if not places.is_users(frame.f_code.co_filename) or current.tape is None:
+            return usual
+        if frame.f_code.co_code[frame.f_lasti] not in _LOOKUPS or places.is_importing(frame):
+            return usual
+        return partial(_in_replay, self.instead, usual)
+
+    def __set__(self, module: ModuleType, value: Any) -> None:
+        module.__dict__[self.name] = value
+
+
+def _in_replay(instead: Callable, usual: Callable, *args: Any, **kwargs: Any) -> Any:
+    if current.tape is None:  # another thread has called it, or the code has kept it
+        return usual(*args, **kwargs)
+    return instead(usual, *args, **kwargs)
 
 
 def _is_jax_tracer(value: Any) -> bool:
@@ -45,10 +63,15 @@ class _LikeFloat(type):
     def __instancecheck__(cls, value: Any) -> bool:
         return isinstance(value, float | Number)
 
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(float, name)
+
     def __call__(cls, value: Any = 0.0) -> Any:
+        if current.tape is None:
+            return float(value)
         if _is_jax_tracer(value):
             return value.reshape(())
-        if current.tape is not None and hasattr(value, "item"):
+        if hasattr(value, "item"):
             value = value.item()
         return value if isinstance(value, Number) else float(value)
 
@@ -57,18 +80,10 @@ class _Float(metaclass=_LikeFloat):
     """Stands in for `float`."""
 
 
-def stand_in(usual: Callable, instead: Callable) -> Callable:
-    @wraps(usual)
-    def function(*args: Any, **kwargs: Any) -> Any:
-        if current.tape is None or places.caller() is None:
-            return usual(*args, **kwargs)
-        return instead(usual, *args, **kwargs)
-
-    return function
-
-
 def _made(usual: Callable, *args: Any, **kwargs: Any) -> Any:
     """A new array that a number on the tape can be written to."""
+    if not current.in_numpy:
+        return usual(*args, **kwargs)
     if args and is_traced(args[-1]):
         return traced(usual(*args, **kwargs | {"dtype": object}))
     array = usual(*args, **kwargs)
@@ -82,20 +97,27 @@ def _converted(usual: Callable, value: Any, dtype: Any = None, **kwargs: Any) ->
         value = value.numpy()
     if not is_traced(value):
         array = usual(value, dtype, **kwargs)
-        return traced(array) if isinstance(value, list) and array.dtype == float else array
+        is_new = current.in_numpy and isinstance(value, list) and array.dtype == float
+        return traced(array) if is_new else array
     array = traced(usual(value, object, **kwargs))
     return array if dtype is None or np.dtype(dtype) == current.dtype else array.astype(dtype)
 
 
 def _scalar(usual: Callable, *args: Any) -> Any:
-    if not is_traced(args):
-        return usual(*args)
     name = usual.__name__
     if name == "fsum":
-        return np.sum(traced(list(args[0])))
+        args = (list(args[0]),)
+    if not is_traced(args):
+        return usual(*args)
+    if name == "fsum":
+        return np.sum(traced(args[0]))
     if name == "log" and len(args) == 2:
         return np.log(args[0]) / np.log(args[1])
     return perform(name, FUNCTIONS[name], None, *args)
+
+
+def _whole(usual: Callable, x: Any) -> int:
+    return int(getattr(np, usual.__name__)(x)) if is_traced(x) else usual(x)
 
 
 def _dispatched(usual: Callable, x: Any, *args: Any, **kwargs: Any) -> Any:
@@ -104,42 +126,62 @@ def _dispatched(usual: Callable, x: Any, *args: Any, **kwargs: Any) -> Any:
     return dispatch(usual, (x, *args), kwargs)
 
 
-class _NumPy(ModuleType):
-    """Takes NumPy's place among the user's globals. NumPy itself is left alone, since compiled
-    code that asked it for floats would write to an array of objects."""
+# A front end may add the stand-ins for its own framework's module.
+STAND_INS: dict[str, StandIns] = {
+    "numpy": {
+        **dict.fromkeys(["array", "asarray", "asanyarray", "ascontiguousarray"], _converted),
+        **dict.fromkeys(["zeros", "ones", "empty", "full", "eye"], _made),
+        **dict.fromkeys(["zeros_like", "empty_like"], _made),
+    },
+    math.__name__: {
+        **dict.fromkeys([*_OF_MATH.split(), "fsum"], _scalar),
+        **dict.fromkeys(["floor", "ceil", "trunc"], _whole),
+    },
+    "scipy.special": dict.fromkeys(["logsumexp", "softmax", "log_softmax"], _dispatched),
+}
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(np, name)
+
+@cache
+def _watching(name: str, usual: type) -> type:
+    attributes = {key: _Attribute(key, instead) for key, instead in STAND_INS[name].items()}
+    return type(usual.__name__, (usual,), attributes)
 
 
-def _stand_ins(numpy: _NumPy, for_numpy: bool) -> Iterator[tuple[Any, str, Callable]]:
-    for name in ("array", "asarray", "asanyarray", "ascontiguousarray"):
-        yield numpy, name, _converted
-    if for_numpy:
-        for name in ("zeros", "ones", "empty", "full", "eye", "zeros_like", "empty_like"):
-            yield numpy, name, _made
-    for name in dir(math):
-        if name in FUNCTIONS or name == "fsum":
-            yield math, name, _scalar
-    if "scipy.special" in sys.modules:
-        for name in ("logsumexp", "softmax", "log_softmax"):
-            yield sys.modules["scipy.special"], name, _dispatched
+def _named_directly(functions: Iterable[FunctionType]) -> Iterator[tuple[dict, str, Any]]:
+    """The globals that are `float`, or that came from a line such as `from math import exp`."""
+    instead_of = {
+        id(vars(sys.modules[module])[name]): instead
+        for module, table in STAND_INS.items()
+        if module in sys.modules
+        for name, instead in table.items()
+    }
+    for function in functions:
+        names = function.__globals__
+        for name in places.names_in(function.__code__):
+            if name == "float" and name not in names:
+                yield names, name, _Float
+            elif instead := instead_of.get(id(names.get(name))):
+                yield names, name, partial(_in_replay, instead, names[name])
 
 
 @contextmanager
-def stand_ins(namespaces: Iterable[dict], for_numpy: bool) -> Iterator[None]:
-    """`namespaces` are the globals of the user's functions."""
-    numpy = _NumPy("numpy")
-    replaced: dict[int, Any] = {id(np): numpy}
-    with ExitStack() as stack:
-        for module, name, instead in _stand_ins(numpy, for_numpy):
-            usual = getattr(module, name)
-            replaced[id(usual)] = stand_in(usual, instead)
-            stack.enter_context(patched(module, name, replaced[id(usual)]))
-        for names in namespaces:
-            for name, value in list(names.items()):
-                if id(value) in replaced:
-                    stack.enter_context(patched(names, name, replaced[id(value)]))
-            if "float" not in names:
-                stack.enter_context(patched(names, "float", _Float))
+def stand_ins(functions: Iterable[FunctionType]) -> Iterator[None]:
+    """`functions` are those of the user's that the replay may reach."""
+    modules = [(sys.modules[name], name) for name in STAND_INS if name in sys.modules]
+    kinds: list[Any] = [type(module) for module, _ in modules]
+    replaced = []
+    try:
+        for names, name, stand_in in _named_directly(functions):
+            replaced.append((names, name, names.get(name)))
+            names[name] = stand_in
+        for (module, name), usual in zip(modules, kinds, strict=True):
+            module.__class__ = _watching(name, usual)
         yield
+    finally:
+        for (module, _), usual in zip(modules, kinds, strict=True):
+            module.__class__ = usual
+        for names, name, before in replaced:
+            if before is None:
+                del names[name]
+            else:
+                names[name] = before

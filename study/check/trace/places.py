@@ -6,19 +6,20 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import NamedTuple
 
-from study.check.frameworks.method import CallFailed
+from study.errors import CallFailed
 from study.text import printable
 
 _LIBRARY = re.compile(
-    r"-packages[/\\](numpy|scipy|pandas|sklearn|jax|jaxlib|optax|flax|torch|numba)[/\\]"
+    r"-packages[/\\](numpy|scipy|pandas|sklearn|jax|jaxlib|optax|flax|equinox|torch|numba)[/\\]"
 )
 _OURS = str(Path(__file__).parents[2]) + os.sep
 _PYTHON = str(Path(os.__file__).parent) + os.sep
+_PROGRAM = str(Path(__file__).parents[1] / "program.py")  # where we call the user's code
 _STUDIED = _OURS + "experiments"  # the functions there stand for a user's
 
 
@@ -58,12 +59,24 @@ def is_users(file: str) -> bool:
     return not (in_python or ours or _LIBRARY.search(file))
 
 
+@lru_cache(maxsize=4096)
+def names_in(code: CodeType) -> tuple[str, ...]:
+    """The global and attribute names that a function and its inner functions use."""
+    inner = [names_in(each) for each in code.co_consts if isinstance(each, CodeType)]
+    return tuple(dict.fromkeys(sum(inner, code.co_names)))
+
+
+def is_editable(place: Place | None) -> bool:
+    """Whether it is a line that the user could change."""
+    return place is not None and not is_installed(place.file)
+
+
 def innermost(frames: Iterable[tuple[str, int]]) -> Place | None:
     """The first of `frames` that is the user's, short of the code that asked for the replay."""
     for file, line in frames:
         if is_users(file):
             return Place(file, line)
-        if file.endswith("program.py") and file.startswith(_OURS):
+        if file == _PROGRAM:
             break
     return None
 
@@ -77,17 +90,24 @@ def here() -> Place | None:
     return innermost(frames(sys._getframe(1)))
 
 
+def is_importing(frame: FrameType | None) -> bool:
+    """Whether the user's function has set off an import, whose module will outlive the check."""
+    while frame and frame.f_code.co_filename != _PROGRAM:
+        if frame.f_code.co_name == "<module>":
+            return True
+        frame = frame.f_back
+    return False
+
+
+@cache
 def is_inside(file: str) -> bool:
     """Whether it is ours or PyTorch's, and so may look at a tensor's values."""
     home = _LIBRARY.search(file)
     return file.startswith(_OURS) or (home is not None and home[1] == "torch")
 
 
-def caller() -> Place | None:
-    """Where the running function was called from, if that is the user's own code."""
-    frame = sys._getframe(2)
-    file = frame.f_code.co_filename
-    return Place(file, frame.f_lineno) if is_users(file) else None
+def is_called_by_user() -> bool:
+    return is_users(sys._getframe(2).f_code.co_filename)
 
 
 def failure_of(error: BaseException) -> CallFailed:

@@ -1,303 +1,198 @@
-"""The record of one replay: every number that it met, and the step that made it.
-
-Each number has a cell, and an array is an array of cell numbers. So reshaping, slicing, picking
-and sorting only move cell numbers about, and need no rule. Three kinds of step do arithmetic.
-"""
+"""The record of one replay: a list of steps, evaluated as they come so that code can branch."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from enum import IntEnum
+from bisect import bisect_right
 from typing import Any
 
 import numpy as np
-from flint import arb, arb_mat
+from flint import arb
 
-from study.check.exact.arithmetic import RULES, in_floats
-from study.check.trace.places import Operation, Place
-from study.check.trees import finfo
-from study.errors import BadInput
+from study.check.exact.evaluation import Assumptions, Balls
+from study.check.trace.places import Operation
+from study.check.trace.real_run import RealRun
+from study.check.trace.steps import (
+    Apply,
+    Collect,
+    Compare,
+    Constant,
+    Copy,
+    Detour,
+    Input,
+    Origin,
+    Product,
+    Reason,
+    Step,
+)
+from study.errors import Unreplayable
 
-ZERO = 0  # the cell that holds 0, so that a framework's padding with zeros is right as it comes
-MOST_WORK = 6_000_000  # in cells, each of about 200 bytes with its share of the derivative
-PRODUCTS_PER_CELL, CELLS_PER_STEP = 50, 40  # what costs as much time as what
-CONSTANT_ULPS = 2
-GUARD = 2e-6  # a limit this near to 0 or 1 is there to keep a logarithm or a quotient finite
-SHORT_BITS = 12  # a constant with no more bits than this is taken as it stands
+MOST_WORK = 4_000_000  # in cells, each of about 100 bytes and half a microsecond
+PRODUCTS_PER_CELL, CELLS_PER_STEP = 25, 50  # what costs as much time as what
 
-balls = np.frompyfunc(arb, 1, 1)
-_around = np.frompyfunc(arb, 2, 1)
-_is_finite, _is_zero = (np.frompyfunc(test, 1, 1) for test in (arb.is_finite, arb.is_zero))
+_is_zero = np.frompyfunc(arb.is_zero, 1, 1)
 
 
-class Unreplayable(Exception):
-    """The code does something that the tape can't follow. The message names it."""
+class Unaffordable(Unreplayable):
+    """The replay would take more work than it is allowed."""
 
-
-class TooLarge(BadInput):
     def __init__(self, *_: str) -> None:
-        super().__init__(
-            f"The example is too large: a check follows at most {MOST_WORK:,} numbers. A wrong "
-            "formula is wrong on a small example too, so take fewer rows or narrower layers."
-        )
-
-
-class Origin(IntEnum):
-    """The most that a cell depends on."""
-
-    CONSTANT = 0
-    DATA = 1
-    VARIED = 2  # an argument that the derivative is taken by
-
-
-@dataclass(frozen=True)
-class Settings:
-    bits: int = 192
-    most_work: float = MOST_WORK
-    constants: float = 0  # the least relative doubt in a long constant; negative for none at all
-    roundoff: float = 0  # widen each operation by this, to see what rounding could do
-    rounded: tuple[int, ...] = ()  # arguments that, like constants, were rounded before we saw them
-    shaken: int | None = None  # a seed: move each constant within its doubt, and take it as exact
-    without: float | None = None  # an added constant to leave out
-    stop_at: Place | None = None  # where a stop_gradient or detach really stops the derivative
-
-
-@dataclass(frozen=True)
-class Step:
-    first: int
-    count: int
-    # From the entries of the result and the derivative by each: cells, and what they receive.
-    back: Callable[[np.ndarray, np.ndarray], Iterator[tuple[np.ndarray, np.ndarray]]]
-    sources: Callable[[int], np.ndarray]  # the cells that one entry was made from
+        super().__init__("it is too much work for exact arithmetic")
 
 
 class Tape:
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.size, self.work = settings, 0, 0.0
-        self.values = np.empty(64, object)
-        self.origins, self.finite = np.empty(64, np.int8), np.empty(64, bool)
+    """Use it inside `working_precision`. Its methods take and return arrays of cell numbers."""
+
+    def __init__(
+        self, assumptions: Assumptions, most_work: float = MOST_WORK, audited: bool = False
+    ) -> None:
         self.steps: list[Step] = []
-        self.operation, self.comparisons = Operation("", None), 0
-        self.branches: dict[tuple[Operation, int], set[float]] = defaultdict(set)
-        self.ties: list[Operation] = []  # comparisons that a tiny move would settle either way
-        self.near_ties: list[Operation] = []  # those that turn on how a constant was rounded
-        self.guards: list[Operation] = []  # that caught a value, as a clip to 1e-15 may
-        self.stops: set[Place] = set()
-        self.added: dict[float, Place | None] = {}  # small constants, such as the 1e-8 in a log
-        self.new(np.array([arb(0)]), Origin.CONSTANT)
+        self.balls, self.origins = Balls(assumptions), np.zeros(1024, np.int8)
+        self.size, self.work, self.most_work = 0, 0.0, most_work
+        self.real_run = RealRun(self.balls) if audited else None
+        self.function_ends: int | None = None  # the steps from here on are its gradient's
+        self.operation, self._comparisons, self._operation_starts = Operation("", None), 0, 0
+        self._whole_numbers: dict[int, np.ndarray] = {}
+        self.constant(0)  # which gets the cell ZERO
 
     def begin(self, operation: Operation) -> None:
-        self.operation, self.comparisons = operation, 0
+        """The steps that follow belong to this operation of the framework."""
+        self.operation, self._comparisons, self._operation_starts = operation, 0, self.size
 
     def charge(self, work: float) -> None:
         self.work += work
-        if self.work > self.settings.most_work:
-            raise TooLarge
+        if self.work > self.most_work:
+            raise Unaffordable
 
-    def new(self, values: np.ndarray, origins: Any, finite: Any = None) -> np.ndarray:
-        first, self.size = self.size, self.size + values.size
-        if self.size > len(self.values):
-            self.values, self.origins, self.finite = (
-                np.concatenate([column[:first], np.empty(2 * self.size - first, column.dtype)])
-                for column in (self.values, self.origins, self.finite)
-            )
-        cells, flat = slice(first, self.size), values.ravel()
-        self.values[cells], self.origins[cells] = flat, origins
-        self.finite[cells] = _is_finite(flat) if finite is None else finite
-        return np.arange(first, self.size).reshape(values.shape)
+    def step_of(self, cell: int) -> int:
+        """The position of the step that filled `cell`."""
+        return bisect_right(self.steps, cell, key=lambda step: step.first + step.count)
 
-    def constant(
-        self, value: Any, dtype: Any = None, origin: Origin = Origin.CONSTANT
-    ) -> np.ndarray:
-        """1/3 or √(2/π) was rounded before we saw it, so it stands for any number that near."""
+    def floats(self, cells: np.ndarray) -> np.ndarray:
+        return self.balls.floats(cells)
+
+    def observe(self, inputs: list[np.ndarray], output: np.ndarray, real: np.ndarray) -> None:
+        """In an audit, notes what the present operation really returned."""
+        assert self.real_run is not None
+        self.real_run.add(self.operation, inputs, output, real, self._operation_starts)
+
+    def input(self, position: int, numbers: np.ndarray, origin: Origin) -> np.ndarray:
+        step = Input(self.operation, (), self.size, numbers.size, numbers.ravel(), position)
+        return self.record(step, origin).reshape(numbers.shape)
+
+    def constant(self, value: Any, dtype: Any = None) -> np.ndarray:
+        whole = type(value) is int and dtype is None
+        if whole and value in self._whole_numbers:
+            return self._whole_numbers[value].copy()
         array = np.asarray(value, dtype)
         if array.dtype.kind in "cOSU":
             raise Unreplayable(f"{self.operation} takes {array.dtype.name} values")
-        self.charge(array.size)
-        numbers = array.astype(np.float64).ravel()
-        doubt = np.zeros(numbers.size)
-        if array.dtype.kind not in "biu" and self.settings.constants >= 0:
-            info = finfo(array.dtype)
-            short = np.ldexp(np.frexp(numbers)[0], min(SHORT_BITS, info.nmant // 2 + 1))
-            exact = (short == np.rint(short)) | ((numbers == np.rint(numbers)) & (info.nmant > 20))
-            share = CONSTANT_ULPS * max(float(info.eps), self.settings.constants)
-            doubt = np.where(exact | np.isnan(numbers), 0, share * np.abs(numbers))
-        if self.settings.shaken is not None:
-            rng = np.random.default_rng([self.settings.shaken, self.size])
-            numbers, doubt = numbers + doubt * rng.choice([-1, 1], len(doubt)), 0 * doubt
-        with np.errstate(invalid="ignore"):
-            return self.new(_around(numbers, doubt), origin).reshape(array.shape)
+        step = Constant(self.operation, (), self.size, array.size, array.flatten())
+        cells = self.record(step, Origin.CONSTANT).reshape(array.shape)
+        if whole:
+            self._whole_numbers[value] = cells.copy()
+        return cells
 
-    @np.errstate(all="ignore")  # FLINT's own use of floats raises flags that mean nothing here
-    def apply(self, name: str, *cells: np.ndarray) -> np.ndarray:
-        """One of the `RULES`, entry by entry."""
-        shape = np.broadcast_shapes(*(c.shape for c in cells))
-        self.charge(CELLS_PER_STEP + math.prod(shape))
-        rule, operands = RULES[name], [np.broadcast_to(c, shape).flatten() for c in cells]
-        inputs = [self.values[operand] for operand in operands]
-        values = self._widened(rule.value(*inputs), 1 if name != "negative" else 0)
-        origins = np.max([self.origins[operand] for operand in operands], axis=0)
-        if name in ("multiply", "divide"):  # what a mask has zeroed no longer varies
-            for operand, factor in zip(operands, inputs, strict=True):
-                if self.origins[operand].min(initial=Origin.VARIED) < Origin.VARIED:
-                    fixed = self.origins[operand] < Origin.VARIED
-                    origins[fixed & _is_zero(factor).astype(bool)] = Origin.DATA
-        if name == "subtract":  # as on the diagonal of a table of distances
-            same = operands[0] == operands[1]
-            values[same], origins[same] = arb(0), np.minimum(origins[same], Origin.DATA)
-        finite = _is_finite(values).astype(bool)
-        odd = ~np.all([finite, *(self.finite[operand] for operand in operands)], axis=0)
-        if odd.any():
-            limits = in_floats(name, *(self.floats(operand[odd]) for operand in operands))
-            poles = np.all([self.finite[operand[odd]] for operand in operands], axis=0)
-            limits[poles & np.isfinite(limits)] = np.nan  # the ball was too wide to tell
-            if (poles & np.isinf(limits) & (origins[odd] == Origin.VARIED)).any():
-                self.ties.append(self.operation)
-            values[odd], origins[odd], finite[odd] = balls(limits), Origin.DATA, np.isfinite(limits)
+    def apply(self, function: str, *cells: np.ndarray) -> np.ndarray:
+        """One of the `ELEMENTARY` functions, entry by entry."""
+        shape, operands = self._broadcast(cells)
+        origins = self.origins[operands[0]]
+        if len(operands) == 2:
+            other = self.origins[operands[1]]
+            mixed, origins = origins != other, np.maximum(origins, other)
+            if function in ("multiply", "divide") and mixed.any():
+                origins[self._masked(cells, shape)] = Origin.DATA
+            if function == "subtract" and (same := operands[0] == operands[1]).any():
+                origins[same] = np.minimum(origins[same], Origin.DATA)
+        step = Apply(self.operation, operands, self.size, len(origins), function)
+        made = self.record(step, origins)
+        if not self.balls.all_finite:  # an infinity has no slope, nor has what comes of one
+            finite = np.logical_and.reduce([self.balls.finite[each] for each in (made, *operands)])
+            self.origins[made[~finite]] = Origin.DATA
+        return made.reshape(shape)
 
-        def back(at: np.ndarray, outer: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            for operand, slope in zip(operands, rule.slopes, strict=True):
-                varied = self.origins[operand[at]] == Origin.VARIED
-                k = at[varied]
-                yield operand[k], outer[varied] * slope(*(x[k] for x in inputs), values[k])
+    def copy(self, cells: np.ndarray, roundoff: float = 0, varied: bool = False) -> np.ndarray:
+        """New cells with the same values. If `varied`, a derivative can be taken by them."""
+        step = Copy(self.operation, (cells.flatten(),), self.size, cells.size, roundoff)
+        origins = Origin.VARIED if varied else self.origins[step.inputs[0]]
+        return self.record(step, origins).reshape(cells.shape)
 
-        def sources(k: int) -> np.ndarray:
-            return np.array([operand[k] for operand in operands])
+    def detour(self, cells: np.ndarray, taken_for: np.ndarray, reason: Reason) -> np.ndarray:
+        shape, inputs = self._broadcast((cells, taken_for))
+        step = Detour(self.operation, inputs, self.size, cells.size, reason)
+        return self.record(step, np.maximum(*(self.origins[x] for x in inputs))).reshape(shape)
 
-        return self._step(values, origins, back, sources, finite).reshape(shape)
-
-    @np.errstate(all="ignore")
     def collect(self, cells: np.ndarray, bins: np.ndarray, count: int) -> np.ndarray:
         """`count` sums: each of `cells` is added to the one that `bins` names."""
-        self.charge(CELLS_PER_STEP + count + cells.size / 4)
-        sums, origins = np.full(count, arb(0)), np.zeros(count, np.int8)
-        np.add.at(sums, bins, self._widened(self.values[cells], _most_repeats(bins)))
+        self.charge(cells.size / 4)
+        origins = np.zeros(count, np.int8)
         np.maximum.at(origins, bins, self.origins[cells])
-        if (odd := ~self.finite[cells]).any():
-            limits = np.bincount(bins[odd], self.floats(cells[odd]), count)
-            sums[bins[odd]], origins[bins[odd]] = balls(limits[bins[odd]]), Origin.DATA
-
-        def back(at: np.ndarray, outer: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            position = np.full(count, -1)
-            position[at] = np.arange(len(at))
-            used = (position[bins] >= 0) & (self.origins[cells] == Origin.VARIED)
-            yield cells[used], outer[position[bins[used]]]
-
-        return self._step(sums, origins, back, lambda k: cells[bins == k])
+        made = self.record(Collect(self.operation, (cells,), self.size, count, bins), origins)
+        if not self.balls.all_finite:
+            self.origins[made[~self.balls.finite[made]]] = Origin.DATA
+        return made
 
     def product(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """Of two matrices."""
-        (n, inner), m, a, b = a.shape, b.shape[1], a.copy(), b.copy()
-        self.charge(CELLS_PER_STEP + n * m + n * inner * m / PRODUCTS_PER_CELL)
+        """The matrix products of two stacks of matrices."""
+        shape = len(a), a.shape[1], b.shape[2]
+        self.charge(a.size * shape[2] / PRODUCTS_PER_CELL + (a.size + b.size) / 8)
+        rows, columns = self.origins[a].max(2, initial=0), self.origins[b].max(1, initial=0)
+        step = Product(self.operation, (a.copy(), b.copy()), self.size, math.prod(shape))
+        origins = np.maximum(rows[:, :, None], columns[:, None, :])
+        return self.record(step, origins.ravel()).reshape(shape)
 
-        def matrix(values: np.ndarray, terms: int = 0) -> arb_mat:
-            return arb_mat(*values.shape, self._widened(values, terms).ravel().tolist())
-
-        def entries(of: arb_mat) -> np.ndarray:
-            return np.fromiter(of.entries(), object, of.nrows() * of.ncols())
-
-        def back(at: np.ndarray, outer: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            whole = np.full((n, m), arb(0))
-            whole.flat[at] = outer
-            if (varied := self.origins[a.ravel()] == Origin.VARIED).any():
-                slopes = matrix(whole, m) * matrix(self.values[b.T])
-                yield a.ravel()[varied], entries(slopes)[varied]
-            if (varied := self.origins[b.ravel()] == Origin.VARIED).any():
-                slopes = matrix(self.values[a.T]) * matrix(whole, n)
-                yield b.ravel()[varied], entries(slopes)[varied]
-
-        values = entries(matrix(self.values[a], inner) * matrix(self.values[b]))
-        origins = np.maximum.outer(
-            self.origins[a].max(axis=1, initial=0), self.origins[b].max(axis=0, initial=0)
-        )
-        cells = self._step(values, origins.ravel(), back, lambda k: np.r_[a[k // m], b[:, k % m]])
-        return cells.reshape(n, m)
-
-    def opaque(self, values: np.ndarray) -> np.ndarray:
-        """Results whose own derivative is not known."""
-        operation = self.operation
-
-        def back(_at: np.ndarray, _outer: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            raise Unreplayable(f"there is no rule for the derivative of {operation}")
-
-        self.charge(len(values))
-        return self._step(values, Origin.VARIED, back, lambda k: np.zeros(0, int))
-
-    @np.errstate(all="ignore")
     def order(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The sign of a − b in exact arithmetic, or NaN. Close calls go by the midpoints."""
-        shape = np.broadcast_shapes(a.shape, b.shape)
-        self.charge(CELLS_PER_STEP + math.prod(shape) / 4)
-        a, b = (np.broadcast_to(cells, shape).ravel() for cells in (a, b))
-        left, right, finite = self.values[a], self.values[b], self.finite[a] & self.finite[b]
+        shape, (a, b) = self._broadcast((a, b))
+        self.charge(CELLS_PER_STEP + len(a) / 4)
+        balls = self.balls
+        left, right, finite = balls.values[a], balls.values[b], balls.finite[a] & balls.finite[b]
         signs = (left > right).astype(float) - (left < right)
+        close = (signs == 0) & finite & (a != b)
+        for k in np.flatnonzero(close):
+            gap, noise = (left[k] - right[k]).mid(), 2.0 ** -(balls.assumptions.bits * 3 // 4)
+            if abs(gap) > (1 + left[k].abs_upper()) * noise:
+                signs[k] = 1 if gap > 0 else -1
+        if not finite.all():
+            x, y = self.floats(a[~finite]), self.floats(b[~finite])
+            signs[~finite] = np.where(x == y, 0, np.sign(x - y))
+        self._comparisons += 1
         varied = finite & (a != b) & (np.maximum(self.origins[a], self.origins[b]) == Origin.VARIED)
-        noise = arb(2) ** -(self.settings.bits * 3 // 4)
-        for k in np.flatnonzero((signs == 0) & finite & (a != b)):
-            gap = left[k] - right[k]
-            if abs(gap.mid()) > (1 + left[k].abs_upper()) * noise:
-                signs[k] = 1 if gap.mid() > 0 else -1
-            if varied[k]:
-                (self.near_ties if signs[k] else self.ties).append(self.operation)
-        x, y = self.floats(a[~finite]), self.floats(b[~finite])
-        signs[~finite] = np.where(x == y, 0, np.sign(x - y))
-        self.comparisons += 1
-        if varied.any():
-            self.branches[self.operation, self.comparisons].update(np.unique(signs[varied]))
-            if self.origins[b[0]] == Origin.CONSTANT and (b == b[0]).all():
-                limit = float(right[0])
-                beyond = -1 if 0 < limit <= GUARD else 1 if 0 < 1 - limit <= GUARD else None
-                if beyond in signs[varied].tolist():
-                    self.guards.append(self.operation)
+        decided = self._comparisons, signs[varied], close[varied]
+        if len(a):
+            self.steps.append(
+                Compare(self.operation, (a[varied], b[varied]), self.size, 0, *decided)
+            )
         return signs.reshape(shape)
 
-    def floats(self, cells: np.ndarray) -> np.ndarray:
-        """The nearest float64, where only a cell that is not finite becomes NaN or infinite."""
-        numbers = np.asarray(self.values[cells], object).astype(float)
-        largest = np.finfo(float).max
-        lost = np.where(np.isinf(numbers), numbers, np.nan)
-        return np.where(self.finite[cells], numbers.clip(-largest, largest), lost)
+    def record(self, step: Step, origins: Any) -> np.ndarray:
+        """Appends and evaluates a step that starts at `size`, and returns its cells."""
+        self.charge(CELLS_PER_STEP + step.count)
+        self.size += step.count
+        if self.size > len(self.origins):
+            self.origins = np.concatenate([self.origins, np.zeros(self.size, np.int8)])
+        self.origins[step.cells] = origins
+        self.steps.append(step)
+        self.balls.evaluate(step)
+        return np.arange(step.first, self.size)
 
-    @np.errstate(all="ignore")
-    def derivative(self, outputs: np.ndarray, weights: np.ndarray, by: np.ndarray) -> np.ndarray:
-        """Of Σ weights·outputs, by the cells `by`: the chain rule, from the last step back."""
-        slopes, reached = np.full(self.size, arb(0)), np.zeros(self.size, bool)
+    def _broadcast(self, cells: tuple[np.ndarray, ...]) -> tuple[tuple[int, ...], tuple]:
+        """Their common shape, and each of them in that shape, flat."""
+        shape = cells[0].shape
+        if cells[-1].shape != shape:
+            shape = np.broadcast(*cells).shape
+            if math.prod(shape) > self.most_work:
+                raise Unaffordable
+        return shape, tuple(_spread(each, shape) for each in cells)
 
-        def receive(cells: np.ndarray, shares: np.ndarray) -> None:
-            np.add.at(slopes, cells, self._widened(shares, 1 + _most_repeats(cells)))
-            reached[cells] = True
-
-        receive(outputs, weights)
-        start = by.min(initial=self.size)
-        for step in reversed(self.steps):
-            if step.first < start:
-                break
-            made = slice(step.first, step.first + step.count)
-            at = np.flatnonzero(reached[made] & (self.origins[made] == Origin.VARIED))
-            if len(at):
-                for cells, shares in step.back(at, slopes[step.first + at]):
-                    receive(cells, shares)
-        return slopes[by]
-
-    def _step(
-        self,
-        values: np.ndarray,
-        origins: Any,
-        back: Callable,
-        sources: Callable,
-        finite: Any = None,
-    ) -> np.ndarray:
-        self.steps.append(Step(self.size, len(values), back, sources))
-        return self.new(values, origins, finite)
-
-    def _widened(self, values: np.ndarray, roundings: int) -> np.ndarray:
-        """Long sums are added up in float32 at least, whatever their terms are stored in."""
-        if not (self.settings.roundoff and roundings):
-            return values
-        u = self.settings.roundoff
-        return values * arb(1, u + (roundings - 1) * min(u, 2.0**-24))
+    def _masked(self, factors: tuple[np.ndarray, ...], shape: tuple[int, ...]) -> np.ndarray:
+        """Where a factor is a fixed zero: what a mask has zeroed no longer varies."""
+        masked = np.zeros(shape, bool)
+        for factor in factors:
+            if (fixed := self.origins[factor] < Origin.VARIED).any():
+                masked |= fixed & np.asarray(_is_zero(self.balls.values[factor]), bool)
+        return masked.ravel()
 
 
-def _most_repeats(cells: np.ndarray) -> int:
-    return int(np.bincount(cells - cells.min()).max()) if len(cells) else 0
+def _spread(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    spread = np.empty(shape, cells.dtype)
+    spread[...] = cells
+    return spread.ravel()

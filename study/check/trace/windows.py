@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from study.check.trace.cells import Cells
-from study.check.trace.tape import ZERO
+from study.check.trace.steps import ZERO
 
 Sizes = Sequence[int]
 

@@ -5,9 +5,11 @@ from itertools import product
 import numpy as np
 from scipy import special
 
-from study.check.exact.truth import STEP, Truth, slopes_at
-from study.check.trace.program import Library, Program
-from study.check.trace.tape import Settings
+from study.check.exact.evaluation import Assumptions
+from study.check.frameworks import Library
+from study.check.program import Program
+from study.check.replay import Replay, replay_function
+from study.check.truth import STEP
 
 NAMES = vars(special) | vars(np)
 BITS = (192, 1536)  # the last resolves the least float64 beside 1
@@ -20,9 +22,9 @@ def true_slopes(
     """Of the sum of its results, as float64s: a row for each point in x, after its exact move."""
     for bits in BITS:
         truth = _replayed(definition, x, y, bits, moves)
-        settled = (b.rel_accuracy_bits() > 60 or float(b.abs_upper()) == 0 for b in truth.slopes)
+        settled = (b.rel_accuracy_bits() > 60 or float(b.abs_upper()) == 0 for b in truth.gradient)
         if truth.defined and all(settled):
-            return truth.slopes.astype(float).reshape(len(x), -1)
+            return truth.gradient.astype(float).reshape(len(x), -1)
     raise ArithmeticError(f"{definition} has no certain slope at some input: is its domain given?")
 
 
@@ -42,13 +44,13 @@ def slopes_around(definition: str, x: np.ndarray, y: np.ndarray, towards: np.nda
     truth = _replayed(definition, xs, ys, BITS[-1], STEP * sides)
     if not truth.defined:
         raise ArithmeticError(f"{definition} isn't defined on every side of {x[0]}")
-    slopes = truth.slopes.astype(float).reshape(sides.shape)
+    slopes = truth.gradient.astype(float).reshape(sides.shape)
     return np.where(abs(slopes) < STEP**0.5, 0, slopes)  # what the step itself made of a zero
 
 
 def _replayed(
     definition: str, x: np.ndarray, y: np.ndarray, bits: int, moves: np.ndarray | None
-) -> Truth:
+) -> Replay:
     function = eval(f"lambda x: ({definition}).sum()", NAMES | {"y": y})
-    program, settings = Program.of(function, Library.NUMPY), Settings(bits, constants=-1)
-    return slopes_at(program, [x], np.ones(1), settings, None if moves is None else {0: moves})
+    assumptions = Assumptions(bits, constants=None, moves={} if moves is None else {0: moves})
+    return replay_function(Program.of(function, Library.NUMPY), [x], assumptions)

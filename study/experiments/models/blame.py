@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from study.check.frameworks.method import CallFailed
-from study.check.trace.tape import Unreplayable
+from study.errors import CallFailed, Unreplayable
 from study.fit.implementation import Implementation
 from study.text import printable
 

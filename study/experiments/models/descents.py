@@ -6,8 +6,9 @@ import numpy as np
 from flint import arb
 from scipy import optimize
 
-from study.check.exact.truth import true_gradient
+from study.check.exact.evaluation import Assumptions
 from study.check.frameworks.method import Gradient
+from study.check.replay import replay_function
 from study.experiments.models.blame import blaming
 from study.experiments.models.gradients import program
 from study.experiments.models.others import Model
@@ -41,7 +42,8 @@ def locate(model: Model, gradients: dict[str, Gradient]) -> tuple[np.ndarray, fl
 
 def steepness(model: Model, w: np.ndarray) -> float:
     with blaming(model.ways[0], "checked"):
-        slopes = true_gradient(program(model.ways[0], "loss"), [w, *model.args]).slopes
+        loss = program(model.ways[0], "loss")
+        slopes = replay_function(loss, [w, *model.args], Assumptions()).gradient
     length = sum((slope.abs_upper() ** 2 for slope in slopes), arb(0)).sqrt()
     return math.nextafter(float(length.upper()), math.inf)
 

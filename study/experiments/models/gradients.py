@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
 from flint import arb
 
+from study.check.claim import Claim
 from study.check.exact.precision import working_precision
-from study.check.exact.truth import replayed
-from study.check.finding import Evidence, examine, length
-from study.check.least_squares.bound import SHARP
-from study.check.mistakes import name_the_mistake
-from study.check.subject import Point, Subject
-from study.check.trace.program import Library, Program
-from study.check.trace.tape import Tape
-from study.check.trees import is_float
+from study.check.finding import Finding, correct_digits
+from study.check.frameworks import Library
+from study.check.gather import gather
+from study.check.judge import judge
+from study.check.margins import ORDINARY_ROUNDINGS, SHARP
+from study.check.program import Program
+from study.check.trees import is_float, length
+from study.check.verdict import Outcome
 from study.experiments.models.blame import blaming
 from study.experiments.models.others import Model, Spot
 from study.fit.implementation import Implementation
@@ -23,6 +23,7 @@ from study.results.models import ModelCheck
 from study.text import tenths
 
 NAMES = ["w", "X", "y", "penalty"]
+BITS = 192
 
 
 def program(way: Implementation, name: str) -> Program:
@@ -39,51 +40,58 @@ def check(
     for dtype in dtypes:
         for spot in spots:
             values = [x.astype(dtype) if is_float(x) else x for x in (spot.w, *spot.args)]
-            subjects = {
-                way: Subject(NAMES, values, *pair, example=f"the {spot.name} point")
+            claims = {
+                way: Claim(NAMES, values, *pair, example=f"the {spot.name} point")
                 for way, pair in programs.items()
             }
-            for row, fault in _at(spot, subjects):
+            for row, fault in _at(spot, claims):
                 rows.append(row)
                 if fault:
                     faults.setdefault(row.method, fault)
     return rows, faults
 
 
-def _at(spot: Spot, subjects: dict[Implementation, Subject]) -> Iterator[tuple[ModelCheck, str]]:
+def _at(spot: Spot, claims: dict[Implementation, Claim]) -> Iterator[tuple[ModelCheck, str]]:
+    """An operation that we don't know costs an implementation its proof, and is no fault."""
     findings, losses = {}, {}
-    for way, subject in subjects.items():
+    for way, claim in claims.items():
         with blaming(way, "checked"), way.framework().precision():
-            findings[way] = examine(subject, Point(subject.example, subject.values, np.ones(1)))
-            losses[way] = _exact_loss(subject)
-    for way, subject in subjects.items():
-        dtype, finding = subject.dtype.name, findings[way]
-        with working_precision(subject.settings.bits):
+            findings[way] = gather(claim, go_further=False)
+            losses[way] = _loss(claim, findings[way][0])
+    for way, claim in claims.items():
+        dtype, finding = claim.dtype.name, findings[way][0]
+        with working_precision(BITS):
             gaps = [losses[way] / losses[other] - 1 for other in losses if other is not way]
         gap = min(float(gap.abs_upper()) for gap in gaps)
         row = ModelCheck(way.name, spot.name, dtype, Status.FAIL, gap)
-        where = f"at {subject.example} in {dtype}"
-        if finding is None or not finding.finite:
+        where = f"at {claim.example} in {dtype}"
+        if not finding.finite:
             yield row, f"it is not finite {where}."
             continue
-        true, received = finding.true[spot.counted], finding.received[spot.counted]
-        digits = tenths(replace(finding, true=true, received=received).digits)
-        row = replace(row, resolution=finding.resolution, digits=digits)
-        row = replace(row, length=length(true), error=length(received - true))
+        with blaming(way, "checked"), way.framework().precision():
+            verdict = judge(findings[way], claim)
+        row = _with_digits(row, finding, spot)
         if not any(gap.contains(0) for gap in gaps):
             yield row, f"its loss is not the others': {where} it is off by {gap:.2g} of its size."
-        elif finding.wrong.any():
-            mistake = name_the_mistake([finding])
-            yield row, f"its gradient is wrong {where}: {mistake.name}. {mistake.advice}"
-        elif finding.evidence is Evidence.PROOF and finding.sharp and gap <= SHARP:
+        elif verdict.outcome is Outcome.FAIL:
+            yield row, f"its gradient is wrong {where}: {verdict.mistake}. {verdict.lines[0]}"
+        elif verdict.proved and gap <= SHARP:
             yield replace(row, status=Status.PASS), ""
         else:
-            fault = f"it can't be replayed {where}, or not sharply enough to prove it right."
-            yield replace(row, status=Status.INCONCLUSIVE), fault
+            yield replace(row, status=Status.INCONCLUSIVE), ""
 
 
-def _exact_loss(subject: Subject) -> arb:
-    tape = Tape(subject.settings)
-    (cell,), _ = replayed(subject.function, subject.values, tape)
-    tape.steps.clear()
-    return tape.values[cell]
+def _with_digits(row: ModelCheck, finding: Finding, spot: Spot) -> ModelCheck:
+    counted = slice(None) if finding.entries.are_directions else spot.counted
+    true, errors = finding.true[counted], (finding.received - finding.true)[counted]
+    digits = tenths(correct_digits(errors, length(true), finding.dtype))
+    row = replace(row, resolution=finding.resolution, digits=digits)
+    return replace(row, length=length(true), error=length(errors))
+
+
+def _loss(claim: Claim, finding: Finding) -> arb:
+    """The exact loss or, with no replay, the real one with room for its rounding."""
+    if finding.replay is not None:
+        return finding.replay.tape.balls.values[finding.replay.results[0]]
+    (value,) = claim.results(claim.start)
+    return arb(value, ORDINARY_ROUNDINGS * claim.roundoff * (1 + abs(value)))

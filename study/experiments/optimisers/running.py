@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from study.check import frameworks
+from study.check.trees import to_array
 from study.fit.implementation import Implementation
 from study.results.cost import Kind
 
@@ -51,12 +52,12 @@ def follow(
     array = framework.parameter or framework.arrays_on("cpu")
 
     def gradient_in_framework(w: Any) -> Any:
-        if framework.to_numpy(w).tobytes() != path[-1].tobytes():  # `feed` would hide this
+        if to_array(w).tobytes() != path[-1].tobytes():  # `feed` would hide this
             raise ValueError("it asked for the gradient at a point other than its latest")
         return array(gradient(path[-1]))
 
     for w in islice(rule(gradient_in_framework, array(start.copy())), steps):
-        path.append(framework.to_numpy(w).copy())
+        path.append(to_array(w).copy())
         if path[-1].shape != start.shape:
             raise ValueError(f"it gave weights of shape {path[-1].shape}, not {start.shape}")
     if len(path) <= steps:

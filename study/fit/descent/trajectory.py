@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from study.check.frameworks.method import CallFailed
+from study.errors import CallFailed
 from study.results.descent import Ending, Optimiser
 
 SIX_DIGITS = 1e-6  # no run further off is called converged, however little float64 promises

@@ -20,7 +20,7 @@ class Ones(Enum):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Arrangement:
     """Takes the study's own w, X and y, with any intercept last, to a function's shapes."""
 
     ones: Ones = Ones.IN_TABLE
@@ -65,16 +65,16 @@ class Layout:
         return Probe(probe.name, (X, y), points, probe.nothing_rounds)
 
 
-def layouts(separate_bias: bool) -> list[Layout]:
+def arrangements(separate_bias: bool) -> list[Arrangement]:
     """The likeliest first."""
     kinds = [Ones.APART] if separate_bias else [Ones.IN_TABLE, Ones.ADDED_FIRST, Ones.ADDED_LAST]
     shapes = [
-        Layout(),
-        Layout(w_column=True, y_column=True),
-        Layout(w_column=True),
-        Layout(w_column=True, y_column=True, transposed=True),
-        Layout(one_feature=True),
-        Layout(y_column=True),
+        Arrangement(),
+        Arrangement(w_column=True, y_column=True),
+        Arrangement(w_column=True),
+        Arrangement(w_column=True, y_column=True, transposed=True),
+        Arrangement(one_feature=True),
+        Arrangement(y_column=True),
     ]
     found = [replace(shape, ones=ones) for shape in shapes for ones in kinds]
-    return [*found, *(Layout(kinds[0], classes=True, y_column=wide) for wide in (False, True))]
+    return [*found, *(Arrangement(kinds[0], classes=True, y_column=wide) for wide in (False, True))]

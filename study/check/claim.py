@@ -1,0 +1,187 @@
+"""One thing to be checked: that a program is the gradient of a function. All modes come to it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from study import SEED
+from study.check.call import Options
+from study.check.conduct import Conduct, watch
+from study.check.finding import Entries, Point, Whose
+from study.check.frameworks.autodiff import Autodiff, Graph
+from study.check.program import Program
+from study.check.trees import as_real, finfo, from_real, roundoff_of
+from study.errors import CallFailed
+
+BESIDE = 2.0**-10  # how far off a kink it is judged, as a share of the values' size
+
+Restriction = Callable[[np.ndarray], np.ndarray]
+
+
+class Mode(Enum):
+    """Each is named as the verdict names it."""
+
+    GRADIENT = "gradient"
+    JACOBIAN = "Jacobian"
+    DIAGONAL = "diagonal of the Hessian"
+    FORWARD = "forward rule"
+    SECOND = "second derivative"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """That `gradient` is the derivative of Σ incoming·results of `function` by its varied values.
+
+    That is in the last numbers that it returns. Any before them are its own version of the results.
+    """
+
+    names: list[str]
+    values: list[Any]
+    function: Program
+    gradient: Program
+    mode: Mode = Mode.GRADIENT
+    takes_incoming: bool = False  # as further values; otherwise the incoming gradient is all ones
+    autodiff: Autodiff | None = None  # that made `gradient`
+    restrict: Restriction | None = None  # projects a flat gradient on the part that is claimed
+    options: Options = field(default_factory=Options)
+    example: str = "your inputs"
+
+    @property
+    def varied(self) -> tuple[int, ...]:
+        return self.function.varied
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        """The coarsest of the varied arrays', or of their parts if they are complex."""
+        dtypes = [np.dtype(finfo(self.values[k].dtype).dtype) for k in self.varied]
+        return max(dtypes, key=roundoff_of)
+
+    @property
+    def roundoff(self) -> float:
+        return roundoff_of(self.dtype)
+
+    @cached_property
+    def entries(self) -> Entries:
+        arrays = [self.values[k] for k in self.varied]
+        return Entries.of([self.names[k] for k in self.varied], arrays)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """What the function's framework sees of it; nothing, if it has no autodiff."""
+        autodiff = self.function.library.framework.autodiff
+        try:
+            return autodiff().graph(self.function, self.values) if autodiff else Graph()
+        except CallFailed:
+            return Graph()
+        finally:
+            self.function.surroundings.put_back()
+
+    @cached_property
+    def has_loop(self) -> bool:
+        """Whether the function has a loop that may be a solver's, and not one over its data."""
+        shapes = [value.shape for value in self.values if isinstance(value, np.ndarray)]
+        lengths = {math.prod(shape[a:b]) for shape in shapes for b in range(4) for a in range(b)}
+        over_data = {
+            n + k for n in lengths for k in (0, 1, 2, *lengths)
+        }  # a loop's head runs again
+        return self.graph.loops or not watch(lambda: self.results(self.start)).rounds <= over_data
+
+    @cached_property
+    def gradient_conduct(self) -> Conduct:
+        return watch(lambda: self.received(self.start))
+
+    def for_gradient(self, point: Point) -> list[Any]:
+        return [*point.values, *point.incoming] if self.takes_incoming else point.values
+
+    def results(self, point: Point) -> np.ndarray:
+        try:
+            return self.function.run(point.values)
+        finally:
+            self.function.surroundings.put_back()
+
+    def received(self, point: Point) -> np.ndarray:
+        """The gradient as the code really computes it."""
+        return self.returned(point)[1]
+
+    def returned(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
+        """The function's results as the gradient's code saw them, and the gradient."""
+        try:
+            # A model's gradient may use what its forward pass has kept.
+            results = None if self.autodiff else self.function.run(point.values)
+            found = self.gradient.run(self.for_gradient(point))
+        finally:
+            self.function.surroundings.put_back()
+        if (extra := len(found) - self.entries.size) and not self.autodiff:
+            raise CallFailed(f"it returned {len(found)} real numbers, not {self.entries.size}")
+        return found[:extra] if results is None else results, found[extra:]
+
+    def restricted(self, vector: np.ndarray) -> np.ndarray:
+        return self.restrict(vector) if self.restrict else vector
+
+    def flat(self, point: Point) -> np.ndarray:
+        return point.flat(self.varied)
+
+    @cached_property
+    def start(self) -> Point:
+        """For one result the incoming gradient is 1, so that we can show the gradient itself."""
+        try:
+            results = self.function.results(self.values)
+        finally:
+            self.function.surroundings.put_back()
+        # They are in the results' own dtypes, so that no cast of ours rounds them.
+        dtypes = [y.dtype if y.dtype.kind in "fcV" else self.dtype for y in results]
+        ones = [np.ones(y.shape, dtype) for y, dtype in zip(results, dtypes, strict=True)]
+        point = Point(self.example, self.values, ones, Whose.GIVEN)
+        return self._reweighted(point) if len(point.weights) > 1 else point
+
+    def moved(self, point: Point, name: str, flat: np.ndarray, whose: Whose) -> Point:
+        values = list(point.values)
+        for k, block in zip(self.varied, self.entries.blocks, strict=True):
+            values[k] = from_real(flat[block], values[k])
+        return Point(name, values, point.incoming, whose)
+
+    def beside(self, point: Point) -> Point:
+        """A point so near that it stands for this one, and yet off any kink that this one is on."""
+        w, rng = self.flat(point), np.random.default_rng(SEED)
+        step = rng.uniform(0.5, 1, len(w))
+        for block in self.entries.blocks:
+            size = np.nan_to_num(np.abs(w[block]), posinf=0)
+            step[block] *= max(BESIDE, 16 * self.roundoff) * (size + (size.mean() or 1) / 4)
+        whose = Whose.FURTHER if point.whose is Whose.FURTHER else Whose.BESIDE
+        step += w
+        return self.moved(point, f"a point just beside {point.name}", step, whose)
+
+    def further(self) -> Iterator[Point]:
+        """Multiples keep what the example may rely on, such as a symmetric matrix."""
+        start, name = self._reweighted(self.start, seed=1), self.example
+        w, rng = self.flat(start), np.random.default_rng(SEED)
+        lifeless = [block for block in self.entries.blocks if _is_lifeless(w[block])]
+        if lifeless:  # zeros and ones hide too many mistakes
+            for block in lifeless:
+                w[block] = rng.uniform(0.25, 1, len(w[block]))
+            name = "random inputs"
+            yield self.moved(start, name, w, Whose.FURTHER)
+        for factor in (-1, 1 / 16, 4, -4):
+            yield self.moved(start, f"{name} × {factor:g}", w * factor, Whose.FURTHER)
+        yield self.moved(start, "zero", np.zeros(len(w)), Whose.FURTHER)
+
+    def _reweighted(self, point: Point, seed: int = 0) -> Point:
+        if not self.takes_incoming:
+            return point
+        rng = np.random.default_rng([SEED, seed])
+        return point.with_incoming([_random_like(each, rng) for each in point.incoming])
+
+
+def _random_like(array: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """No entry is near 0 or 1, where it would hide a mistake."""
+    count = as_real(array).size
+    return from_real(rng.uniform(1.25, 2, count) * rng.choice([-1, 0.4], count), array)
+
+
+def _is_lifeless(entries: Sequence[float] | np.ndarray) -> bool:
+    return bool(np.ptp(entries) == 0 and (len(entries) > 1 or entries[0] == 0))

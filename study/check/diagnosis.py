@@ -1,0 +1,222 @@
+"""Name the mistake: undo each suspect on the tape, or in the numbers, and see if the gap closes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from study.check import patterns, proof
+from study.check.claim import Claim
+from study.check.exact import branches
+from study.check.exact.evaluation import evaluated, midpoints
+from study.check.exact.precision import working_precision
+from study.check.finding import Finding
+from study.check.gather import near
+from study.check.least_squares.patterns import PATTERNS as OF_LEAST_SQUARES
+from study.check.margins import LAST_BITS
+from study.check.mistakes import Diagnosis, Mistake
+from study.check.patterns import Pattern
+from study.check.replay import Replay
+from study.check.trace.places import Place
+from study.check.trace.steps import Apply, Constant, Detour, Reason
+from study.check.trees import length, roundoff_of
+from study.check.truth import Truth
+from study.check.verdict import Evidence
+from study.errors import BadInput, CallFailed
+from study.text import number
+
+SMALL = 1e-3  # an added constant under this is a guard, such as the ε under a root
+MOST_SUSPECTS = 12
+CLOSED = 1e-3  # the share of a gap that may be left, as the constants' own doubt
+
+
+@np.errstate(all="ignore")
+def diagnose(findings: list[Finding], claim: Claim | None = None) -> Diagnosis:
+    """At least one of the findings fails. Those of one kind are read together."""
+    on_probes = [finding for finding in findings if finding.evidence is Evidence.BOUND]
+    others = [f for f in findings if f.evidence is not Evidence.BOUND and (f.fails or f.sharp)]
+    if fault := next((finding.fault for finding in others if finding.fault), None):
+        return fault
+    for group, known in ((on_probes, OF_LEAST_SQUARES), (others, _patterns(claim))):
+        if any(finding.fails for finding in group):
+            ordered = sorted(group, key=lambda finding: not finding.fails)
+            if diagnosis := next(filter(None, (pattern(ordered) for pattern in known)), None):
+                return diagnosis
+    return Mistake.UNKNOWN.told()
+
+
+def _patterns(claim: Claim | None) -> list[Pattern]:
+    def with_claim(*functions: Callable) -> list[Pattern]:
+        return [partial(function, claim) for function in functions] if claim else []
+
+    return [
+        *with_claim(_incoming_ignored),
+        _stopped,
+        _corners,
+        *with_claim(_small_constant),
+        patterns.factor,
+        patterns.conjugated,
+        *with_claim(_incoming_not_conjugated),
+        patterns.penalty,
+        patterns.transposed,
+        *with_claim(_single_precision),
+        _branch,
+        patterns.one_entry,
+    ]
+
+
+def _replayed(findings: list[Finding]) -> list[tuple[Finding, Replay]]:
+    """The first two that are wrong, with their replays; none, if they have none."""
+    wrong = [finding for finding in findings if finding.wrong.any()][:2]
+    pairs = [(finding, finding.replay) for finding in wrong if finding.replay]
+    return pairs if len(pairs) == len(wrong) else []
+
+
+def _closes(finding: Finding, error: np.ndarray) -> bool:
+    """Whether `error`, which is what remains once a suspect is undone, is as good as none."""
+    left = np.where(finding.excused, 0, error)
+    if (np.abs(left) <= finding.doubt).all():
+        return True
+    is_proof = finding.evidence is Evidence.PROOF
+    last_bits = LAST_BITS * 2 * min(roundoff_of(finding.dtype), 2.0**-24)
+    return is_proof and length(left) <= min(
+        CLOSED * length(finding.error), last_bits * finding.size
+    )
+
+
+def _incoming_ignored(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
+    """What is wrong doesn't change when the incoming gradient does."""
+    first = findings[0]
+    if not (claim.takes_incoming and first.finite):
+        return None
+    once = claim.received(first.point)
+    doubled = first.point.with_incoming([2 * each for each in first.point.incoming])
+    fixed_part = 2 * once - claim.received(doubled)
+    if first.entries.are_directions:
+        is_ignored = length(fixed_part - once) <= claim.roundoff**0.5 * length(once)
+    else:
+        is_ignored = np.allclose(fixed_part[first.wrong], once[first.wrong], claim.roundoff**0.5, 0)
+    return Mistake.INCOMING_IGNORED.told() if is_ignored and fixed_part.any() else None
+
+
+def _stopped(findings: list[Finding]) -> Diagnosis | None:
+    """It is the gradient with some of the stops taken at their word. Those are named."""
+    pairs = _replayed(findings)
+    steps = pairs[0][1].function_steps if pairs else ()
+    stops = [step for step in steps if isinstance(step, Detour) and step.reason is Reason.STOP]
+    places = sorted({step.operation.place for step in stops if step.operation.place})
+
+    def closes(stopping: list[Place]) -> bool:
+        for finding, replay in pairs:
+            slopes = replay.slopes_following(lambda step: step.operation.place in stopping)
+            with working_precision(replay.tape.balls.assumptions.bits):
+                values = replay.tape.balls.values
+                change = midpoints(values[slopes] - values[replay.slopes])
+            if not _closes(finding, finding.error - change):
+                return False
+        return True
+
+    if not places or len(places) > MOST_SUSPECTS:
+        return None
+    if not closes(places):
+        places = next(([place] for place in places if closes([place])), [])
+    for place in list(places):
+        if len(places) > 1 and closes(fewer := [each for each in places if each != place]):
+            places = fewer
+    lines = " and ".join(f"{place} (`{place.code}`)" for place in places[:3])
+    return Mistake.STOPPED.told(places[0], lines=lines) if places else None
+
+
+def _small_constant(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
+    pairs = _replayed(findings)
+    suspects = dict(_small_terms(pairs[0][1])) if pairs else {}
+    for value, place in list(suspects.items())[:MOST_SUSPECTS]:
+        if all(_closes(f, _error_without(value, claim, f, replay)) for f, replay in pairs):
+            where = f" on {place}" if place else ""
+            return Mistake.SMALL_CONSTANT.told(place, value=number(value, 6), where=where)
+    return None
+
+
+def _small_terms(replay: Replay) -> Iterator[tuple[float, Place | None]]:
+    tape = replay.tape
+    for step in (*replay.function_steps, *replay.gradient_steps):
+        if isinstance(step, Apply) and step.function in ("add", "subtract") and step.count:
+            for source in (tape.steps[tape.step_of(cells[0])] for cells in step.inputs):
+                if (
+                    isinstance(source, Constant)
+                    and source.count == 1
+                    and 0 < source.numbers < SMALL
+                ):
+                    yield float(source.numbers[0]), step.operation.place
+
+
+def _error_without(value: float, claim: Claim, finding: Finding, replay: Replay) -> np.ndarray:
+    assumed = replace(replay.tape.balls.assumptions, without=value)
+    found = proof.compare(claim, Truth(replay), evaluated(replay.tape.steps, assumed))
+    return found.error if finding.evidence is Evidence.PROOF else finding.received - found.true
+
+
+def _corners(findings: list[Finding]) -> Diagnosis | None:
+    """It is wrong on a tie, and right at every point that has none."""
+    wrong = [finding for finding in findings if finding.wrong.any()]
+    if len(wrong) == len(findings) or not all(f.replay and f.replay.ties for f in wrong):
+        return None
+    assert wrong[0].replay is not None
+    operation = wrong[0].replay.ties[0].operation
+    return Mistake.CORNERS.told(operation.place, operation=operation)
+
+
+def _incoming_not_conjugated(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
+    """A rule that multiplies by the slope, for its conjugate, is right between two conjugations."""
+    point = findings[0].point
+    if not (claim.takes_incoming and any(findings[0].entries.complex)):
+        return None
+    try:
+        (other, *_) = near(claim, point.with_incoming([np.conj(x) for x in point.incoming]))
+    except (BadInput, CallFailed):
+        return None
+    if other.entries.are_directions:
+        return None
+    true = patterns.conjugate_signs(other) * other.true
+    is_same = length(findings[0].received - true) <= claim.roundoff**0.5 * length(true)
+    return Mistake.CONJUGATE.told() if is_same else None
+
+
+def _single_precision(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
+    """Errors of float32's size in unseen code, which unlike a formula's jump with the last bits."""
+    first = findings[0]
+    if first.evidence is not Evidence.OUTPUT or first.dtype != np.float64:
+        return None
+    if not 2.0**-32 < length(first.error) / first.size < 2.0**-18:
+        return None
+    nudged = claim.moved(first.point, "", first.at * (1 + 2.0**-17) + 2.0**-30, first.point.whose)
+    try:
+        (other, *_) = near(claim, nudged)
+    except (BadInput, CallFailed):
+        return None
+    if other.error.shape != first.error.shape:
+        return None
+    if length(other.error - first.error) < length(first.error) / 10:
+        return None
+    return Mistake.FLOAT32.told(sign="The errors come and go as single precision's do.")
+
+
+def _branch(findings: list[Finding]) -> Diagnosis | None:
+    """Just the entries that lead to one outcome of the user's own comparison are wrong."""
+    wrong = [(f, f.replay) for f in findings if f.wrong.any()]
+    right = [f.replay for f in findings if not f.off.any() and f.true.any() and f.replay]
+    if not right or not wrong[0][1]:
+        return None
+    harmless = [branches.outcomes(replay.tape.steps) for replay in right]
+    for site, signs in branches.outcomes(wrong[0][1].tape.steps).items():
+        for sign in signs.difference(*(each.get(site, ()) for each in harmless)):
+            if branches.is_choice(site[0]) and all(
+                replay
+                and not (
+                    f.wrong & ~branches.leading_to(replay.tape, site, sign, replay.varied)
+                ).any()
+                for f, replay in wrong
+            ):
+                return Mistake.BRANCH.told(site[0].place, operation=site[0])
+    return None

@@ -1,0 +1,174 @@
+"""Slopes of the real function, from its values alone. They need no rule and take any size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from study import SEED
+from study.check.claim import Claim
+from study.check.finding import Point
+from study.check.margins import ESTIMATE_MARGIN
+from study.check.program import Program
+from study.check.rerun import CannotWiden
+from study.check.trees import as_real, end_to_end, from_real, is_float, length, roundoff_of
+from study.errors import CallFailed
+
+# Steps, as shares of the values' size. A solver's results are noisy or a staircase, and need wide
+# ones. Among the many corners of a large model only a narrow one finds a smooth stretch.
+WIDE_STEPS = (2.0**-5, 2.0**-9, 2.0**-13)
+USUAL_STEPS: tuple[float, ...] = (2.0**-10, 2.0**-17, 2.0**-24, 2.0**-31)
+NARROW_STEPS: tuple[float, ...] = (2.0**-21, 2.0**-27, 2.0**-33)
+SETTLED = 1e-8  # a slope whose doubt is under this share of its usual size needs no further step
+
+
+class Slope(NamedTuple):
+    value: float
+    doubt: float
+    step: float
+
+
+@dataclass(frozen=True)
+class Direction:
+    """A move of the entries in `span` of the flat varied values. The others stay."""
+
+    span: slice
+    moves: np.ndarray
+
+    def slope_of(self, gradient: np.ndarray) -> float:
+        return float(np.einsum("i,i", gradient[self.span], self.moves))
+
+    def usual_slope_of(self, gradient: np.ndarray) -> float:
+        """The size that the slope has, on average over the signs of the moves."""
+        part, moves = gradient[self.span], self.moves
+        return float(np.einsum("i,i,i,i", part, part, moves, moves)) ** 0.5
+
+
+def random_moves(claim: Claim, point: Point) -> np.ndarray:
+    """For each entry, a move of either sign, scaled to it and never small beside its array."""
+    rng, moves = np.random.default_rng(SEED), np.empty(claim.entries.size, np.float32)
+    for k, block in zip(claim.varied, claim.entries.blocks, strict=True):
+        with np.errstate(over="ignore"):
+            reach = np.abs(as_real(point.values[k]).ravel(), dtype=np.float32)
+        movable = np.isfinite(reach)
+        reach[~movable] = 0
+        reach += (reach.mean(dtype=float) or 1) / 4
+        share = rng.random(len(reach), np.float32) - 0.5
+        share += np.copysign(np.float32(0.5), share)
+        np.multiply(reach * movable, share, out=moves[block])
+    return moves
+
+
+def widened(values: Sequence[Any]) -> list[Any]:
+    return [_wide(value) if is_float(value) else value for value in values]
+
+
+def _wide(array: np.ndarray) -> np.ndarray:
+    return array.astype(complex if array.dtype.kind == "c" else float, copy=False)
+
+
+def in_float64(program: Program, values: Sequence[Any]) -> Program:
+    """The program as it is to be rerun on `widened(values)`."""
+    return replace(program, written_for=values)
+
+
+class RealFunction:
+    """Σ incoming·results of the real function near a point, in float64 wherever that can be had."""
+
+    def __init__(self, claim: Claim, point: Point, widen: bool) -> None:
+        self.claim, self.point = claim, point
+        self._moved = np.empty(claim.entries.size)
+        self._use(claim.function, point.values)
+        if widen and not self._widen():
+            self._use(claim.function, point.values)
+
+    @property
+    def is_widened(self) -> bool:
+        return bool(self._program.written_for)
+
+    def slope(self, direction: Direction, steps: Sequence[float], usual: float) -> Slope:
+        """At the step that settles it best. `usual` is the size that such a slope is expected at.
+
+        A narrower step counts only if a wider one bears it out: on a staircase it would find 0.
+        """
+        best = Slope(np.nan, np.inf, steps[0])
+        for step in (step for step in steps if step > 64 * self.roundoff):
+            found = self.slope_at(direction, step, usual)
+            if abs(found.value - best.value) > found.doubt + best.doubt:
+                break
+            best = found if found.doubt < best.doubt else best
+            if best.doubt <= max(
+                SETTLED * max(usual, abs(best.value)), 2 * self._noise(step, usual)
+            ):
+                break
+        return best
+
+    def slope_at(self, direction: Direction, step: float, usual: float) -> Slope:
+        """From central differences at this step and at a half and a quarter of it (Richardson)."""
+        whole, half = self.difference(direction, step), self.difference(direction, step / 2)
+        slope, doubt = (4 * half - whole) / 3, ESTIMATE_MARGIN * abs(half - whole)
+        if doubt > SETTLED * max(usual, abs(slope)):
+            finer = (4 * self.difference(direction, step / 4) - half) / 3
+            slope, doubt = finer, ESTIMATE_MARGIN * abs(finer - slope)
+        doubt += self._noise(step, max(usual, abs(slope)))
+        return Slope(slope, doubt, step) if np.isfinite(doubt) else Slope(np.nan, np.inf, step)
+
+    def difference(self, direction: Direction, step: float) -> float:
+        """NaN, if a step leaves the function's domain."""
+        try:
+            ahead, behind = self._at(direction, step), self._at(direction, -step)
+        except CallFailed:
+            return np.nan
+        if ahead.shape != self.centre.shape or behind.shape != self.centre.shape:
+            return np.nan
+        with np.errstate(all="ignore"):  # an infinity that stays, as in a mask, is no change
+            changes = np.where(ahead == behind, 0, ahead - behind)
+            return float(changes @ self.point.weights) / (2 * step)
+
+    def _noise(self, step: float, slope: float) -> float:
+        """What rounding the inputs and the results does to a difference."""
+        return ESTIMATE_MARGIN * self.roundoff * (self._size + slope) / (step / 2)
+
+    def _use(self, program: Program, values: Sequence[Any]) -> None:
+        """Also runs it at the point itself."""
+        self._program, self._values = program, list(values)
+        results = self._run(Direction(slice(0, 0), np.zeros(0)), 0)
+        self.centre = end_to_end(results)
+        if self.centre.shape != self.point.weights.shape:
+            raise CallFailed("it returned other things than for other inputs")
+        dtypes = [y.dtype for y in results if is_float(y)]
+        dtypes.append(np.dtype(float) if self.is_widened else self.claim.dtype)
+        self.roundoff = max(map(roundoff_of, dtypes))
+        finite = np.isfinite(self.centre)
+        self._size = length(self.centre[finite] * self.point.weights[finite])
+
+    def _widen(self) -> bool:
+        """Whether it runs in float64, and is the same function there."""
+        own, values, varied = self.centre, self.point.values, self.claim.varied
+        others = widened([None if k in varied else value for k, value in enumerate(values)])
+        try:
+            self._use(in_float64(self.claim.function, values), others)
+        except (CallFailed, CannotWiden):
+            return False
+        finite = np.isfinite(own)
+        gap = length(self.centre[finite] - own[finite])
+        return gap <= length(own[finite]) / 4 + self.claim.roundoff**0.5
+
+    def _at(self, direction: Direction, step: float) -> np.ndarray:
+        return end_to_end(self._run(direction, step))
+
+    def _run(self, direction: Direction, step: float) -> list[np.ndarray]:
+        """It builds the moved values in one array of its own, which a large model needs."""
+        moved, values, span = self._moved, list(self._values), direction.span
+        moved[: span.start], moved[span.stop :] = 0, 0
+        np.multiply(direction.moves, step, out=moved[span], dtype=float)
+        for k, block in zip(self.claim.varied, self.claim.entries.blocks, strict=True):
+            given = self.point.values[k]
+            moved[block] += as_real(given).ravel()
+            like = np.broadcast_to(_wide(np.zeros((), given.dtype)), given.shape)
+            values[k] = from_real(moved[block], like if self.is_widened else given, copy=False)
+        try:
+            return [result.copy() for result in self._program.results(values, own=True)]
+        finally:
+            self._program.surroundings.put_back()

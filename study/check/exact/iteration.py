@@ -1,0 +1,67 @@
+"""The pass that tells a solver from closed-form code: some line of it settles as it repeats."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from study.check.trace.steps import Apply, Compare, Origin, Product, Step
+from study.check.trace.tape import Tape
+
+ROUNDS = 3  # the fewest that show a trend
+NARROWING = 0.01  # the share of its first gap that a comparison's last one is under
+SETTLED = 0.25  # the share of its size by which a result still changes in the last rounds
+
+
+def iterates(tape: Tape, steps: Sequence[Step]) -> bool:
+    return narrows_down(tape, steps) or _settles(tape, steps)
+
+
+def narrows_down(tape: Tape, steps: Sequence[Step]) -> bool:
+    """Whether a comparison is repeated with an ever smaller gap, as in a bisection."""
+    for rounds in _repeats([step for step in steps if isinstance(step, Compare)]):
+        first, *later = (_gap(tape, step) for step in (rounds[0], *rounds[-2:]))
+        if max(later) < first and later[-1] < NARROWING * first:
+            return True
+    return False
+
+
+def _settles(tape: Tape, steps: Sequence[Step]) -> bool:
+    """Whether a result is made from its own last value, by more than adding, and stays near it."""
+    depths = np.zeros(tape.size, np.int32)  # the most steps other than sums on a way to each cell
+    for step in (step for step in steps if step.inputs and step.count):
+        is_sum = not isinstance(step, Product | Apply) or _adds(step)
+        depth = max(int(depths[cells].max(initial=0)) for cells in step.inputs) + (not is_sum)
+        depths[step.cells] = depth * (tape.origins[step.cells] == Origin.VARIED)
+    for rounds in _repeats([step for step in steps if isinstance(step, Product | Apply)]):
+        last = rounds[-ROUNDS:]
+        if all(depths[a.cells].max() < depths[b.cells].max() for a, b in pairwise(last)):
+            values = [tape.floats(np.arange(step.count) + step.first) for step in last]
+            sizes = [(np.linalg.norm(b - a), np.linalg.norm(b)) for a, b in pairwise(values)]
+            if _adds_up(last, depths) and all(change < SETTLED * size for change, size in sizes):
+                return True
+    return False
+
+
+def _adds(step: Step) -> bool:
+    return isinstance(step, Apply) and step.function in ("add", "subtract", "negative")
+
+
+def _adds_up(rounds: Sequence[Step], depths: np.ndarray) -> bool:
+    """Whether each round is equally far from the last, as the rounds of one loop are."""
+    return len({depths[b.cells].max() - depths[a.cells].max() for a, b in pairwise(rounds)}) == 1
+
+
+def _repeats(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    """The steps that one operation of one line made, again and again."""
+    sites: dict[tuple, list[Step]] = defaultdict(list)
+    for step in steps:
+        if step.operation.place and step.inputs[0].size:
+            kind = step.turn if isinstance(step, Compare) else getattr(step, "function", "")
+            sites[step.operation, kind, step.count].append(step)
+    return (rounds for rounds in sites.values() if len(rounds) >= ROUNDS)
+
+
+def _gap(tape: Tape, step: Step) -> float:
+    return float(np.abs(tape.floats(step.inputs[0]) - tape.floats(step.inputs[1])).max())

@@ -1,0 +1,194 @@
+"""What one point shows, by a replay that the real run has borne out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from study import SEED
+from study.check import proof, witness
+from study.check.claim import Claim
+from study.check.exact import branches
+from study.check.exact.evaluation import evaluated, midpoints
+from study.check.exact.precision import working_precision
+from study.check.finding import Finding, Point, Stability, Whose, correct_digits
+from study.check.margins import KERNEL_ERROR
+from study.check.mistakes import Diagnosis, Mistake
+from study.check.proof import Comparison
+from study.check.replay import Replay, replay_claim
+from study.check.trace.steps import Copy, Origin, Step
+from study.check.trace.tape import MOST_WORK
+from study.check.trees import as_real, finfo, is_float, length, roundoff_of
+from study.check.verdict import Evidence
+from study.check.witness import Audit, Misread
+
+NARROW_DTYPES = ("float32", "float16", "bfloat16")
+
+Audited = Callable[[], Audit]  # an audit costs another replay, so it is made only on demand
+
+
+def examine(
+    claim: Claim, point: Point, most_work: float = MOST_WORK, sides: int = 2, scale: float = 0
+) -> Finding | None:
+    """None where the function has no value. Raises Unreplayable if it can't be followed.
+
+    An error counts as small beside the gradient here or beside `scale`, whichever is larger.
+    """
+    # The replay comes first, as its limit on work ends a loop that never would.
+    replay = replay_claim(claim, point, proof.assumptions_for(claim), most_work)
+    if (plain := proof.compare_formula(claim, point, replay, sides)) is None:
+        return None
+    results, received = claim.returned(point)
+    received, dtype = claim.restricted(received), _working_dtype(claim, replay)
+    found = _with_conventions(claim, plain, received)
+    numbers = claim.flat(point), found.true, received, found.error, found.doubt
+    finding = Finding(point, claim.entries, Evidence.PROOF, claim.dtype, *numbers)
+    finding.replay, finding.kinks = found.truth.replay, found.truth.kinks
+    if finding.kinks is not None:
+        finding.evidence = Evidence.OUTPUT if replay.formula is None else Evidence.PROOF
+        finding.obstacle = replay.obstacle
+
+    audit = cache(lambda: Audit(claim, point, found, dtype))
+    if finding.kinks is None:
+        _hold_function(claim, point, plain, results, dtype, audit)
+    size = max(finding.size, scale)
+    is_ordinary = witness.is_ordinary(received, found.true, size, claim.dtype)
+    if not is_ordinary:
+        finding.dtype = dtype
+    if finding.kinks is None:
+        try:
+            _hold_gradient(finding, replay, is_ordinary, audit)
+        except Misread as misread:
+            _judge_output(claim, finding, found, str(misread))
+    if finding.off.any():
+        audit().hold_function(claim.results(point), kernel_error=0)
+        _excuse_corners_and_guards(finding, replay)
+    is_formula_wrong = finding.evidence is Evidence.PROOF and finding.off.any()
+    if not is_formula_wrong and (not is_ordinary or point.whose is not Whose.FURTHER):
+        _add_stability(claim, finding, found, is_ordinary, audit)
+    return finding
+
+
+def _with_conventions(claim: Claim, plain: Comparison, received: np.ndarray) -> Comparison:
+    """A documented convention is no fault, so it is the truth where the gradient keeps to it."""
+    if plain.truth.replay.formula is not None and not plain.differs:
+        return plain
+    documented = proof.as_documented(claim, plain)
+    if documented and length(received - documented.true) < length(received - plain.true):
+        return documented
+    return plain
+
+
+def _hold_function(
+    claim: Claim,
+    point: Point,
+    plain: Comparison,
+    results: np.ndarray,
+    dtype: np.dtype,
+    audit: Audited,
+) -> None:
+    """Raises Misread unless the real function has the replay's value and its slope."""
+    replay = plain.truth.replay
+    exact = replay.tape.floats(replay.results)
+    same_value = witness.is_ordinary(results, exact, length(exact[np.isfinite(exact)]), dtype)
+    if not (witness.slope_borne_out(claim, point, plain, dtype) and same_value):
+        audit().hold_function(claim.results(point), KERNEL_ERROR)
+
+
+def _hold_gradient(finding: Finding, replay: Replay, is_ordinary: bool, audit: Audited) -> None:
+    """Raises Misread unless the real gradient is the replayed formula, but for rounding."""
+    if replay.formula is None:
+        raise Misread(replay.obstacle)
+    if finding.finite and np.isnan(finding.error).any():
+        raise Misread("it is finite only in floats")
+    if finding.off.any():
+        audit().hold_gradient(finding.received, kernel_error=0)
+        if length(finding.received - finding.true) < length(finding.error[finding.off]) / 16:
+            raise Misread("its replay differs from its real result")
+    elif not is_ordinary:
+        audit().hold_gradient(finding.received, KERNEL_ERROR)
+
+
+def _judge_output(claim: Claim, finding: Finding, found: Comparison, obstacle: str) -> None:
+    finding.evidence, finding.obstacle = Evidence.OUTPUT, obstacle
+    finding.doubt = proof.room_for_rounding(claim, found, roundoff_of(finding.dtype))
+    with np.errstate(invalid="ignore"):
+        gaps = finding.received - finding.true
+    finding.error = np.where(np.isfinite(finding.received), gaps, np.nan)
+
+
+def _excuse_corners_and_guards(finding: Finding, replay: Replay) -> None:
+    """At a point of ours, they excuse the entries that lead to them and no others."""
+    if finding.point.whose is Whose.FURTHER:
+        caught = replay.ties + branches.guards(replay.tape)
+        finding.excused = branches.feeding(replay.tape, caught, replay.varied)
+
+
+def _casts(replay: Replay, steps: Sequence[Step], roundoff: float) -> list[Copy]:
+    """Those of anything but constants, to a dtype that rounds by more than `roundoff`."""
+    casts = [step for step in steps if isinstance(step, Copy) and step.roundoff > roundoff]
+    return [step for step in casts if (replay.tape.origins[step.cells] > Origin.CONSTANT).any()]
+
+
+def _dtype_of(cast: Copy) -> np.dtype:
+    return next(np.dtype(finfo(n).dtype) for n in NARROW_DTYPES if roundoff_of(n) >= cast.roundoff)
+
+
+def _working_dtype(claim: Claim, replay: Replay) -> np.dtype:
+    """A function that rounds its own values, as under autocast, is judged in that precision."""
+    casts = _casts(replay, replay.function_steps, claim.roundoff)
+    if not casts or claim.options.dtype:
+        return claim.dtype
+    return _dtype_of(max(casts, key=lambda cast: cast.roundoff))
+
+
+def _add_stability(
+    claim: Claim, finding: Finding, found: Comparison, is_ordinary: bool, audit: Audited
+) -> None:
+    """Counts the digits and, if many are lost, finds out whose fault that is."""
+    with np.errstate(invalid="ignore"):
+        errors = finding.received - finding.true
+    finding.stability = Stability(correct_digits(errors, finding.size, finding.dtype))
+    if is_ordinary or (finding.kinks is not None and finding.finite):
+        return
+    if finding.evidence is Evidence.PROOF:
+        badness = np.abs(errors) if finding.finite else ~np.isfinite(finding.received)
+        finding.stability.culprit = audit().culprit(int(np.argmax(badness)))
+        finding.fault = _needless_cast(finding, found.truth.replay)
+    if finding.stability.digits < finding.most_digits * 2 / 3:
+        finding.stability.allowed = _allowed_digits(claim, finding, found)
+
+
+def _needless_cast(finding: Finding, replay: Replay) -> Diagnosis | None:
+    """The formula is right without the cast, and the digits went in it: so undoing it mends all."""
+    culprit = finding.stability and finding.stability.culprit
+    steps = [*replay.function_steps, *replay.gradient_steps]
+    for cast in _casts(replay, steps, roundoff_of(finding.dtype)):
+        if culprit and cast.operation == culprit.operation:
+            dtype = _dtype_of(cast)
+            mistake = Mistake.FLOAT32 if dtype == np.float32 else Mistake.LOW_PRECISION
+            sign = f"The formula is right, but {cast.operation} rounds to {dtype.name}."
+            return mistake.told(cast.operation.place, sign=sign)
+    return None
+
+
+def _allowed_digits(claim: Claim, finding: Finding, found: Comparison) -> float:
+    """The digits that survive a change of the inputs in their last place."""
+    replay, rng, digits = found.truth.replay, np.random.default_rng(SEED), []
+    if not finding.true.any():
+        return 0.0  # it is zero, as far as anyone can tell
+    assumed = replace(found.assumptions, rounded=())
+    here = evaluated(replay.tape.steps, assumed).values[replay.slopes]
+    for _ in range(3):
+        moves = {}
+        for k, value in enumerate(finding.point.values):
+            if is_float(value):  # labels and masks are whole numbers, and exact
+                wide = np.nan_to_num(as_real(value).astype(np.float64), posinf=0, neginf=0)
+                rounded = (wide != np.rint(wide)) | (k in claim.varied)
+                last_place = roundoff_of(finding.dtype) * rng.uniform(-2, 2, wide.shape)
+                moves[k] = wide * rounded * last_place
+        near = evaluated(replay.tape.steps, replace(assumed, moves=moves)).values[replay.slopes]
+        with working_precision(assumed.bits):
+            digits.append(correct_digits(midpoints(near - here), finding.size, finding.dtype))
+    return min(*digits, finding.most_digits)

@@ -1,0 +1,149 @@
+"""JAX's derivatives of a program, and the hand-written rules in it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var, jaxpr_as_fun
+
+from study.check.frameworks import Arrays, Library
+from study.check.frameworks.autodiff import Graph, RuleCall
+from study.check.frameworks.in_jax import traced
+from study.check.mistakes import Diagnosis
+from study.check.program import Program
+from study.check.state import Surroundings
+from study.check.trace.places import Place, is_editable, is_users
+from study.check.trees import is_float, to_array
+from study.errors import CallFailed
+
+_RULES = {"custom_vjp_call": "bwd", "custom_jvp_call": "jvp_jaxpr_fun"}  # and what holds each
+_ENTERED = ("jit", "remat2", "checkpoint", "scan")  # in which we look for a rule's own inputs
+
+
+class JaxAutodiff:
+    runs_function_itself = False
+
+    def pull_back(self, function: Program, count: int, again: bool = False) -> Program:
+        """JAX's complex gradients are the conjugates of ours, coming in and going out."""
+
+        def call(arguments: list) -> list:
+            given, incoming = arguments[:count], arguments[count:]
+            outputs, back = jax.vjp(*_of_varied(function, given))
+            pairs = zip(incoming, outputs, strict=True)
+            (slopes,) = back([jnp.conj(weights).astype(y.dtype) for weights, y in pairs])
+            return [*outputs, *map(jnp.conj, slopes)]
+
+        return function.calling(call, compiles=True)
+
+    def push_forward(self, function: Program, arguments: list, tangents: list) -> list:
+        of_varied, varied = _of_varied(function, arguments)
+        return jax.jvp(of_varied, [varied], [list(map(jnp.asarray, tangents))])[1]
+
+    def graph(self, function: Program, values: Sequence[Any]) -> Graph:
+        try:
+            equations = list(_all_equations(traced(function, values).jaxpr))
+        except CallFailed:  # it branches on a value, and so may hold anything
+            return Graph(has_rules=True, has_users_rules=True)
+        ruled = {each.primitive.name for each in equations if _rule_of(each)}
+        names = {each.primitive.name for each in equations}
+        return Graph(
+            has_rules=bool(ruled),
+            has_users_rules=any(
+                is_editable(rule[1]) for rule in filter(None, map(_rule_of, equations))
+            ),
+            has_forward_rules="custom_jvp_call" in ruled,
+            may_never_end="while" in names,
+            loops=bool(names & {"while", "scan"}),
+        )
+
+    def rule_calls(self, function: Program, values: Sequence[Any]) -> list[RuleCall]:
+        with suppress(CallFailed):
+            closed = traced(function, values)
+            floats = [k for k, value in enumerate(values) if is_float(value)]
+            fed_by = [{k} & set(function.varied) for k in floats]
+            with jax.enable_x64(True):
+                return list(_calls(closed, [values[k] for k in floats], fed_by))
+        return []
+
+    def misuse(
+        self, function: Program, values: Sequence[Any], incoming: list[np.ndarray]
+    ) -> Diagnosis | None:
+        return None  # its arrays can't be written to, and it fills in missing gradients itself
+
+
+def _of_varied(function: Program, arguments: list) -> tuple[Any, list]:
+    """The function of its varied arguments alone, and those arguments."""
+
+    def of_varied(varied: list) -> list:
+        replaced = dict(zip(function.varied, varied, strict=True))
+        return function.call([replaced.get(k, value) for k, value in enumerate(arguments)])
+
+    return of_varied, [jnp.asarray(arguments[k]) for k in function.varied]
+
+
+def _all_equations(jaxpr: Jaxpr) -> Iterator[Any]:
+    waiting, seen = [jaxpr], {id(jaxpr)}
+    while waiting:
+        for equation in waiting.pop().eqns:
+            yield equation
+            for inner in jax.core.jaxprs_in_params(equation.params):
+                if id(inner) not in seen:
+                    seen.add(id(inner))
+                    waiting.append(inner)
+
+
+def _rule_of(equation: Any) -> tuple[str, Place] | None:
+    """The name and the line of the equation's derivative rule, if it is not a framework's own."""
+    holder = equation.params.get(_RULES.get(equation.primitive.name, ""))
+    source = getattr(getattr(holder, "debug_info", None), "func_src_info", "")
+    found = re.fullmatch(r"(\S+) at (.*):(\d+)", source)
+    return (found[1], Place(found[2], int(found[3]))) if found and is_users(found[2]) else None
+
+
+def _calls(closed: ClosedJaxpr, arguments: list, fed_by: list[set[int]]) -> Iterator[RuleCall]:
+    """Runs the program one equation at a time. Of a scan it looks into the first round."""
+    jaxpr = closed.jaxpr
+    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *arguments], strict=True))
+    feeds = dict(zip(jaxpr.invars, fed_by, strict=True))
+    for equation in jaxpr.eqns:
+        atoms = [(atom, isinstance(atom, Literal)) for atom in equation.invars]
+        inputs = [np.asarray(x.val, x.aval.dtype) if fixed else known[x] for x, fixed in atoms]
+        sources = [set() if fixed else feeds.get(x, set()) for x, fixed in atoms]
+        if (rule := _rule_of(equation)) and any(sources):
+            yield _alone(equation, *rule, inputs, sources)
+        elif equation.primitive.name in _ENTERED:
+            inner = equation.params["jaxpr"]
+            inner = inner if isinstance(inner, ClosedJaxpr) else ClosedJaxpr(inner, [])
+            if any(map(_rule_of, _all_equations(inner.jaxpr))):
+                pairs = zip(inputs, inner.in_avals, strict=True)
+                first = [x[0] if np.ndim(x) > aval.ndim else x for x, aval in pairs]
+                yield from _calls(inner, first, sources)
+        known.update(zip(equation.outvars, as_function(equation)(*inputs), strict=True))
+        feeds.update(dict.fromkeys(equation.outvars, set().union(*sources)))
+
+
+def as_function(equation: Any) -> Any:
+    """One equation as a function of its inputs, with any derivative rule that it has."""
+    inputs = [Var(atom.aval) for atom in equation.invars]
+    outputs = [Var(atom.aval) for atom in equation.outvars]
+    alone = equation.replace(invars=inputs, outvars=outputs)
+    source = jax.make_jaxpr(lambda: ())().jaxpr.debug_info.with_unknown_names()
+    return jaxpr_as_fun(ClosedJaxpr(Jaxpr([], inputs, outputs, [alone], alone.effects, source), []))
+
+
+def _alone(equation: Any, name: str, place: Place, inputs: list, sources: list) -> RuleCall:
+    function = as_function(equation)
+
+    def call(values: list) -> list:
+        return [y for y in function(*values) if jnp.issubdtype(y.dtype, jnp.inexact)]
+
+    values = [x if str(x.dtype).startswith("key<") else to_array(x) for x in inputs]
+    fed_by = {k: each for k, each in enumerate(sources) if each and is_float(values[k])}
+    program = Program(call, Surroundings(), Arrays(Library.JAX), Library.JAX, tuple(fed_by))
+    names = [f"its argument {k}" for k in range(len(values))]
+    is_forward = equation.primitive.name == "custom_jvp_call"
+    return RuleCall(name, place, place if is_forward else None, program, names, values, fed_by)

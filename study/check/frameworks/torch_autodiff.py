@@ -1,0 +1,304 @@
+"""PyTorch's derivatives of a program, and the hand-written rules in it."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd import Function, forward_ad
+from torch.autograd.function import BackwardCFunction
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from study.check.frameworks import Arrays, Library
+from study.check.frameworks.autodiff import Graph, RuleCall
+from study.check.frameworks.in_torch import eagerly
+from study.check.mistakes import Diagnosis, Mistake
+from study.check.program import Program
+from study.check.rerun.in_torch import tensors_in
+from study.check.state import Surroundings
+from study.check.trace import of_numpy, places
+from study.check.trace.places import Place
+from study.check.trees import end_to_end, length, roundoff_of, to_array
+
+_APPLY = vars(Function)["apply"].__func__.__code__
+
+
+class TorchAutodiff:
+    runs_function_itself = True
+
+    def pull_back(self, function: Program, count: int, again: bool = False) -> Program:
+        def call(arguments: list) -> list:
+            given, incoming = arguments[:count], arguments[count:]
+            outputs = forward(function, given)
+            if tape := of_numpy.current.tape:
+                tape.function_ends = len(tape.steps)
+            inputs = [given[k] for k in function.varied]
+            return [*outputs, *_back(outputs, inputs, incoming, create_graph=again)]
+
+        return function.calling(call, arrays=tracking(function).arrays)
+
+    def push_forward(self, function: Program, arguments: list, tangents: list) -> list:
+        with forward_ad.dual_level():
+            duals = list(arguments)
+            for k, tangent in zip(function.varied, tangents, strict=True):
+                duals[k] = forward_ad.make_dual(arguments[k].clone(), tangent.clone())
+            pairs = [forward_ad.unpack_dual(output) for output in function.call(duals)]
+            return [torch.zeros_like(y) if moved is None else moved for y, moved in pairs]
+
+    def graph(self, function: Program, values: Sequence[Any]) -> Graph:
+        with tracking(function).entered(values) as given:
+            nodes = list(nodes_behind(forward(function, given)))
+            positions = {id(x): k for k, x in enumerate(given)}
+            frozen = {
+                positions[id(table)]: node._saved_padding_idx
+                for node in nodes
+                if node.name() == "EmbeddingBackward0"
+                for table in leaves_behind(node, through="CloneBackward0")
+                if id(table) in positions and node._saved_padding_idx < len(table)
+            }
+        kinds = {node._forward_cls for node in filter(_is_hand_written, nodes)}
+        return Graph(
+            has_rules=bool(kinds),
+            has_users_rules=any(places.is_editable(_place_of(kind.backward)) for kind in kinds),
+            has_forward_rules=any(map(_has_forward_rule, kinds)),
+            frozen_rows=frozen,
+        )
+
+    def rule_calls(self, function: Program, values: Sequence[Any]) -> list[RuleCall]:
+        calls: list[RuleCall] = []
+        with tracking(function).entered(values) as given:
+            positions = {id(x): k for k, x in enumerate(given)}
+
+            def note(frame: FrameType, event: str, _: Any) -> None:
+                kind, args = frame.f_locals["cls"], frame.f_locals["args"]
+                if event == "call" and torch.is_grad_enabled():
+                    calls.append(_alone(kind, args, frame.f_locals["kwargs"], positions))
+
+            with _watching_rules(note):
+                forward(function, given)
+        return [call for call in calls if call.fed_by]
+
+    def misuse(
+        self, function: Program, values: Sequence[Any], incoming: list[np.ndarray]
+    ) -> Diagnosis | None:
+        function = tracking(function)
+        weights = [function.arrays.convert(each) for each in incoming]
+        with function.entered(values) as given:
+            inputs = [given[k] for k in function.varied]
+            return _misuse_in_backward(forward(function, given), inputs, weights) or (
+                _fails_without_incoming(lambda: forward(function, given), inputs, weights)
+            )
+
+
+def tracking(function: Program) -> Program:
+    """The same program, on tensors that require a gradient."""
+    return replace(function, arrays=Arrays(Library.TORCH, function.arrays.device, tracked=True))
+
+
+def forward(function: Program, given: list) -> list[Tensor]:
+    """Its arguments are copied, since it may work in place and a leaf can't be written to."""
+    copied = set(function.varied) - function.held.keys()
+    results = function([x.clone() if k in copied else x for k, x in enumerate(given)])
+    return [y if isinstance(y, Tensor) else torch.as_tensor(y) for y in results]
+
+
+def nodes_behind(outputs: Iterable[Tensor]) -> Iterator[Any]:
+    """Each node of autograd's graph that leads to these tensors."""
+    waiting, seen = [y.grad_fn for y in outputs], set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+            yield node
+
+
+def leaves_behind(node: Any, through: str) -> Iterator[Tensor]:
+    """The leaves that go into a node directly, or `through` nodes of one name."""
+    for earlier, _ in node.next_functions:
+        if hasattr(earlier, "variable"):
+            yield earlier.variable
+        elif earlier is not None and earlier.name() == through:
+            yield from leaves_behind(earlier, through)
+
+
+def leaves_of(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """The tensors that require a gradient, and that autograd has seen these to depend on."""
+    behind = [node.variable for node in nodes_behind(outputs) if hasattr(node, "variable")]
+    return behind + [y for y in outputs if y.requires_grad and y.is_leaf]
+
+
+class Usage(TorchDispatchMode):
+    """Notes which storages a run reads, and the results that PyTorch returns several of at once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.storages: set[int] = set()
+        self.together: list[list[Tensor]] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # skipping it would import it, which takes seconds
+
+    def __torch_dispatch__(self, op: Any, _types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        dense = [x for x in tensors_in(args) if torch._C._has_storage(x)]
+        self.storages.update(x.untyped_storage()._cdata for x in dense)
+        results = op(*args, **kwargs or {})
+        if isinstance(results, tuple):
+            self.together.append(tensors_in(results))
+        return results
+
+    def has_read(self, tensor: Tensor) -> bool:
+        return tensor.untyped_storage()._cdata in self.storages
+
+    def is_marked_fixed(self, tensor: Tensor) -> bool:
+        """Whether its maker gave it no gradient, beside results that have one."""
+        groups = [group for group in self.together if any(tensor is each for each in group)]
+        return not tensor.requires_grad and any(x.requires_grad for each in groups for x in each)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        def note(_: FrameType, event: str, results: Any) -> None:
+            if event == "return":
+                self.together.append(tensors_in(results))
+
+        with self, _watching_rules(note):
+            yield
+
+
+@contextmanager
+def _watching_rules(note: Callable[[FrameType, str, Any], None]) -> Iterator[None]:
+    """Tells `note` of each call of `Function.apply` and its return, in this thread alone."""
+
+    def profile(frame: FrameType, event: str, argument: Any) -> None:
+        if frame.f_code is _APPLY and event in ("call", "return"):
+            note(frame, event, argument)
+
+    usual = sys.getprofile()
+    with eagerly():
+        sys.setprofile(profile)
+        try:
+            yield
+        finally:
+            sys.setprofile(usual)
+
+
+def _back(outputs: list[Tensor], inputs: list, incoming: list, **options: bool) -> list[Tensor]:
+    pairs = zip(outputs, incoming, strict=True)
+    reached = [(y, weights.to(y.dtype)) for y, weights in pairs if y.requires_grad]
+    slopes: Sequence[Tensor | None] = [None] * len(inputs)
+    if reached:
+        tracked, weights = zip(*reached, strict=True)
+        slopes = torch.autograd.grad(tracked, inputs, weights, allow_unused=True, **options)
+    return [
+        torch.zeros_like(x) if slope is None else slope.to_dense() if slope.is_sparse else slope
+        for x, slope in zip(inputs, slopes, strict=True)
+    ]
+
+
+def _is_hand_written(node: Any) -> bool:
+    return isinstance(node, BackwardCFunction)
+
+
+def _has_forward_rule(kind: type[Function]) -> bool:
+    return kind.jvp is not Function.jvp and _place_of(kind.jvp) is not None
+
+
+def _place_of(rule: Callable) -> Place | None:
+    code = getattr(inspect.unwrap(rule), "__code__", None)
+    if code is None or not places.is_users(code.co_filename):
+        return None
+    with suppress(OSError):  # its first line may be a decorator
+        lines, first = inspect.getsourcelines(code)
+        start = next((k for k, line in enumerate(lines) if "def " in line), 0)
+        return Place(code.co_filename, first + start)
+    return Place(code.co_filename, code.co_firstlineno)
+
+
+def _alone(kind: Any, args: tuple, kwargs: dict, positions: dict[int, int]) -> RuleCall:
+    def call(values: list) -> list:
+        results = tensors_in(kind.apply(*values, **kwargs))
+        return [results[k] for k in differentiable]
+
+    tracked = [k for k, x in enumerate(args) if isinstance(x, Tensor) and x.requires_grad]
+    fed_by = {
+        k: {positions[id(x)] for x in leaves_of([args[k]]) if id(x) in positions} for k in tracked
+    }
+    fed_by = {k: sources for k, sources in fed_by.items() if sources}
+    copies = [x.clone() if isinstance(x, Tensor) else x for x in args]
+    outputs = tensors_in(kind.apply(*copies, **kwargs)) if fed_by else []
+    differentiable = [k for k, y in enumerate(outputs) if y.requires_grad]
+    arrays = Arrays(Library.TORCH, args[tracked[0]].device.type if tracked else "cpu")
+    program = Program(call, Surroundings(kind), arrays, Library.TORCH, tuple(fed_by))
+    known = [name for name in inspect.signature(kind.forward).parameters if name != "ctx"]
+    names = known[: len(args)] + [f"its argument {k}" for k in range(len(known), len(args))]
+    values = [to_array(x) if isinstance(x, Tensor) else x for x in args]
+    backward = _place_of(kind.backward) or places.here()
+    own_forward = _place_of(kind.jvp) if _has_forward_rule(kind) else None
+    return RuleCall(kind.__name__, backward, own_forward, program, names, values, fed_by)
+
+
+def _describe(node: Any) -> str:
+    kind = node._forward_cls
+    place = _place_of(kind.backward)
+    return f"The backward rule of {kind.__name__}" + (f", on {place}," if place else "")
+
+
+def _misuse_in_backward(outputs: list[Tensor], inputs: list, weights: list) -> Diagnosis | None:
+    """Runs the backward pass twice over one forward pass, and watches each rule's incoming."""
+    rules = list(filter(_is_hand_written, nodes_behind(outputs)))
+    writers: list[str] = []
+    handles = [handle for node in rules for handle in _watch_incoming(node, writers)]
+
+    def back() -> np.ndarray:
+        slopes = _back(outputs, inputs, [each.clone() for each in weights], retain_graph=True)
+        return end_to_end(to_array(slope, copy=False) for slope in slopes)
+
+    try:
+        first = back()
+    except RuntimeError:  # compiled code may refuse to keep its graph
+        return None
+    finally:
+        for handle in handles:
+            handle.remove()
+    if writers:
+        return Mistake.WRITES_TO_INCOMING.told(rule=writers[0])
+    try:
+        second = back()
+    except Exception as error:
+        return Mistake.SECOND_CALL.told(what=f"fails ({places.failure_of(error)})")
+    roundoff = max(roundoff_of(str(x.dtype).removeprefix("torch.")) for x in (*inputs, *outputs))
+    if length(second - first) > roundoff**0.5 * length(first):  # a GPU may sum in any order
+        return Mistake.SECOND_CALL.told(what="gives another answer")
+    return None
+
+
+def _watch_incoming(node: Any, writers: list[str]) -> list:
+    kept: list[tuple[Tensor, Tensor]] = []
+
+    def before(incoming: tuple) -> None:
+        kept[:] = [(x, x.clone()) for x in incoming if x is not None and not x.is_sparse]
+
+    def after(*_: tuple) -> None:
+        if not all(torch.allclose(x, copy, 0, 0, equal_nan=True) for x, copy in kept):
+            writers.append(_describe(node))
+        kept.clear()
+
+    return [node.register_prehook(before), node.register_hook(after)]
+
+
+def _fails_without_incoming(run: Callable, inputs: list, weights: list) -> Diagnosis | None:
+    """A rule that has asked for None in place of zeros gets it for each result that is unused."""
+    undefined: Any = torch._C._functions.UndefinedGrad()
+    for unused in [None, *range(min(len(weights), 4) if len(weights) > 1 else 0)]:
+        outputs = [undefined(y) if unused in (None, k) else y for k, y in enumerate(run())]
+        try:
+            _back(outputs, inputs, [each.clone() for each in weights])
+        except Exception as error:
+            return Mistake.MISSING_INCOMING.told(failure=places.failure_of(error))
+    return None

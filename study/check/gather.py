@@ -1,0 +1,187 @@
+"""Which points a claim is tried at, and by which evidence. The user's own point decides."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+
+import numpy as np
+
+from study.check import progress
+from study.check.claim import Claim
+from study.check.conduct import Endless, at_most, may_be_compiled
+from study.check.estimate import LARGE, by_conventions, estimate
+from study.check.exact import branches
+from study.check.examine import examine
+from study.check.finding import Finding, Point, Whose
+from study.check.frameworks import Library
+from study.check.margins import FAR_GAP, cancellation
+from study.check.trace.tape import MOST_WORK, Unaffordable
+from study.check.trees import length, roundoff_of
+from study.check.verdict import Evidence
+from study.errors import BadInput, CallFailed, Unreplayable
+
+MUCH_WORK = 50_000  # cells. Past this, further points are tried only for a branch not yet taken.
+PATIENCE = 30  # how many times the example's work a point of ours may take
+FEWEST_LINES = 200_000  # of Python, that a point of ours may take in any case
+FURTHER_ESTIMATES = 3
+
+
+def gather(claim: Claim, go_further: bool = True) -> list[Finding]:
+    """The findings at the example, beside it if need be, and then at further points."""
+    findings = near(claim, claim.start)
+    if go_further and not _stays_near(claim, findings[0]):
+        findings += _further(claim, findings)
+    _leave_room_for_cancelling(findings)
+    size = max(finding.size for finding in findings if finding.point.whose is not Whose.FURTHER)
+    for finding in findings:
+        if finding.point.whose is Whose.FURTHER and finding.wrong.any():
+            gap = length(finding.error[finding.wrong])
+            finding.excused = finding.excused | (gap < FAR_GAP * np.fmax(finding.size, size))
+    return findings
+
+
+def near(claim: Claim, point: Point) -> list[Finding]:
+    """At the point and, if it shows too little, just beside it."""
+    progress.report(f"replaying it in exact arithmetic at {point.name}")
+    try:
+        first = examine(claim, point)
+        if first is None and np.isfinite(claim.results(point)).all():
+            raise Unreplayable("it is finite in floats, and has no slope in exact arithmetic")
+    except Unreplayable as obstacle:
+        findings = _estimates(claim, point, str(obstacle))
+    else:
+        findings = [first] if first else []
+        if first and not (first.sharp or first.fails):
+            findings += _one_of_ours(claim, claim.beside(point), first)
+        if first and not any(finding.sharp or finding.fails for finding in findings):
+            findings = _if_they_tell_more(claim, findings)
+    if not findings:
+        raise BadInput(
+            f"The function has no finite value at {point.name}. Give an example inside its domain."
+        )
+    return findings
+
+
+def _if_they_tell_more(claim: Claim, blunt: list[Finding]) -> list[Finding]:
+    """Estimates in place of replays that are too blunt, as they are inside a long bisection."""
+    obstacle = "its replay turns on the last bits of a constant"
+    estimates = _estimates(claim, blunt[0].point, obstacle) if blunt[0].finite else []
+    return estimates if any(finding.sharp for finding in estimates) else blunt
+
+
+def _estimates(claim: Claim, point: Point, obstacle: str) -> list[Finding]:
+    """A difference across a kink looks like a slope, so a gap must show beside the point too."""
+    if claim.graph.frozen_rows:
+        claim = by_conventions(claim, point) or claim
+    first = estimate(claim, point, obstacle)
+    if first and first.fails and (documented := by_conventions(claim, point)):
+        claim, first = documented, estimate(documented, point, obstacle)
+    if first is None or (first.sharp and not first.fails and first.finite):
+        return [first] if first else []
+    second = None
+    with suppress(CallFailed, Endless), limited(claim):
+        second = estimate(claim, claim.beside(point), obstacle)
+    if second and second.sharp and first.fails and not second.fails:
+        first.kinks = []
+    return [first, second] if second else [first]
+
+
+def _further(claim: Claim, known: list[Finding]) -> Iterator[Finding]:
+    first, found = known[0], list(known)
+    on_ties = first.replay is not None and bool(first.replay.ties)
+    for point in claim.further():
+        if len(found) > len(known) and not _more_to_learn(found):
+            return
+        if on_ties and claim.flat(point).any():  # a multiple is on the same ties
+            point = claim.beside(point)
+        for finding in _one_of_ours(claim, point, first):
+            found.append(finding)
+            yield finding
+
+
+def _one_of_ours(claim: Claim, point: Point, first: Finding) -> list[Finding]:
+    """Nothing, if the point is outside the function's domain or its loop never ends there."""
+    progress.report(f"trying {point.name}")
+    obstacle = first.obstacle
+    with suppress(CallFailed, Endless, Unaffordable), limited(claim):
+        if first.replay is not None:
+            work = first.replay.tape.work
+            most_work = min(MOST_WORK * 2, MUCH_WORK + PATIENCE * work)
+            try:
+                finding = examine(claim, point, most_work, 2 * (work < MUCH_WORK), first.size)
+                return [finding] if finding and _is_inside_domain(finding, first) else []
+            except Unaffordable:
+                raise
+            except Unreplayable as error:
+                obstacle = str(error)
+        findings = _estimates(claim, point, obstacle)
+        # Where only this point can't be replayed, it may accuse but takes no proof away.
+        counts = first.replay is None or point.whose is Whose.BESIDE
+        return [
+            f for f in findings if f.kinks is None and (counts or all(f.fails for f in findings))
+        ]
+    return []
+
+
+def _is_inside_domain(finding: Finding, first: Finding) -> bool:
+    """Outside its domain a function may return infinity, or a huge constant in its place."""
+    assert finding.replay is not None and first.replay is not None
+    here, usual = (each.tape.floats(each.results) for each in (finding.replay, first.replay))
+    is_wall = not finding.true.any() and np.abs(here).max() > 1e6 * (1 + np.abs(usual).max())
+    return not (is_wall or (np.isinf(here) & np.isfinite(usual)).any())
+
+
+def limited(claim: Claim) -> AbstractContextManager:
+    """Python code at a point of ours may run far longer than at the example, but not for ever."""
+    if may_be_compiled() and claim.gradient_conduct.compiled:  # it would compile our counting too
+        return nullcontext()
+    return at_most(FEWEST_LINES + PATIENCE * claim.gradient_conduct.lines)
+
+
+def _stays_near(claim: Claim, first: Finding) -> bool:
+    """Whether a far point could set off a loop that we can't interrupt, or would decide nothing."""
+    is_unseen, has_numba = first.replay is None, claim.function.surroundings.has_numba
+    if is_unseen and (has_numba or claim.entries.size > LARGE or claim.has_loop):
+        return True
+    return claim.function.library is Library.JAX and claim.graph.may_never_end
+
+
+def _more_to_learn(findings: list[Finding]) -> bool:
+    """A formula with no branch that is right at two unrelated points is right everywhere."""
+    first = findings[0]
+    further = [f for f in findings if f.point.whose is Whose.FURTHER and (f.sharp or f.fails)]
+    if first.replay is None:
+        return len(further) < FURTHER_ESTIMATES
+    if not further:
+        return True
+    if first.replay.tape.work > MUCH_WORK:
+        return bool(one_sided(findings)) and not any(finding.fails for finding in findings)
+    is_unseen = first.evidence is not Evidence.PROOF
+    return is_unseen or any(f.fails or f.replay is None or _has_branches(f) for f in findings)
+
+
+def _has_branches(finding: Finding) -> bool:
+    assert finding.replay is not None
+    return any(branches.comparisons(finding.replay.tape.steps))
+
+
+def one_sided(findings: Sequence[Finding]) -> list[branches.Site]:
+    """The comparisons on the user's lines that have always come out one way, guards apart."""
+    seen: dict[branches.Site, set[float]] = defaultdict(set)
+    for replay in (finding.replay for finding in findings if finding.replay):
+        for step in branches.comparisons(replay.tape.steps):
+            if branches.is_choice(step.operation):
+                is_guard = branches.beyond_guard(replay.tape, step)
+                seen[step.operation, step.turn] |= (
+                    {-1, 1} if is_guard else set(np.unique(step.signs))
+                )
+    return [site for site, signs in seen.items() if len(signs & {-1, 1}) == 1]
+
+
+def _leave_room_for_cancelling(findings: list[Finding]) -> None:
+    """Unseen code may cancel terms as large as the gradient ever gets, as 1 − tanh² does."""
+    unseen = [finding for finding in findings if finding.evidence is Evidence.OUTPUT and finding.off.any()]
+    sizes = [np.abs(f.true).max() for f in findings if unseen and np.isfinite(f.true).all()]
+    for finding in unseen:
+        floor = cancellation(roundoff_of(finding.dtype)) * max(sizes, default=0)
+        finding.doubt = finding.doubt + floor

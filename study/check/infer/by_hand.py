@@ -1,0 +1,110 @@
+"""The explicit call for one reading of a derivative that was written by hand."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from study.check.call import Call, Returns
+from study.check.frameworks import Library
+from study.check.infer import least_squares
+from study.check.infer.arrangements import Ones
+from study.check.infer.attempts import Attempt
+from study.check.infer.readings import Reading
+from study.check.infer.request import Request
+from study.check.infer.results import parts_of, refuse_misplaced
+from study.check.infer.roles import Role
+from study.check.modes import joined
+from study.check.program import Finish
+from study.check.state import Surroundings
+from study.check.trees import label, leaves
+from study.check.wording import listed
+from study.text import printable
+
+
+def call_of(request: Request, attempt: Attempt, reading: Reading, around: Surroundings) -> Call:
+    refuse_misplaced(attempt.last.result, attempt.example, reading.match)
+    example, varied = attempt.example.varying(reading.varied), reading.varied
+    loss = reading.loss or least_squares.as_loss(request, example, attempt.arrangement)
+    function = loss.program(around, varied, reading.value or [()])
+    if function.library.rounds_doubles and example.in_double:  # the gradient is in float64
+        function = replace(function, compiles=True)
+    zeros = [np.zeros_like(example.values[k]) for k in reading.match]
+    derivative = attempt.last.program(around, varied, reading.parts, zeros)
+    arrays = [example.values[k] for k in varied]
+    if reading.returns is Returns.JACOBIAN:
+        derivative = replace(derivative, finish=_as_rows(reading, arrays))
+    elif Library.JAX is _convention_of(derivative.library, function.library):
+        derivative = replace(derivative, finish=_conjugating(arrays))
+    held = [example.names[k] for k in sorted(example.floats()) if k not in varied]
+    held += [printable(name) for name, _ in around.parameters]
+    return Call(
+        example.names,
+        example.values,
+        function,
+        derivative,
+        reading.returns,
+        request.options,
+        example.name,
+        held_still=tuple(held),
+        description=_description(attempt, reading),
+        assumes_least_squares=reading.loss is None,
+    )
+
+
+def _convention_of(gradient: Library, loss: Library) -> Library:
+    """Whose convention a complex gradient is in. One in NumPy follows its loss."""
+    return loss if gradient is Library.NUMPY else gradient
+
+
+def _conjugating(arrays: list[np.ndarray]) -> Finish | None:
+    if not any(map(np.iscomplexobj, arrays)):
+        return None
+    signs = [np.tile([1, -1] if np.iscomplexobj(x) else [1], x.size) for x in arrays]
+    return lambda results, _: [joined(results) * np.concatenate(signs)]
+
+
+def _as_rows(reading: Reading, arrays: list[np.ndarray]) -> Finish | None:
+    """From a block for each result and each array, to the rows of one matrix."""
+    assert reading.loss is not None
+    if len(reading.parts) == 1:
+        return None
+    heights = [math.prod(shape) for shape in parts_of(reading.loss.result).values()]
+    numbers = iter(range(sum(heights) * sum(x.size for x in arrays)))
+    blocks = [
+        [np.fromiter(numbers, int, height * x.size).reshape(height, x.size) for x in arrays]
+        for height in heights
+    ]
+    order = np.block(blocks).ravel()
+    return lambda results, _: [joined(results)[order]]
+
+
+def _description(attempt: Attempt, reading: Reading) -> str:
+    example, arrangement, loss = attempt.example, attempt.arrangement, reading.loss
+    how = f"Called {attempt.last.caller.name} with {example.described()}"
+    if loss and arrangement:
+        y = next(x for name, x in example.arguments.items() if example.roles[name] is Role.TARGET)
+        if len(labels := np.unique(y)) == 2:
+            how += f", and labels {labels[0]:g} and {labels[1]:g}"
+    elif arrangement and arrangement.ones in (Ones.ADDED_FIRST, Ones.ADDED_LAST):
+        how += f", and the intercept {arrangement.ones.value}"
+    by = [example.names[k] for k in in_result_order(attempt, reading)]
+    how += f". Its result is the {reading.returns.value} by {listed(by)}"
+    if loss is attempt.last:
+        how += ", of the loss beside it"
+    elif loss:
+        is_part = reading.returns is not Returns.JACOBIAN
+        how += f", of {printable(label((loss.caller.name, *reading.value[0] * is_part)))}"
+    return how + "."
+
+
+def in_result_order(attempt: Attempt, reading: Reading) -> list[int]:
+    """The varied leaves, in the order in which the function returns their derivatives."""
+    returned = [keys for keys, _ in leaves(attempt.last.result)]
+
+    def place(k: int) -> int:
+        keys = reading.match.get(k, ())
+        entry = keys[-1] if keys and isinstance(keys[-1], int) else 0  # of one array for them all
+        return next((n for n, each in enumerate(returned) if each[: len(keys)] == keys), entry)
+
+    return sorted(reading.varied, key=place)

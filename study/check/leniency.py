@@ -1,0 +1,47 @@
+"""Gaps that are no fault: those within the user's `rtol`, and those of a solver's tolerance."""
+
+from study.check.claim import Claim
+from study.check.exact import iteration
+from study.check.finding import Finding, Whose
+from study.check.margins import SOLVER_GAP
+from study.check.verdict import Evidence
+
+
+def iterates(claim: Claim, finding: Finding) -> bool:
+    """A replay shows whether a loop settles. Without one, a loop may always be a solver's."""
+    if finding.replay is not None:
+        return iteration.iterates(finding.replay.tape, finding.replay.function_steps)
+    return claim.has_loop
+
+
+def allow_rtol(claim: Claim, findings: list[Finding]) -> None:
+    rtol = claim.options.rtol
+    for finding in findings if rtol else ():
+        if finding.fault and finding.stability and 10**-finding.stability.digits <= rtol:
+            finding.fault, finding.tolerated = None, True
+    wrong = [finding for finding in findings if rtol and finding.wrong.any()]
+    if wrong and (wrong[0].point.whose is not Whose.FURTHER or all(f.gap <= rtol for f in wrong)):
+        _allow(findings, rtol)
+
+
+def is_solvers_gap(claim: Claim, findings: list[Finding]) -> bool:
+    """An implicit rule is the slope of the solution, and a replay's that of the iterations."""
+    return _is_within(findings, SOLVER_GAP) and iterates(claim, findings[0])
+
+
+def allow_for_solver(claim: Claim, findings: list[Finding]) -> None:
+    first, has_gap = findings[0], any(finding.wrong.any() for finding in findings)
+    has_no_digits = first.evidence is Evidence.DIFFERENCES and first.stability is None
+    if (has_gap or has_no_digits) and is_solvers_gap(claim, findings):
+        _allow(findings, SOLVER_GAP)
+
+
+def _is_within(findings: list[Finding], share: float) -> bool:
+    """The user's point decides: further off, an approximation need not hold."""
+    near = [finding for finding in findings if finding.point.whose is not Whose.FURTHER]
+    return all(finding.gap <= share for finding in near if finding.wrong.any())
+
+
+def _allow(findings: list[Finding], share: float) -> None:
+    for finding in findings if _is_within(findings, share) else ():
+        finding.excused, finding.tolerated = True, True

@@ -1,0 +1,93 @@
+"""The ways into and out of a tensor that no dispatch sees, such as `.numpy()` and `.item()`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from study.check.trace import places
+from study.check.trace.cells import Cells
+from study.check.trace.of_numpy import current, is_traced, traced, unwrap, wrap
+from study.check.trace.of_torch import Follower
+from study.check.trace.patches import STAND_INS
+from study.check.trace.places import Operation
+from study.check.trees import leaves, rebuilt
+from study.errors import Unreplayable
+
+
+class _Method:
+    """Takes the place of a method of tensors. Other threads, and PyTorch itself, get the usual."""
+
+    def __init__(self, name: str, instead: Callable[[Tensor], Any]) -> None:
+        self.own, self.instead = vars(Tensor).get(name), instead
+        self.usual = getattr(Tensor, name)
+
+    def __get__(self, tensor: Tensor | None, owner: type) -> Callable:
+        is_followed = tensor is not None and current.tape is not None and tensor.is_floating_point()
+        if is_followed and not places.is_inside(sys._getframe(1).f_code.co_filename):
+            return lambda *_, **__: self.instead(tensor)  # type: ignore[arg-type]
+        return self.usual.__get__(tensor, owner)
+
+
+def _follower() -> Follower:
+    if not isinstance(current.follower, Follower):
+        raise Unreplayable("it mixes PyTorch with another framework")
+    return current.follower
+
+
+def _taken_out(tensor: Tensor) -> Any:
+    """Its entries as NumPy's front end follows them. Autodiff loses sight of them here."""
+    follower = _follower()
+    follower.tape.begin(Operation("item", places.here()))
+    cells = follower.read(tensor)
+    return wrap(cells.stopped() if isinstance(cells, Cells) else cells)
+
+
+def _refuse(_: Tensor) -> None:
+    raise Unreplayable(f"{Operation('data_ptr', places.here())} leaves PyTorch")
+
+
+def _put_in(usual: Callable, value: Any, *args: Any, **kwargs: Any) -> Tensor:
+    if isinstance(value, list | tuple):
+        parts = (_taken_out(x) if isinstance(x, Tensor) else x for _, x in leaves(value))
+        value = rebuilt(value, parts)
+    if not is_traced(value):
+        return usual(value, *args, **kwargs)
+    cells, tracked = unwrap(value), kwargs.pop("requires_grad", False)
+    tensor = usual(np.array(cells.floats(), current.dtype), *args, **kwargs)
+    if tensor.is_floating_point():
+        _follower().twin(tensor)[...] = cells.ids
+    return tensor.requires_grad_(tracked)
+
+
+STAND_INS["torch"] = dict.fromkeys(["from_numpy", "as_tensor", "tensor"], _put_in)
+
+_METHODS = {
+    name: _Method(name, instead)
+    for name, instead in {
+        "numpy": lambda tensor: traced(_taken_out(tensor)),
+        "item": lambda tensor: _taken_out(tensor.reshape(())),
+        "tolist": lambda tensor: traced(_taken_out(tensor)).tolist(),
+        "__float__": lambda tensor: float(_taken_out(tensor.reshape(()))),
+        **dict.fromkeys(["data_ptr", "__array__", "__dlpack__"], _refuse),
+    }.items()
+}
+
+
+@contextmanager
+def exits_watched(follower: Follower) -> Iterator[None]:
+    current.follower = follower
+    try:
+        for name, method in _METHODS.items():
+            setattr(Tensor, name, method)
+        yield
+    finally:
+        current.follower = None
+        for name, method in _METHODS.items():
+            if method.own is None:
+                delattr(Tensor, name)
+            else:
+                setattr(Tensor, name, method.own)

@@ -1,0 +1,103 @@
+"""The second witness: the real run. Where it doesn't bear a replay out, there is no proof."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from study.check.claim import Claim
+from study.check.differences import USUAL_STEPS, WIDE_STEPS, Direction, RealFunction, random_moves
+from study.check.exact import audit, iteration
+from study.check.finding import Point
+from study.check.margins import ORDINARY_ROUNDINGS, ROUNDED_CONSTANTS
+from study.check.proof import Comparison
+from study.check.replay import Replay, replay_claim
+from study.check.trace.steps import Step
+from study.check.trees import length, roundoff_of
+from study.errors import Unreplayable
+
+QUICK_STEP = 2.0**-18  # at which one central difference of a smooth function is at its best
+AGREES = 1e-8  # the share of a slope's usual size, within which it is the same slope
+TELLING = 1e-3  # a difference with more doubt than this share bears nothing out
+
+
+class Misread(Unreplayable):
+    """The real run is not the run that was replayed."""
+
+
+def slope_borne_out(claim: Claim, point: Point, found: Comparison, dtype: np.dtype) -> bool:
+    """Holds the true gradient to differences of the real function, along one random direction.
+
+    Raises Misread if they disagree, and returns False if the differences are too blunt to tell.
+    """
+    replay, is_narrow = found.truth.replay, dtype != np.float64
+    moves = claim.restricted(random_moves(claim, point))
+    direction = Direction(slice(0, len(moves)), moves)
+    function = RealFunction(claim, point, widen=is_narrow)
+    expected, usual = direction.slope_of(found.true), direction.usual_slope_of(found.true)
+    allowed = (ROUNDED_CONSTANTS if is_narrow else AGREES) * usual
+    is_staircase = iteration.narrows_down(replay.tape, replay.function_steps)
+    if not is_staircase and abs(function.difference(direction, QUICK_STEP) - expected) <= allowed:
+        return True
+    ladders = [WIDE_STEPS] if is_staircase else [USUAL_STEPS[k:] for k in range(len(USUAL_STEPS))]
+    contradicted = False
+    for steps in ladders:  # a corner close by fools every step that is wider
+        slope = function.slope(direction, steps, usual)
+        if abs(slope.value - expected) > slope.doubt + allowed:
+            contradicted = True
+        elif slope.doubt <= TELLING * usual:
+            return True
+        elif contradicted and slope.doubt <= usual:
+            return False
+    if contradicted:
+        raise Misread("the slope of its replay is not that of its real values")
+    return False
+
+
+def is_ordinary(real: np.ndarray, exact: np.ndarray, size: float, dtype: np.dtype) -> bool:
+    """Whether the two differ by no more than a few roundings of something of that size."""
+    if real.shape != exact.shape:
+        return False
+    with np.errstate(invalid="ignore"):
+        gaps = np.where(real == exact, 0, real - exact)
+    return length(gaps) <= ORDINARY_ROUNDINGS * roundoff_of(dtype) * size
+
+
+class Audit:
+    """A replay with each operation's real result beside it."""
+
+    def __init__(self, claim: Claim, point: Point, found: Comparison, dtype: np.dtype) -> None:
+        assumed = replace(found.assumptions, constants=None, rounded=())
+        self.replay: Replay = replay_claim(claim, point, assumed, np.inf, audited=True)
+        self.dtype = dtype
+
+    def hold_function(self, results: np.ndarray, kernel_error: float) -> None:
+        """Raises Misread unless each operation, and the whole function, bears the replay out."""
+        self._hold(self.replay.function_steps, self.replay.results, results, kernel_error)
+
+    def hold_gradient(self, received: np.ndarray, kernel_error: float) -> None:
+        if self.replay.formula is None:
+            raise Misread(self.replay.obstacle)
+        self._hold(self.replay.gradient_steps, self.replay.formula, received, kernel_error)
+
+    def culprit(self, entry: int) -> audit.Culprit | None:
+        assert self.replay.formula is not None
+        cell = int(self.replay.formula[entry])
+        return audit.culprit(self.replay.tape, cell, roundoff_of(self.dtype))
+
+    @np.errstate(all="ignore")
+    def _hold(
+        self, steps: Sequence[Step], cells: np.ndarray, real: np.ndarray, kernel_error: float
+    ) -> None:
+        tape = self.replay.tape
+        assert tape.real_run is not None
+        if operation := audit.misread(tape, steps, kernel_error):
+            raise Misread(f"{operation} does not return what our rule for it gives")
+        exact, piecemeal = tape.floats(cells), tape.real_run.reals(cells)
+        if real.shape != exact.shape:
+            raise Misread("its replay returns other things than its real run")
+        finite = np.isfinite(exact) & np.isfinite(piecemeal)
+        last_place = roundoff_of(self.dtype) * length(exact[finite])
+        rounding = length((piecemeal - exact)[finite]) + last_place
+        if not length((real - exact)[finite]) <= ORDINARY_ROUNDINGS * rounding:
+            raise Misread("its replay differs from its real result")

@@ -20,6 +20,7 @@ from study.errors import CallFailed
 WIDE_STEPS = (2.0**-5, 2.0**-9, 2.0**-13)
 USUAL_STEPS: tuple[float, ...] = (2.0**-10, 2.0**-17, 2.0**-24, 2.0**-31)
 NARROW_STEPS: tuple[float, ...] = (2.0**-21, 2.0**-27, 2.0**-33)
+NOISE_STEPS = (2.0**-32, 2.0**-23, 2.0**-14)
 SETTLED = 1e-8  # a slope whose doubt is under this share of its usual size needs no further step
 
 
@@ -78,7 +79,7 @@ class RealFunction:
 
     def __init__(self, claim: Claim, point: Point, widen: bool) -> None:
         self.claim, self.point = claim, point
-        self._moved = np.empty(claim.entries.size)
+        self._moved, self._measured_noise = np.empty(claim.entries.size), 0.0
         self._use(claim.function, point.values)
         if widen and not self._widen():
             self._use(claim.function, point.values)
@@ -117,18 +118,44 @@ class RealFunction:
     def difference(self, direction: Direction, step: float) -> float:
         """NaN, if a step leaves the function's domain."""
         try:
-            ahead, behind = self._at(direction, step), self._at(direction, -step)
+            return self._change(self._at(direction, step), self._at(direction, -step)) / (2 * step)
         except CallFailed:
             return np.nan
-        if ahead.shape != self.centre.shape or behind.shape != self.centre.shape:
+
+    def is_noisier_than_assumed(self, direction: Direction) -> bool:
+        """Measures the noise, which is far more than the results' last place if terms cancel.
+
+        It is what a high difference leaves of values at steps so small that nothing else is left
+        (Moré and Wild), provided that each step changes the value at all. From now on it counts.
+        """
+        noise = self.roundoff  # if nothing ever changes, it may be 1 − 1
+        for step in (step for step in NOISE_STEPS if step > self.roundoff):
+            try:
+                values = [
+                    self._change(self._at(direction, k * step), self.centre) for k in range(1, 7)
+                ]
+            except CallFailed:
+                return False
+            changes = np.diff([0, *values])
+            if changes.all():
+                noise = length(np.diff(changes, 3)) / 8
+                break
+            noise = max(noise, np.abs(changes).max() / 8)
+        is_noisier = noise > 2 * (self.roundoff * self._size + self._measured_noise)
+        self._measured_noise = max(self._measured_noise, noise)
+        return bool(is_noisier)
+
+    def _change(self, ahead: np.ndarray, behind: np.ndarray) -> float:
+        """An infinity that stays, as in a mask, is no change."""
+        if not ahead.shape == behind.shape == self.centre.shape:
             return np.nan
-        with np.errstate(all="ignore"):  # an infinity that stays, as in a mask, is no change
-            changes = np.where(ahead == behind, 0, ahead - behind)
-            return float(changes @ self.point.weights) / (2 * step)
+        with np.errstate(all="ignore"):
+            return float(np.where(ahead == behind, 0, ahead - behind) @ self.point.weights)
 
     def _noise(self, step: float, slope: float) -> float:
         """What rounding the inputs and the results does to a difference."""
-        return ESTIMATE_MARGIN * self.roundoff * (self._size + slope) / (step / 2)
+        noise = self.roundoff * (self._size + slope) + self._measured_noise
+        return ESTIMATE_MARGIN * noise / (step / 2)
 
     def _use(self, program: Program, values: Sequence[Any]) -> None:
         """Also runs it at the point itself."""

@@ -40,31 +40,52 @@ def estimate(
     if not is_large and claim.has_loop:
         steps = (*differences.WIDE_STEPS, *steps[1:])
 
-    rows, largest = [], np.abs([np.nanmax(gradient), np.nanmin(gradient)]).max()
-    for k, direction in enumerate(directions):
-        progress.report(f"differences of the real function, direction {k + 1} of {len(spans)}")
-        claimed, usual = direction.slope_of(gradient), direction.usual_slope_of(gradient)
-        slope = _confirmed(function, direction, steps, claimed, np.nan_to_num(usual))
-        sizes = np.abs(moves[spans[k]])
-        unit = float(moves[spans[k]][0] if len(sizes) == 1 else length(sizes) / len(sizes) ** 0.5)
-        rounding = cancellation(function.roundoff) * largest * abs(unit)
-        room = np.nan_to_num(share * max(usual, abs(slope.value)) + rounding)
-        row = np.array([slope.value, claimed, slope.doubt + rounding, slope.doubt + room])
-        rows.append([*row / (unit or 1), abs(unit) / sizes.min(where=sizes > 0, initial=np.inf)])
-    true, received, least_doubt, doubt, bluntness = np.array(rows).T
+    def measured() -> np.ndarray:
+        rows = []
+        for k, (span, direction) in enumerate(zip(spans, directions, strict=True)):
+            progress.report(f"differences of the real function, direction {k + 1} of {len(spans)}")
+            rows.append(_along(function, direction, steps, gradient, share, moves[span]))
+        return np.array(rows).T
+
+    true, received, least_doubt, doubt, bluntness = measured()
+    everywhere = _direction(claim, moves, slice(0, len(moves)))
+    if (np.abs(received - true) > doubt).any() and function.is_noisier_than_assumed(everywhere):
+        true, received, least_doubt, doubt, bluntness = measured()
 
     by_entry = len(spans) == claim.entries.size
     entries = claim.entries if by_entry else _directions_as_entries(claim, spans)
     at = claim.flat(point) if by_entry else np.full(len(spans), np.nan)
     error, shown = received - true, received if finite else received * np.nan
     finding = Finding(
-        point, entries, Evidence.DIFFERENCES, claim.dtype, at, true, shown, error, np.abs(doubt)
+        point, entries, Evidence.DIFFERENCES, claim.dtype, at, true, shown, error, doubt
     )
     finding.obstacle, finding.stability = obstacle, stability
-    finding.suspect = stability is not None and bool((np.abs(error) > np.abs(least_doubt)).any())
+    finding.suspect = stability is not None and bool((np.abs(error) > least_doubt).any())
     if not by_entry:
         finding.whole_size, finding.bluntness = length(gradient), bluntness.max()
     return finding
+
+
+def _along(
+    function: RealFunction,
+    direction: Direction,
+    steps: tuple[float, ...],
+    gradient: np.ndarray,
+    share: float,
+    moves: np.ndarray,
+) -> tuple[float, ...]:
+    """The two slopes, the doubt without and with the `share` for rounding, and the bluntness.
+
+    They are for moves of size 1, so that the slope along a single entry is that entry.
+    """
+    claimed, usual = direction.slope_of(gradient), np.nan_to_num(direction.usual_slope_of(gradient))
+    slope = _confirmed(function, direction, steps, claimed, usual)
+    unit = float(moves[0] if len(moves) == 1 else length(moves) / len(moves) ** 0.5) or 1
+    largest = max(np.nanmax(gradient), -np.nanmin(gradient))
+    doubt = slope.doubt / abs(unit) + np.nan_to_num(cancellation(function.roundoff) * largest)
+    room = share * np.fmax(usual, abs(slope.value)) / abs(unit)
+    least_move = np.abs(moves).min(where=moves != 0, initial=np.inf)
+    return slope.value / unit, claimed / unit, doubt, doubt + room, abs(unit) / least_move
 
 
 def _gradient(

@@ -51,7 +51,7 @@ def near(claim: Claim, point: Point) -> list[Finding]:
         findings = _estimates(claim, point, str(obstacle))
     else:
         findings = [first] if first else []
-        if first and not (first.sharp or first.fails):
+        if first and not first.sharp and not (first.fails and first.evidence is Evidence.PROOF):
             findings += _one_of_ours(claim, claim.beside(point), first)
         if first and not any(finding.sharp or finding.fails for finding in findings):
             findings = _if_they_tell_more(claim, findings)
@@ -180,7 +180,9 @@ def one_sided(findings: Sequence[Finding]) -> list[branches.Site]:
 
 def _leave_room_for_cancelling(findings: list[Finding]) -> None:
     """Unseen code may cancel terms as large as the gradient ever gets, as 1 − tanh² does."""
-    unseen = [finding for finding in findings if finding.evidence is Evidence.OUTPUT and finding.off.any()]
+    unseen = [
+        finding for finding in findings if finding.evidence is Evidence.OUTPUT and finding.off.any()
+    ]
     sizes = [np.abs(f.true).max() for f in findings if unseen and np.isfinite(f.true).all()]
     for finding in unseen:
         floor = cancellation(roundoff_of(finding.dtype)) * max(sizes, default=0)

@@ -7,7 +7,7 @@ import numpy as np
 from study.check.claim import Claim
 from study.check.exact import branches
 from study.check.exact.derivative import conventions
-from study.check.exact.evaluation import Assumptions, Balls, evaluated, midpoints, radii
+from study.check.exact.evaluation import Assumptions, Balls, are_finite, evaluated, midpoints, radii
 from study.check.exact.precision import working_precision
 from study.check.finding import Point
 from study.check.margins import LAST_BITS, NOTHING, OTHER_WAY, SHAKEN_MARGIN, SHARP
@@ -108,7 +108,8 @@ def room_for_rounding(claim: Claim, found: Comparison, roundoff: float) -> np.nd
     blurred = replace(assumptions_for(claim), roundoff=roundoff)
     balls = evaluated(found.truth.replay.tape.steps, blurred)
     with working_precision(blurred.bits):
-        spread = radii(claim.restricted(found.truth.slopes(balls)))
+        slopes = claim.restricted(found.truth.slopes(balls))
+    spread = np.where(are_finite(slopes), radii(slopes), np.inf)
     return OTHER_WAY * (spread + roundoff * np.abs(found.true).max(initial=0))
 
 

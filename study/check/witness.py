@@ -40,18 +40,24 @@ def slope_borne_out(claim: Claim, point: Point, found: Comparison, dtype: np.dty
     if not is_staircase and abs(function.difference(direction, QUICK_STEP) - expected) <= allowed:
         return True
     ladders = [WIDE_STEPS] if is_staircase else [USUAL_STEPS[k:] for k in range(len(USUAL_STEPS))]
-    contradicted = False
-    for steps in ladders:  # a corner close by fools every step that is wider
-        slope = function.slope(direction, steps, usual)
-        if abs(slope.value - expected) > slope.doubt + allowed:
-            contradicted = True
-        elif slope.doubt <= TELLING * usual:
-            return True
-        elif contradicted and slope.doubt <= usual:
-            return False
-    if contradicted:
+
+    def agreement() -> bool | None:
+        """A corner close by fools every step that is wider, so the narrowest has the last word."""
+        found = None
+        for steps in ladders:
+            slope = function.slope(direction, steps, usual)
+            if abs(slope.value - expected) > slope.doubt + allowed:
+                found = False
+            elif slope.doubt <= TELLING * usual:
+                return True
+        return found
+
+    agrees = agreement()
+    if agrees is False and not is_staircase and function.is_noisier_than_assumed(direction):
+        agrees = agreement()
+    if agrees is False:
         raise Misread("the slope of its replay is not that of its real values")
-    return False
+    return bool(agrees)
 
 
 def is_ordinary(real: np.ndarray, exact: np.ndarray, size: float, dtype: np.dtype) -> bool:

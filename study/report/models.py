@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from study.report import charts
 from study.report.markdown import table
 from study.report.words import duration, listed, number, shape, span
+from study.results.agreement import Status
 from study.results.models import ModelCheck, ModelStudy, ModelTiming, Parting
 
 LOST = 3  # so many digits fewer than the best at a point are more than the order of a sum explains
@@ -20,7 +21,13 @@ def answer(models: list[ModelStudy]) -> str:
         return f"No: {listed(wrong)} failed."
     losers = listed(sorted({check.method for model in models for check in _lossy(model)}))
     but = f" At extreme coefficients, though, {losers} can lose many digits to rounding."
-    return f"Yes: every gradient's formula is proved right.{but if losers else ''}"
+    unproved = {c.method for model in models for c in model.checks if c.status is not Status.PASS}
+    what = "every gradient's formula is proved right"
+    if unproved:
+        what = (
+            f"no gradient is wrong, though those of {listed(sorted(unproved))} are not all proved"
+        )
+    return f"Yes: {what}.{but if losers else ''}"
 
 
 def _lossy(model: ModelStudy) -> list[ModelCheck]:

@@ -87,7 +87,7 @@ def test_on_a_table_with_code_that_knows_its_width(check):
     source = "def gradient(w, X, y):\n    a, b = w\n    r = a * X[:, 0] + b - y\n"
     source += "    return [(r * X[:, 0]).mean(), r.mean()]\n"
     assert check(source, "--data", "t.csv")[0] == 0
-    assert "last entry" in check(source.replace("r.mean()]", "r.sum()]"), "--data", "t.csv")[1]
+    assert "entry for w[1]" in check(source.replace("r.mean()]", "r.sum()]"), "--data", "t.csv")[1]
 
 
 LOGISTIC = """

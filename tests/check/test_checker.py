@@ -127,7 +127,11 @@ def remembers():
             {},
             "only where that column of X is all ones",
         ),
-        (lambda w, X, y: right(w, X, y) + 0.1 * np.r_[0, w[1:]] / len(y), {}, "0.1/n times its own weight"),
+        (
+            lambda w, X, y: right(w, X, y) + 0.1 * np.r_[0, w[1:]] / len(y),
+            {},
+            "0.1/n times its own weight",
+        ),
         (lambda w, X, y: right(w, X, y)[:, None], {}, "wrong shape"),
         (lambda w, X, y: right(w, X, y).astype(float), {"dtype": "float32"}, "wrong dtype"),
         (lambda w, X, y: right(w, X, y) + 1e-9, {}, "a small constant"),

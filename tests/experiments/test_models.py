@@ -2,6 +2,7 @@
 
 from importlib import import_module
 
+import jax
 import numpy as np
 import pytest
 from scipy.special import j0
@@ -103,20 +104,26 @@ def test_another_loss_with_the_same_gradient_is_caught(monkeypatch, way):
     ("model", "way", "name", "change", "fault"),
     [
         ("ridge", 0, "gradient", lambda g: g[:, None], "returned shape (11, 1), not (11,)"),
-        ("ridge", 0, "gradient", lambda g: g + 0 * j0(g), "can't be replayed"),
         ("logistic", 1, "gradient", lambda g: g.no_such, "AttributeError"),
         ("softmax", 0, "loss", j0, "can't be checked"),
         ("network", 2, "gradient", lambda g: None, "returned NoneType"),
     ],
 )
-def test_code_that_cannot_be_run_or_proved_fails_by_name(
-    monkeypatch, model, way, name, change, fault
-):
+def test_code_that_cannot_be_run_fails_by_name(monkeypatch, model, way, name, change, fault):
     way = MODELS[model].ways[way]
     spoil(monkeypatch, way, name, change)
     (failure,) = models.failures([models.study(MODELS[model])])
     assert failure.startswith(f"{way.name} fails on the {model} model")
     assert fault in failure
+
+
+@pytest.mark.parametrize("name", ["loss", "gradient"])
+def test_an_operation_that_we_do_not_know_costs_only_the_proof(monkeypatch, name):
+    model = MODELS["ridge"]
+    spoil(monkeypatch, model.ways[1], name, lambda x: x + 0 * jax.lax.bessel_i0e(x))
+    spot = Spot("start", model.start, (model.X[::16], model.y[::16], model.penalty))
+    rows, faults = gradients.check(model, [spot], ["float64"])
+    assert (faults, [row.status for row in rows]) == ({}, ["pass", "inconclusive", "pass"])
 
 
 def test_every_way_is_timed_at_two_sizes(found):

@@ -103,7 +103,7 @@ def test_variants_are_made_from_any_loss(framework):
         for variant in (each for each in framework.variants if not each.needs_compiler):
             loss, gradient = variant.make(lambda w, shift, power: ((w + shift) ** power).sum())
             assert float(loss(w, shift, 3)) == 152
-            assert framework.to_numpy(gradient(w, shift, 3)).tolist() == [27, 75]
+            assert to_numpy(gradient(w, shift, 3)).tolist() == [27, 75]
 
 
 def test_the_three_conventions_are_three_losses():

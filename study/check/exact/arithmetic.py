@@ -44,6 +44,12 @@ def _bell(x: Any) -> Any:
     return (-x * x).then("exp") / x.lift(1).then("arctan").then("sqrt")
 
 
+def _one_less(p: Any) -> Any:
+    """A whole exponent stays whole, as a negative base needs. And x⁰ has slope 0, even at 0."""
+    values = p.floats()
+    return (values - (values != 0)).astype(int) if p.is_whole else p - 1
+
+
 def _over_root(x: Any) -> Any:
     return 1 / x.then("sqrt")
 
@@ -56,8 +62,8 @@ ELEMENTARY: dict[str, Elementary] = {
     "divide": Elementary(np.divide, (lambda a, b, y: 1 / b, lambda a, b, y: -y / b)),
     "power": _each(
         _power,
-        lambda x, p, y: p * x ** (p - (p.floats() != 0)),  # x⁰ has slope 0, even at 0
-        lambda x, p, y: y * (x + (x.floats() == 0)).then("log"),  # and so has 0ᵖ, by p
+        lambda x, p, y: p * x ** _one_less(p),
+        lambda x, p, y: y * (x + (x.floats() == 0)).then("log"),  # 0ᵖ has slope 0 by p
     ),
     "sqrt": _each(_root, lambda x, y: 0.5 / y),
     "exp": _each(arb.exp, lambda x, y: y),

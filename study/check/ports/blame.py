@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from study.check.frameworks import Library
 from study.check.ports import known, order
 from study.check.ports.constants import looks_rounded
 from study.check.ports.difference import Aside, Cause, Caveat, Difference, Spot
@@ -13,7 +14,6 @@ from study.check.ports.record.journal import Intermediate, Made, origin
 from study.check.ports.runs import Standing
 from study.check.ports.stretch import Stretch
 from study.check.ports.weights import array_of, name_of
-from study.check.trace.program import Library
 from study.text import number
 
 _ROUNDING = 2.0**-21  # a few times float32's, as a rounded number may be used more than once

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from study.check.frameworks import Library
 from study.check.ports import gradients as by_weights
 from study.check.ports import remarks, wording
 from study.check.ports.constants import meant
@@ -21,9 +22,9 @@ from study.check.ports.search import Search
 from study.check.ports.sides import side_of
 from study.check.ports.weights import Weights, name_of
 from study.check.ports.wording import SIDES
+from study.check.program import quietly
 from study.check.rerun import CannotWiden
 from study.check.trace.places import failure_of
-from study.check.trace.program import Library, quietly
 from study.check.verdict import Outcome
 from study.errors import BadInput
 from study.text import number
@@ -109,7 +110,7 @@ class _Inquiry:
             found = self._passed(found, own, any(sets_apart for _, sets_apart in casts))
         asides = tuple(dict.fromkeys(self.asides))
         notes = [""] * bool(asides and self.differences) + [aside.text for aside in asides]
-        return replace(found, asides=asides).adding(*notes)  # type: ignore[return-value]
+        return replace(found, asides=asides).adding(*notes)
 
     def _first_runs(self) -> Standing:
         journals = []

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from study.check.frameworks import Library
 from study.check.ports import known
 from study.check.ports.known import Habit, Known
 from study.check.ports.record.journal import Intermediate, Made, origin
 from study.check.ports.stretch import Stretch
-from study.check.trace.program import Library
 
 _SQUARING = ("square", "integer_pow", "pow", "power", "mul", "multiply")
 _FUSED_NORMS = ("native_layer_norm", "native_group_norm")

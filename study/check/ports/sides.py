@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
+from study.check.frameworks import Library, library_of
 from study.check.ports.record.journal import Returned
 from study.check.ports.record.of_numpy import NumpySide
 from study.check.ports.record.side import Holdings, Side
 from study.check.trace.places import failure_of
-from study.check.trace.program import Library, library_of
 from study.check.trees import leaves
 from study.errors import BadInput
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from study.check.frameworks import Library
 from study.check.ports.difference import Spot
 from study.check.ports.record.journal import Intermediate, Journal, Made
 from study.check.trace.places import Place
-from study.check.trace.program import Library
 
 
 @dataclass(frozen=True)

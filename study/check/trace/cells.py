@@ -69,6 +69,12 @@ class Cells:
     def varies(self) -> bool:
         return bool((self.tape.origins[self.ids] == Origin.VARIED).any())
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds only small whole numbers, exactly, that don't vary."""
+        balls = np.ravel(self.tape.balls.values[self.ids])
+        return not self.varies and all(ball.is_integer() and abs(ball) < 2**53 for ball in balls)
+
     def moved(self, move: Callable, *arguments: Any, **options: Any) -> "Cells":
         return Cells(self.tape, move(self.ids, *arguments, **options))
 
@@ -145,9 +151,9 @@ def lifted(*values: Any) -> list[Cells]:
 
 
 def apply(name: str, *operands: Any) -> Cells:
-    if name == "power" and type(operands[1]) in (int, float) and operands[1] == 2:
-        name, operands = "multiply", operands[:1] * 2
     cells = lifted(*operands)
+    if name == "power" and not cells[1].ndim and cells[1].is_whole and cells[1].floats() == 2:
+        name, cells = "multiply", cells[:1] * 2  # which is much quicker
     tape = cells[0].tape
     return Cells(tape, tape.apply(name, *(each.ids for each in cells)))
 

@@ -14,6 +14,7 @@ import numpy as np
 from jax.extend import linear_util, source_info_util
 from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
 
+from study.check.frameworks import Library
 from study.check.ports.constants import unrounded
 from study.check.ports.record.journal import (
     Changes,
@@ -28,7 +29,6 @@ from study.check.ports.record.journal import (
 from study.check.ports.record.side import Cotangents, Side, returned_arrays
 from study.check.ports.record.sites import Site, site_of
 from study.check.rerun.in_jax import bind_widely, called, is_narrow, wider
-from study.check.trace.program import Library
 
 _REARRANGING = {
     *("reshape", "transpose", "squeeze", "broadcast_in_dim", "rev", "copy", "device_put"),

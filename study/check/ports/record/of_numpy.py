@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from study.check.frameworks import Library
 from study.check.ports.record.journal import (
     Changes,
     Intermediate,
@@ -29,7 +30,6 @@ from study.check.ports.record.memory import Block
 from study.check.ports.record.side import Cotangents, Side, returned_arrays
 from study.check.ports.record.sites import Site, current_site
 from study.check.trace.places import is_installed
-from study.check.trace.program import Library
 
 _REARRANGING = {
     *("reshape", "transpose", "T", "mT", "swapaxes", "moveaxis", "squeeze", "expand_dims", "ravel"),

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
 
+from study.check.frameworks import Library
 from study.check.ports.record import fused
 from study.check.ports.record.journal import (
     Changes,
@@ -38,7 +39,6 @@ from study.check.rerun.in_torch import (
     written_by,
 )
 from study.check.state import lent
-from study.check.trace.program import Library
 from study.check.trees import to_array
 
 _REARRANGING = {

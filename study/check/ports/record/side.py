@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from study.check.frameworks import Library, library_of
 from study.check.ports.record.journal import Changes, Journal, Key, Returned, Source
 from study.check.ports.record.sites import call_users_code
+from study.check.program import quietly
 from study.check.state import Surroundings
-from study.check.trace.program import Library, library_of, quietly
 from study.check.trees import is_array, leaves, rebuilt, to_array
 
 Cotangents = Sequence[np.ndarray | None]  # a gradient to send into each output, or None

@@ -1,7 +1,9 @@
 """Slopes of the real function, from its values alone. They need no rule and take any size."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,9 +82,30 @@ class RealFunction:
     def __init__(self, claim: Claim, point: Point, widen: bool) -> None:
         self.claim, self.point = claim, point
         self._moved, self._measured_noise = np.empty(claim.entries.size), 0.0
-        self._use(claim.function, point.values)
-        if widen and not self._widen():
-            self._use(claim.function, point.values)
+        self._program, self._values = claim.function, list(point.values)
+        if widen:
+            self._widen()
+
+    @cached_property
+    def _results(self) -> list[np.ndarray]:
+        """At the point itself."""
+        return self._run(Direction(slice(0, 0), np.zeros(0)), 0)
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        if (centre := end_to_end(self._results)).shape != self.point.weights.shape:
+            raise CallFailed("it returned other things than for other inputs")
+        return centre
+
+    @cached_property
+    def roundoff(self) -> float:
+        inputs = np.dtype(float) if self.is_widened else self.claim.dtype
+        return max(map(roundoff_of, [inputs, *(y.dtype for y in self._results if is_float(y))]))
+
+    @cached_property
+    def _size(self) -> float:
+        finite = np.isfinite(self.centre)
+        return length(self.centre[finite] * self.point.weights[finite])
 
     @property
     def is_widened(self) -> bool:
@@ -147,7 +170,7 @@ class RealFunction:
 
     def _change(self, ahead: np.ndarray, behind: np.ndarray) -> float:
         """An infinity that stays, as in a mask, is no change."""
-        if not ahead.shape == behind.shape == self.centre.shape:
+        if not ahead.shape == behind.shape == self.point.weights.shape:
             return np.nan
         with np.errstate(all="ignore"):
             return float(np.where(ahead == behind, 0, ahead - behind) @ self.point.weights)
@@ -157,30 +180,20 @@ class RealFunction:
         noise = self.roundoff * (self._size + slope) + self._measured_noise
         return ESTIMATE_MARGIN * noise / (step / 2)
 
-    def _use(self, program: Program, values: Sequence[Any]) -> None:
-        """Also runs it at the point itself."""
-        self._program, self._values = program, list(values)
-        results = self._run(Direction(slice(0, 0), np.zeros(0)), 0)
-        self.centre = end_to_end(results)
-        if self.centre.shape != self.point.weights.shape:
-            raise CallFailed("it returned other things than for other inputs")
-        dtypes = [y.dtype for y in results if is_float(y)]
-        dtypes.append(np.dtype(float) if self.is_widened else self.claim.dtype)
-        self.roundoff = max(map(roundoff_of, dtypes))
-        finite = np.isfinite(self.centre)
-        self._size = length(self.centre[finite] * self.point.weights[finite])
-
-    def _widen(self) -> bool:
-        """Whether it runs in float64, and is the same function there."""
-        own, values, varied = self.centre, self.point.values, self.claim.varied
-        others = widened([None if k in varied else value for k, value in enumerate(values)])
-        try:
-            self._use(in_float64(self.claim.function, values), others)
-        except (CallFailed, CannotWiden):
-            return False
-        finite = np.isfinite(own)
-        gap = length(self.centre[finite] - own[finite])
-        return gap <= length(own[finite]) / 4 + self.claim.roundoff**0.5
+    def _widen(self) -> None:
+        """Turns to float64 if the function runs in it, and is the same function there."""
+        own, values, varied = self.claim.results(self.point), self.point.values, self.claim.varied
+        self._program = in_float64(self.claim.function, values)
+        self._values = widened([None if k in varied else value for k, value in enumerate(values)])
+        with suppress(CallFailed, CannotWiden):
+            if own.shape == self.centre.shape:
+                finite = np.isfinite(own)
+                gap = length(self.centre[finite] - own[finite])
+                if gap <= length(own[finite]) / 4 + self.claim.roundoff**0.5:
+                    return
+        self._program, self._values = self.claim.function, list(values)
+        for known in ("_results", "centre"):
+            vars(self).pop(known, None)
 
     def _at(self, direction: Direction, step: float) -> np.ndarray:
         return end_to_end(self._run(direction, step))
@@ -193,8 +206,11 @@ class RealFunction:
         for k, block in zip(self.claim.varied, self.claim.entries.blocks, strict=True):
             given = self.point.values[k]
             moved[block] += as_real(given).ravel()
-            like = np.broadcast_to(_wide(np.zeros((), given.dtype)), given.shape)
-            values[k] = from_real(moved[block], like if self.is_widened else given, copy=False)
+            if self.is_widened:
+                wide = moved[block].view(complex) if given.dtype.kind == "c" else moved[block]
+                values[k] = wide.reshape(given.shape)
+            else:
+                values[k] = from_real(moved[block], given, copy=False)
         try:
             return [result.copy() for result in self._program.results(values, own=True)]
         finally:

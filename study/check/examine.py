@@ -1,6 +1,7 @@
 """What one point shows, by a replay that the real run has borne out."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -23,20 +24,38 @@ from study.check.trees import as_real, finfo, is_float, length, roundoff_of
 from study.check.verdict import Evidence
 from study.check.witness import Audit, Misread
 
+MUCH_WORK = 50_000  # cells. Past this, further points are tried only for a branch not yet taken.
+PATIENCE = 30  # how many times the example's work a point of ours may take
 NARROW_DTYPES = ("float32", "float16", "bfloat16")
 
 Audited = Callable[[], Audit]  # an audit costs another replay, so it is made only on demand
 
 
-def examine(
-    claim: Claim, point: Point, most_work: float = MOST_WORK, sides: int = 2, scale: float = 0
-) -> Finding | None:
-    """None where the function has no value. Raises Unreplayable if it can't be followed.
+def examine(claim: Claim, point: Point) -> Finding | None:
+    """None where the function has no value. Raises Unreplayable if it can't be followed."""
+    return _examine(claim, point, replay_claim(claim, point, proof.assumptions_for(claim)))
 
-    An error counts as small beside the gradient here or beside `scale`, whichever is larger.
-    """
-    # The replay comes first, as its limit on work ends a loop that never would.
+
+def examine_after(first: Finding, claim: Claim, point: Point) -> Finding | None:
+    """At a point of ours, with the work and the size of the `first` finding to go by."""
+    assert first.replay is not None
+    work = first.replay.tape.work
+    sides = 2 if work < MUCH_WORK else 0
+    if first.evidence is Evidence.PROOF and not first.fails and (again := first.replay.at(point)):
+        with suppress(Misread):
+            finding = _examine(claim, point, again, sides, first.size)
+            if finding and finding.evidence is Evidence.PROOF and not finding.off.any():
+                return finding
+    # The replay comes before the real call, as its limit on work ends a loop that never would.
+    most_work = min(2 * MOST_WORK, MUCH_WORK + PATIENCE * work)
     replay = replay_claim(claim, point, proof.assumptions_for(claim), most_work)
+    return _examine(claim, point, replay, sides, first.size)
+
+
+def _examine(
+    claim: Claim, point: Point, replay: Replay, sides: int = 2, scale: float = 0
+) -> Finding | None:
+    """An error counts as small beside the gradient here or beside `scale`, whichever is larger."""
     if (plain := proof.compare_formula(claim, point, replay, sides)) is None:
         return None
     results, received = claim.returned(point)

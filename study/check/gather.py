@@ -1,7 +1,7 @@
 """Which points a claim is tried at, and by which evidence. The user's own point decides."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 
 import numpy as np
@@ -11,17 +11,15 @@ from study.check.claim import Claim
 from study.check.conduct import Endless, at_most, may_be_compiled
 from study.check.estimate import LARGE, by_conventions, estimate
 from study.check.exact import branches
-from study.check.examine import examine
+from study.check.examine import MUCH_WORK, PATIENCE, examine, examine_after
 from study.check.finding import Finding, Point, Whose
 from study.check.frameworks import Library
 from study.check.margins import FAR_GAP, cancellation
-from study.check.trace.tape import MOST_WORK, Unaffordable
+from study.check.trace.tape import Unaffordable
 from study.check.trees import length, roundoff_of
 from study.check.verdict import Evidence
 from study.errors import BadInput, CallFailed, Unreplayable
 
-MUCH_WORK = 50_000  # cells. Past this, further points are tried only for a branch not yet taken.
-PATIENCE = 30  # how many times the example's work a point of ours may take
 FEWEST_LINES = 200_000  # of Python, that a point of ours may take in any case
 FURTHER_ESTIMATES = 3
 
@@ -86,29 +84,30 @@ def _estimates(claim: Claim, point: Point, obstacle: str) -> list[Finding]:
     return [first, second] if second else [first]
 
 
-def _further(claim: Claim, known: list[Finding]) -> Iterator[Finding]:
-    first, found = known[0], list(known)
+def _further(claim: Claim, known: list[Finding]) -> list[Finding]:
+    first, found = known[0], list[Finding]()
     on_ties = first.replay is not None and bool(first.replay.ties)
     for point in claim.further():
-        if len(found) > len(known) and not _more_to_learn(found):
-            return
         if on_ties and claim.flat(point).any():  # a multiple is on the same ties
             point = claim.beside(point)
-        for finding in _one_of_ours(claim, point, first):
-            found.append(finding)
-            yield finding
+        found += _one_of_ours(claim, point, first)
+        if not _more_to_learn(known + found):
+            break
+    return found
 
 
 def _one_of_ours(claim: Claim, point: Point, first: Finding) -> list[Finding]:
     """Nothing, if the point is outside the function's domain or its loop never ends there."""
     progress.report(f"trying {point.name}")
     obstacle = first.obstacle
-    with suppress(CallFailed, Endless, Unaffordable), limited(claim):
+    is_straight = first.evidence is Evidence.PROOF and not _has_branches(first)
+    with (
+        suppress(CallFailed, Endless, Unaffordable),
+        nullcontext() if is_straight else limited(claim),
+    ):
         if first.replay is not None:
-            work = first.replay.tape.work
-            most_work = min(MOST_WORK * 2, MUCH_WORK + PATIENCE * work)
             try:
-                finding = examine(claim, point, most_work, 2 * (work < MUCH_WORK), first.size)
+                finding = examine_after(first, claim, point)
                 return [finding] if finding and _is_inside_domain(finding, first) else []
             except Unaffordable:
                 raise

@@ -1,7 +1,7 @@
 """One tape for one point of a claim: the function, its true gradient and the claimed formula."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -58,6 +58,14 @@ class Replay:
     @cached_property
     def ties(self) -> list[branches.Caught]:
         return branches.ties(self.tape, self.function_steps)
+
+    def at(self, point: Point) -> "Replay | None":
+        """The same steps at another point, if the code has no branch that could go another way."""
+        if not self.tape.balls.all_finite or any(branches.comparisons(self.tape.steps)):
+            return None
+        inputs = [as_real(x) if is_float(x) else x for x in (*point.values, *point.incoming)]
+        tape = self.tape.with_inputs(inputs)
+        return replace(self, tape=tape) if tape.balls.all_finite else None
 
     def slopes_following(self, follows: Follows) -> np.ndarray:
         """The derivative that autodiff would find, if it took those detours."""

@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
+from itertools import chain
 from operator import is_
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -42,10 +43,12 @@ class Surroundings:
         self.jax_modules: list[tuple[str, Any]] = []  # of Flax or Equinox, each with a name
         self.has_numba = False
         self._arrays: list[np.ndarray] = []
+        self._containers: list[Any] = []
         self._undo: list[Undo] = []
         self._rewind: list[Undo] = _shared_generators() if keep else []
         self._walk([*(("", root) for root in roots), *named])
         if keep:
+            self._undo.append(_refiller(self._containers))
             self._keep_numbers()
 
     @property
@@ -106,7 +109,7 @@ class Surroundings:
     def _visit_container(self, name: str, container: Any) -> Iterable[tuple[str, Any]]:
         if len(container) > MOST_OBJECTS:
             return []
-        self._undo.append(_refiller(container))
+        self._containers.append(container)
         pairs = container.items() if isinstance(container, dict) else enumerate(container)
         return [(f"{name}[{key!r}]", x) for key, x in list(pairs) if type(x) not in _ATOMS]
 
@@ -166,7 +169,7 @@ class Surroundings:
             # A wrapper such as jax.jit or lru_cache: only the functions inside it matter.
             yield from ((name, each) for each in list(attributes.values()) if callable(each))
             return
-        self._undo.append(_refiller(attributes))
+        self._containers.append(attributes)
         for table in ("_parameters", "_buffers", "_modules") if "torch" in homes else ():
             yield from ((prefix + key, x) for key, x in attributes.get(table, {}).items())
         yield from ((prefix + key, x) for key, x in list(attributes.items()))
@@ -267,25 +270,31 @@ def _reset_class(kind: type, attributes: dict[str, Any]) -> None:
             delattr(kind, name)
 
 
-def _refiller(container: Any) -> Undo:
-    is_table = isinstance(container, dict)
-    keys = list(container)
-    values = list(container.values()) if is_table else keys
+def _refiller(containers: list[Any]) -> Undo:
+    """A module has dozens and a call seldom changes any, so all are first looked at in one go."""
+    views = [*containers, *(each.values() for each in containers if isinstance(each, dict))]
+    lengths, contents = list(map(len, containers)), list(chain.from_iterable(views))
+    kept = [list(each.items() if isinstance(each, dict) else each) for each in containers]
 
     def refill() -> None:
-        same = len(container) == len(keys) and all(map(is_, container, keys))
-        if same and (not is_table or all(map(is_, container.values(), values))):
-            return
-        if is_table:  # entry by entry, so that another thread never finds it empty
-            for key in set(container) - set(keys):
-                del container[key]
-            for key, value in zip(keys, values, strict=True):
-                container[key] = value
-        else:
-            container.clear()
-            (container.update if isinstance(container, set) else container.extend)(values)
+        is_same_size = list(map(len, containers)) == lengths
+        if not (is_same_size and all(map(is_, chain.from_iterable(views), contents))):
+            for container, entries in zip(containers, kept, strict=True):
+                _refill(container, entries)
 
     return refill
+
+
+def _refill(container: Any, entries: list) -> None:
+    if isinstance(container, dict):  # entry by entry, so that no other thread finds it empty
+        for key in set(container) - {key for key, _ in entries}:
+            del container[key]
+        for key, value in entries:
+            if key not in container or container[key] is not value:
+                container[key] = value
+    elif len(container) != len(entries) or not all(map(is_, container, entries)):
+        container.clear()
+        (container.update if isinstance(container, set) else container.extend)(entries)
 
 
 def _array_refiller(array: np.ndarray) -> Undo:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 Keys = tuple  # the way to a part of a tree
 
 
+@cache
 def finfo(dtype: Any) -> np.finfo:
     """NumPy has no bfloat16, and the library that adds it is slow to import."""
     if str(dtype) != "bfloat16":
@@ -28,11 +30,15 @@ def is_array(value: Any) -> bool:
     return hasattr(value, "shape") and hasattr(value, "dtype")
 
 
+def is_bfloat16(array: np.ndarray) -> bool:
+    return array.dtype.kind == "V" and array.dtype.name == "bfloat16"
+
+
 def is_float(value: Any) -> bool:
     """Whether it is a NumPy array of floats, real or complex."""
     if not isinstance(value, np.ndarray):
         return False
-    return value.dtype.kind in "fc" or value.dtype.name == "bfloat16"
+    return value.dtype.kind in "fc" or is_bfloat16(value)
 
 
 def to_array(value: Any, copy: bool = True) -> np.ndarray:
@@ -70,12 +76,14 @@ def end_to_end(arrays: Iterable[np.ndarray]) -> np.ndarray:
 
 def length(vector: np.ndarray) -> float:
     """The Euclidean length, even where the squares would overflow or underflow."""
+    flat = np.ravel(vector)
     with np.errstate(all="ignore"):
-        if 1e-100 < (plain := float(np.linalg.norm(vector))) < 1e100:
+        # BLAS would wake threads that then spin, and slow the framework's own.
+        if 1e-100 < (plain := float(np.einsum("i,i", flat, flat, dtype=float)) ** 0.5) < 1e100:
             return plain
-        largest = np.abs(vector).max(initial=0)
+        largest = np.abs(flat).max(initial=0)
         scalable = 0 < largest < np.inf
-        return float(largest * np.linalg.norm(vector / largest) if scalable else largest)
+        return float(largest * length(flat / largest) if scalable else largest)
 
 
 class Attribute(str):

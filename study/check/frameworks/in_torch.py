@@ -11,6 +11,7 @@ from torch import Tensor
 
 from study.check.frameworks.record import Framework, Variant
 from study.check.rerun.in_torch import widened
+from study.check.trees import is_bfloat16
 
 if TYPE_CHECKING:
     from study.check.frameworks.autodiff import Autodiff
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 def _array(values: np.ndarray, device: str) -> Tensor:
     if not values.flags.writeable or min(values.strides, default=0) < 0:  # no tensor shares these
         values = values.copy()
-    if values.dtype.name == "bfloat16":
+    if is_bfloat16(values):
         return torch.from_numpy(values.astype(np.float32)).to(device, torch.bfloat16)
     return torch.from_numpy(values).to(device)
 

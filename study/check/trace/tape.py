@@ -2,12 +2,15 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from flint import arb
 
-from study.check.exact.evaluation import Assumptions, Balls
+from study.check.exact.evaluation import Assumptions, Balls, evaluated
 from study.check.trace.places import Operation
 from study.check.trace.real_run import RealRun
 from study.check.trace.steps import (
@@ -52,6 +55,22 @@ class Tape:
         self.operation, self._comparisons, self._operation_starts = Operation("", None), 0, 0
         self._whole_numbers: dict[int, np.ndarray] = {}
         self.constant(0)  # which gets the cell ZERO
+
+    def with_inputs(self, inputs: Sequence[Any]) -> "Tape":
+        """The same steps, evaluated at other numbers. `inputs` are by their steps' positions."""
+        other = copy(self)
+        other.steps = [
+            replace(step, numbers=inputs[step.position].ravel())
+            if isinstance(step, Input)
+            else step
+            for step in self.steps
+        ]
+        other.balls, other.origins = (
+            evaluated(other.steps, self.balls.assumptions),
+            self.origins.copy(),
+        )
+        other._whole_numbers = dict(self._whole_numbers)
+        return other
 
     def begin(self, operation: Operation) -> None:
         """The steps that follow belong to this operation of the framework."""

@@ -21,7 +21,7 @@ from study.errors import CallFailed
 # ones. Among the many corners of a large model only a narrow one finds a smooth stretch.
 WIDE_STEPS = (2.0**-5, 2.0**-9, 2.0**-13)
 USUAL_STEPS: tuple[float, ...] = (2.0**-10, 2.0**-17, 2.0**-24, 2.0**-31)
-NARROW_STEPS: tuple[float, ...] = (2.0**-21, 2.0**-27, 2.0**-33)
+NARROW_STEPS: tuple[float, ...] = (2.0**-24, 2.0**-29, 2.0**-34)
 NOISE_STEPS = (2.0**-32, 2.0**-23, 2.0**-14)
 SETTLED = 1e-8  # a slope whose doubt is under this share of its usual size needs no further step
 
@@ -132,7 +132,7 @@ class RealFunction:
         """From central differences at this step and at a half and a quarter of it (Richardson)."""
         whole, half = self.difference(direction, step), self.difference(direction, step / 2)
         slope, doubt = (4 * half - whole) / 3, ESTIMATE_MARGIN * abs(half - whole)
-        if doubt > SETTLED * max(usual, abs(slope)):
+        if doubt > max(SETTLED * max(usual, abs(slope)), self._noise(step, usual)):
             finer = (4 * self.difference(direction, step / 4) - half) / 3
             slope, doubt = finer, ESTIMATE_MARGIN * abs(finer - slope)
         doubt += self._noise(step, max(usual, abs(slope)))

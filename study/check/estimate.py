@@ -49,7 +49,10 @@ def estimate(
 
     true, received, least_doubt, doubt, bluntness = measured()
     everywhere = _direction(claim, moves, slice(0, len(moves)))
-    if (np.abs(received - true) > doubt).any() and function.is_noisier_than_assumed(everywhere):
+    accuses = (np.abs(received - true) > doubt).any() and (
+        point.whose is not Whose.GIVEN or not is_large
+    )
+    if accuses and function.is_noisier_than_assumed(everywhere):
         true, received, least_doubt, doubt, bluntness = measured()
 
     by_entry = len(spans) == claim.entries.size
@@ -79,7 +82,9 @@ def _along(
     They are for moves of size 1, so that the slope along a single entry is that entry.
     """
     claimed, usual = direction.slope_of(gradient), np.nan_to_num(direction.usual_slope_of(gradient))
-    slope = _confirmed(function, direction, steps, claimed, usual)
+    slope = function.slope(direction, steps, usual) if direction.moves.any() else Slope(0, 0, 0)
+    if len(gradient) <= LARGE:  # a large one has a single slope, which the point beside confirms
+        slope = _confirmed(function, direction, slope, claimed, usual)
     unit = float(moves[0] if len(moves) == 1 else length(moves) / len(moves) ** 0.5) or 1
     largest = max(np.nanmax(gradient), -np.nanmin(gradient))
     doubt = slope.doubt / abs(unit) + np.nan_to_num(cancellation(function.roundoff) * largest)
@@ -166,16 +171,9 @@ def _direction(claim: Claim, moves: np.ndarray, span: slice) -> Direction:
 
 
 def _confirmed(
-    function: RealFunction,
-    direction: Direction,
-    steps: tuple[float, ...],
-    claimed: float,
-    usual: float,
+    function: RealFunction, direction: Direction, slope: Slope, claimed: float, usual: float
 ) -> Slope:
     """An error estimate may be small by luck, so one that accuses must hold at other steps too."""
-    if not direction.moves.any():
-        return Slope(0, 0, 0)
-    slope = function.slope(direction, steps, usual)
     for share in (0.71, 0.43):
         if abs(slope.value - claimed) > slope.doubt:
             other = function.slope_at(direction, slope.step * share, usual)

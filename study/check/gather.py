@@ -22,6 +22,7 @@ from study.errors import BadInput, CallFailed, Unreplayable
 
 FEWEST_LINES = 200_000  # of Python, that a point of ours may take in any case
 FURTHER_ESTIMATES = 3
+MOST_GROUPS = 8  # of arrays, among which a large model's fault is looked for
 
 
 def gather(claim: Claim, go_further: bool = True) -> list[Finding]:
@@ -81,7 +82,16 @@ def _estimates(claim: Claim, point: Point, obstacle: str) -> list[Finding]:
         second = estimate(claim, claim.beside(point), obstacle)
     if second and second.sharp and first.fails and not second.fails:
         first.kinks = []
+    elif second and second.fails and _needs_locating(claim, second):
+        first = estimate(claim, point, obstacle, MOST_GROUPS) or first
+        return [first, second] if first.fails else [second]
     return [first, second] if second else [first]
+
+
+def _needs_locating(claim: Claim, finding: Finding) -> bool:
+    """A single direction doesn't tell which arrays are wrong, unless a rule can be blamed."""
+    has_rules = claim.autodiff is not None and claim.graph.has_rules
+    return len(finding.true) == 1 and len(claim.entries.blocks) > 1 and not has_rules
 
 
 def _further(claim: Claim, known: list[Finding]) -> list[Finding]:

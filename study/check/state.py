@@ -7,6 +7,7 @@ those calls leave behind, in a cache, a running mean or a random generator, must
 import dis
 import inspect
 import random
+import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -53,11 +54,12 @@ class Surroundings:
 
     @property
     def parameters(self) -> list[tuple[str, Any]]:
-        """PyTorch's, each with a name."""
+        """PyTorch's, each with a name, and with layer 2 before layer 10."""
         if not self.tensors:
             return []
         kind = sys.modules["torch"].nn.Parameter
-        return [(name, x) for name, x in self.tensors.values() if isinstance(x, kind)]
+        found = [(name, x) for name, x in self.tensors.values() if isinstance(x, kind)]
+        return sorted(found, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(9), each[0]))
 
     def put_back(self) -> None:
         """Restores everything but the random generators, so that a function's draws still show."""

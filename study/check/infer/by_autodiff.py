@@ -102,7 +102,7 @@ def _without_fixed(call: Call, targets: list[int]) -> Call:
         call.function.library is Library.TORCH
         and len(varied) > 1
         and chosen
-        and slopes(varied) is None
+        and not _can_track(_varying(call, varied))
     ):
         refused = [k for k in chosen if not _can_track(_varying(call, [k]))]
         varied = [k for k in varied if k not in refused] or varied

@@ -25,5 +25,7 @@ def number(value: float | None, digits: int = 3) -> str:
     if 10 ** (digits - 1) <= abs(value) < max(1e6, 10**digits):
         return f"{value:,.0f}"
     text = f"{value:,.{digits}g}"
-    mantissa, e, exponent = (f"{value:.0e}" if text == "0.0001" else text).partition("e")
+    mantissa, e, exponent = (f"{value:.0e}" if text.lstrip("-") == "0.0001" else text).partition(
+        "e"
+    )
     return f"{mantissa}e{int(exponent)}" if e else mantissa

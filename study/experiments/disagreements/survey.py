@@ -9,10 +9,12 @@ import numpy as np
 from study.experiments.disagreements import autodiff
 from study.experiments.disagreements.batches import INPUTS
 from study.experiments.disagreements.cases import CASES, Case
+from study.experiments.disagreements.comparison import comparison
 from study.experiments.disagreements.defaults import compare_defaults
 from study.experiments.disagreements.kinks import OTHER_CHOICES
 from study.experiments.disagreements.namesakes import NAMESAKES, Namesake
 from study.experiments.disagreements.remedies import REMEDIES, Remedy
+from study.experiments.disagreements.rewritings import explanations
 from study.experiments.disagreements.trial import Trial
 from study.results.disagreements import DTYPES, FRAMEWORKS, Disagreements, Grade, Slope, Tail
 
@@ -39,9 +41,9 @@ def survey(
         tails=[tail for each in tails for tail in _summaries(each)],
         special_points=[pair for trial in trials for pair in trial.special_points],
         defaults=defaults,
-        explanations=[explanation for trial in trials for explanation in trial.explanations()],
+        explanations=[explanation for trial in trials for explanation in explanations(trial)],
         most_surprising=_most_surprising(*tails),
-        operations=[trial.comparison() for trial in trials],
+        operations=[comparison(trial) for trial in trials],
         not_run=list(dict.fromkeys(refusals)),
     )
 

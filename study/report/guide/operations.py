@@ -206,7 +206,9 @@ def _where_digits_go(case: str, frameworks: Sequence[str], found: Disagreements)
         f"at {number(xs[0])}" if len(xs) == 1 else f"from {number(xs[0])} to {number(xs[-1])}"
         for xs in (list(stretch) for is_lost, stretch in stretches if is_lost)
     ]
-    return f"This run saw digits lost at inputs {' and '.join(spans)}." if spans else ""
+    takes_rows = any(each.name == case and each.width > 1 for each in found.operations)
+    what = "x's first entry" if takes_rows else "x"
+    return f"This run saw digits lost with {what} {' and '.join(spans)}." if spans else ""
 
 
 def _evidence(rewritings: list[Rewriting], digits: int) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 from study.bench import checks, fits, schedule, standings, stopwatch
 from study.bench.contestant import Contestant, Dropped, Source, dropping, environment
@@ -11,7 +12,20 @@ from study.bench.race import race
 from study.check.files.file import UserFile
 from study.host import machine
 from study.host.child import Child
-from study.results.cost import Cost, FitTiming, Kind, Layout, Race, Timed, Timing
+from study.results.cost import (
+    CheckTiming,
+    Cost,
+    FitTiming,
+    Kind,
+    LargeCheckTiming,
+    Layout,
+    Race,
+    SolverCheckTiming,
+    Timed,
+    Timing,
+)
+
+Measured = TypeVar("Measured")
 
 
 def measure(
@@ -23,6 +37,9 @@ def measure(
         sources.append([users_file])
     races: list[Race] = []
     fitted: list[FitTiming] = []
+    checked: list[CheckTiming] = []
+    large: list[LargeCheckTiming] = []
+    solved: list[SolverCheckTiming] = []
     timings, by_width, failures = [], [], []
     stopwatch.settle()
     with ExitStack() as children:
@@ -49,21 +66,33 @@ def measure(
             failures += [
                 f"{f.label} did not finish: {f.reason}." for f in races[-1].finishes if f.reason
             ]
+
+        def alone(
+            what: str, measure: Callable[..., Measured], *arguments: object
+        ) -> list[Measured]:
+            """In a child of its own; nothing, if that crashes."""
+            progress(f"Timing {what}")
+            try:
+                with dropping(), new_child(object) as child:
+                    return [child.start(measure, *arguments)()]
+            except Dropped as reason:
+                failures.append(f"Timing {what} crashed: {reason}.")
+                return []
+
         for shape, data in plan.fits:
-            progress(f"Timing fit at {shape[0]:,} × {shape[1]:,}")
-            try:
-                with dropping(), new_child(object) as child:
-                    fitted.append(child.start(fits.fit, shape, data, plan.rounds)())
-            except Dropped as reason:
-                failures.append(f"The fit at {shape[0]:,} × {shape[1]:,} crashed: {reason}.")
-        checked = []
-        for width in plan.networks:
-            progress(f"Timing the checker on {width} hidden units")
-            try:
-                with dropping(), new_child(object) as child:
-                    checked.append(child.start(checks.network, width)())
-            except Dropped as reason:
-                failures.append(f"The check of {width} hidden units crashed: {reason}.")
+            fitted += alone(
+                f"the fit at {shape[0]:,} × {shape[1]:,}", fits.fit, shape, data, plan.rounds
+            )
+        for kind, width in plan.networks:
+            checked += alone(
+                f"the checker on a {kind} of width {width}", checks.against_gradcheck, kind, width
+            )
+        for activation in plan.large_models:
+            large += alone(
+                f"the checker on a large model with {activation}", checks.large_model, activation
+            )
+        for name in checks.installed_solvers() if plan.solvers else ():
+            solved += alone(f"the checker on {name}", checks.solver, name)
     by_shape = [[t for t in timings if t.shape == shape and t.call] for shape in plan.shapes]
     overall = [standings.standing(rows) for rows in by_shape if rows]
     by_layout = [standings.standing(rows, each) for rows in by_shape if rows for each in Layout]
@@ -82,6 +111,8 @@ def measure(
         races=races,
         fits=fitted,
         checks=checked,
+        large_checks=large,
+        solver_checks=solved,
     )
     return cost, _failures(timings + by_width) + failures
 

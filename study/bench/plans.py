@@ -30,7 +30,9 @@ class Plan:
     widths: tuple[Shape, ...] = ()  # one n and growing d, for forward mode against reverse
     races: tuple[Shape, ...] = ()  # each must be among `shapes`
     fits: tuple[tuple[Shape, FitData], ...] = ()
-    networks: tuple[int, ...] = ()  # the width of each one that the checker is timed on
+    networks: tuple[tuple[str, int], ...] = ()  # the kind and width of each, for the checker
+    large_models: tuple[str, ...] = ()  # the activation of each
+    solvers: bool = False
     rounds: int = 2
     seconds: float = 0.006  # for each entry in each round
     full: bool = False  # with the variants that are slow to start
@@ -49,12 +51,21 @@ _FITS = (
     ((900_000, 13), FitData.SKEWED),
     *((shape, FitData.ONE_HOT) for shape in ((23_000, 26), (170_000, 23), (6000, 180))),
 )
+_NETWORKS = (
+    ("network", 10),
+    *(("CNN", width) for width in (2, 12)),
+    *(("LSTM", width) for width in (12, 40)),
+    *(("transformer layer", width) for width in (12, 32)),
+    ("network", 128),
+)
 _FULL = Plan(
     shapes=_SMALL + _LARGE,
     widths=tuple((1000, d) for d in (3, 10, 30, 100, 300, 1000)),
     races=((1000, 10), (1_000_000, 32)),
     fits=_FITS,
-    networks=(2, 16, 128),
+    networks=_NETWORKS,
+    large_models=("gelu", "relu"),
+    solvers=True,
     rounds=7,
     seconds=0.03,
     full=True,
@@ -66,6 +77,8 @@ _FULL_ON_GPU = replace(
     races=((1_000_000, 32),),
     fits=(),
     networks=(),
+    large_models=(),
+    solvers=False,
 )
 FULL = {"cpu": _FULL, "cuda": _FULL_ON_GPU}
 

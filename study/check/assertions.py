@@ -67,7 +67,7 @@ def _asserted(request: Request) -> Verdict:
     with progress.shown(sys.stderr):
         verdict = verdict_for(request)
     if not verdict.passed:
-        raise AssertionError(str(verdict))
+        raise AssertionError(verdict)
     return verdict
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from study.errors import BadInput
+
 Keys = tuple  # the way to a part of a tree
 
 
@@ -16,7 +18,12 @@ def finfo(dtype: Any) -> np.finfo:
     """NumPy has no bfloat16, and the library that adds it is slow to import."""
     if str(dtype) != "bfloat16":
         return np.finfo(dtype)
-    import ml_dtypes
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise BadInput(
+            "A check in bfloat16 needs one more package:", "pip install ml-dtypes"
+        ) from None
 
     return ml_dtypes.finfo(ml_dtypes.bfloat16)
 

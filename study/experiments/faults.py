@@ -1,6 +1,6 @@
 """Can the checks fail? Planted faults and right rewritings, through three checkers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 
 import numpy as np
@@ -16,11 +16,12 @@ from study.check.least_squares.probe import DTYPES, Probe
 from study.check.least_squares.probes import probes_for
 from study.check.least_squares.trials import run_probes, trials_on
 from study.check.program import Program
-from study.experiments import catalogue
+from study.check.verdict import Verdict
+from study.experiments import catalogue, mutants
 from study.experiments.catalogue import Candidate
 from study.experiments.other_losses import CASES, Case
 from study.experiments.peers import PEERS
-from study.results.faults import Faults, OtherLoss, Planted, Rewriting, Sensitivity
+from study.results.faults import Faults, Mutant, OtherLoss, Planted, Rewriting, Sensitivity
 
 OURS = "gradstudy"
 MOST_ROWS, MOST_COLUMNS = 2000, 100  # finite differences are slow on the largest probes
@@ -65,6 +66,7 @@ def try_the_checkers() -> tuple[Faults, list[str]]:
     found.other_losses.extend(map(_of_another_loss, CASES))
     for row in (row for row in found.other_losses if row.verdict != row.due):
         shortfalls.append(f"The checker says {row.verdict} of “{row.name}”, and not {row.due}.")
+    found.mutants.extend(_of_mutants())
     return found, shortfalls
 
 
@@ -89,10 +91,26 @@ def _at_probes(peer: Callable) -> Callable[[Candidate, Probe], bool]:
     return lambda function, p: on_least_squares(peer, function, *p.points.values(), *p.args)
 
 
+def _on_rule(
+    function: Callable, backward: Callable, x: np.ndarray
+) -> tuple[Verdict, dict[str, bool]]:
+    """Our verdict on a backward rule, and whether each checker accepts it."""
+    programs = (Program.of(each, Library.NUMPY) for each in (function, backward))
+    verdict = verdict_on(Claim(["x"], [x], next(programs), next(programs), takes_incoming=True))
+    accepted = {name: peer(function, backward, x) for name, (peer, _) in PEERS.items()}
+    return verdict, {OURS: verdict.passed} | accepted
+
+
 def _of_another_loss(case: Case) -> OtherLoss:
-    function = Program.of(case.function, Library.NUMPY)
-    backward = Program.of(case.backward, Library.NUMPY)
-    verdict = verdict_on(Claim(["x"], [case.x], function, backward, takes_incoming=True))
-    accepted = {n: peer(case.function, case.backward, case.x) for n, (peer, _) in PEERS.items()}
-    accepted = {OURS: verdict.passed} | accepted
+    verdict, accepted = _on_rule(case.function, case.backward, case.x)
     return OtherLoss(case.name, case.due.value, verdict.outcome.value, verdict.mistake, accepted)
+
+
+def _of_mutants() -> Iterator[Mutant]:
+    """A checker gets no credit for rejecting the mutants of a right rule that it rejects too."""
+    for function, rule in mutants.RULES:
+        trusted = _on_rule(function, rule, mutants.POINT)[1]
+        for change, mutant in mutants.mutants(rule):
+            accepted = _on_rule(function, mutant, mutants.POINT)[1]
+            caught = {name: trusted[name] and not accepted[name] for name in accepted}
+            yield Mutant(function.__name__, change, caught)

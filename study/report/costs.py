@@ -232,6 +232,7 @@ def race(run: Race) -> Markup:
 def checks(cost: Cost) -> Markup:
     rows = [
         [
+            each.model,
             f"{each.weights:,}",
             *map(duration, (each.proof, each.gradcheck)),
             times(each.gradcheck / each.proof),
@@ -239,7 +240,26 @@ def checks(cost: Cost) -> Markup:
         ]
         for each in cost.checks
     ]
-    return table(["weights", "our proof", "gradcheck", "speed-up", "its fast_mode"], rows)
+    return table(["model", "weights", "our proof", "gradcheck", "speed-up", "its fast_mode"], rows)
+
+
+def large_checks(cost: Cost) -> Markup:
+    rows = [
+        [
+            each.model,
+            f"{each.weights:,}",
+            duration(each.check),
+            number(each.check / each.gradient, 2),
+            number(each.peak_bytes and each.peak_bytes / each.weights, 2),
+        ]
+        for each in cost.large_checks
+    ]
+    return table(["model", "weights", "verdict", "as many gradients", "bytes a weight"], rows)
+
+
+def solver_checks(cost: Cost) -> Markup:
+    rows = [[s.solver, duration(s.first_call), duration(s.check)] for s in cost.solver_checks]
+    return table(["solver", "its own first call", "verdict"], rows)
 
 
 def fits(cost: Cost) -> Markup:

@@ -105,13 +105,14 @@ def solvers(datasets: list[Dataset]) -> Markup:
 def scores(faults: Faults) -> Rows:
     wrong = [row for row in faults.other_losses if row.due != "PASS"]
     right = [row for row in faults.other_losses if row.due == "PASS"]
-    yield ["checker", "wrong gradients caught", "right gradients rejected"]
+    yield ["checker", "planted mistakes caught", "mutants caught", "right gradients rejected"]
     for checker in faults.checkers:
         caught = [fault.caught_by[checker] for fault in faults.planted]
         caught += [not row.accepted_by[checker] for row in wrong]
         rejected = [bool(rewriting.rejected_at[checker]) for rewriting in faults.rewritings]
         rejected += [not row.accepted_by[checker] for row in right]
-        yield [checker, *(f"{sum(tally)} of {len(tally)}" for tally in (caught, rejected))]
+        tallies = caught, [mutant.caught_by[checker] for mutant in faults.mutants], rejected
+        yield [checker, *(f"{sum(tally)} of {len(tally)}" for tally in tallies)]
 
 
 @_table

@@ -141,6 +141,23 @@ class CheckTiming:
     proof: float
     gradcheck: float
     fast_mode: float
+    model: str = "network"
+
+
+@dataclass(frozen=True)
+class LargeCheckTiming:
+    model: str
+    weights: int
+    gradient: float  # one of the model's own
+    check: float
+    peak_bytes: int | None
+
+
+@dataclass(frozen=True)
+class SolverCheckTiming:
+    solver: str
+    first_call: float  # of the solve and its gradient, in which they are compiled
+    check: float  # after that
 
 
 @dataclass(frozen=True)
@@ -159,3 +176,5 @@ class Cost:
     races: list[Race]
     fits: list[FitTiming]
     checks: list[CheckTiming] = field(default_factory=list)
+    large_checks: list[LargeCheckTiming] = field(default_factory=list)
+    solver_checks: list[SolverCheckTiming] = field(default_factory=list)

@@ -1,6 +1,6 @@
 """Planted faults and right rewritings, and what each checker made of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,15 @@ class OtherLoss:
 
 
 @dataclass(frozen=True)
+class Mutant:
+    """A right backward rule with one change, which a program made."""
+
+    function: str
+    change: str
+    caught_by: dict[str, bool]
+
+
+@dataclass(frozen=True)
 class Faults:
     checkers: list[str]  # ours first
     points: int
@@ -39,3 +48,4 @@ class Faults:
     rewritings: list[Rewriting]
     sensitivity: list[Sensitivity]
     other_losses: list[OtherLoss]
+    mutants: list[Mutant] = field(default_factory=list)

@@ -25,7 +25,9 @@ from study.results.run import Machine, Results
 from tests.conftest import flat
 
 ONE_SHAPE = plans.Plan(((40, 3),), rounds=1, seconds=0.001)
-TINY = replace(ONE_SHAPE, races=((40, 3),), fits=(((40, 9), FitData.ONE_HOT),), networks=(1,))
+TINY = replace(
+    ONE_SHAPE, races=((40, 3),), fits=(((40, 9), FitData.ONE_HOT),), networks=(("network", 1),)
+)
 
 
 class InThisProcess:

@@ -1,4 +1,4 @@
-"""What a check costs: against `gradcheck`, on a large model, and on solvers. Each runs in a child."""
+"""What a check costs: against `gradcheck`, on a large model, and on solvers."""
 
 from collections.abc import Callable
 from functools import partial
@@ -52,7 +52,8 @@ def against_gradcheck(kind: str, width: int) -> CheckTiming:
 
     full = partial(torch.autograd.gradcheck, loss, weights)
     fast = partial(full, fast_mode=True)
-    ours(), fast()  # what either imports on first use is off the clock
+    fast()  # what either imports on first use is off the clock
+    ours()
     proofs, fulls, fasts = list[float](), list[float](), list[float]()
     for _ in range(ROUNDS):
         proofs.append(stopwatch.once(ours))
@@ -105,7 +106,7 @@ def _solver(name: str) -> Callable:
     if name == "optimistix":
         import optimistix
 
-        newton = optimistix.Newton(rtol=1e-10, atol=1e-10)
+        newton: Any = optimistix.Newton(rtol=1e-10, atol=1e-10)
         return lambda rates: (
             optimistix.root_find(lambda y, r: field(y, r) - y + start, newton, start, rates).value
         )

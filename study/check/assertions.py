@@ -66,9 +66,7 @@ def _asserted(request: Request) -> Verdict:
     __tracebackhide__ = True
     with progress.shown(sys.stderr):
         verdict = verdict_for(request)
-    if not verdict.passed:
-        raise AssertionError(verdict)
-    return verdict
+    return verdict.asserted()
 
 
 def _needs_several(function: Callable) -> bool:

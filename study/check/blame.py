@@ -35,6 +35,8 @@ def alone(claim: Claim, point: Point, only_users: bool = False) -> Iterator[tupl
     assert claim.autodiff is not None
     try:
         calls = claim.autodiff.rule_calls(claim.function, point.values)
+    except CallFailed:  # which loses only the blame
+        calls = []
     finally:
         claim.function.surroundings.put_back()
     calls = [call for call in calls if not only_users or is_editable(call.place)]

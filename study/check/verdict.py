@@ -46,6 +46,15 @@ class Verdict:
     def adding(self, *lines: str) -> Self:
         return replace(self, lines=(*self.lines, *lines))
 
+    def asserted(self) -> Self:
+        """Itself, if it is a pass. Otherwise it is the `verdict` of an AssertionError."""
+        __tracebackhide__ = True
+        if self.passed:
+            return self
+        error = AssertionError(str(self))
+        error.verdict = self  # type: ignore[attr-defined]
+        raise error
+
     def to_json(self) -> dict[str, Any]:
         return {
             "verdict": self.outcome.value,

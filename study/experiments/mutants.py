@@ -1,4 +1,4 @@
-"""Faults that nobody chose: every change of one operator, number or name in right backward rules."""
+"""Faults that nobody chose: every change of one operator, number or name in a right rule."""
 
 import ast
 import copy

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 
 from study.check.frameworks.record import Framework, Variant
+from study.check.rerun import CannotWiden
 from study.check.rerun import in_jax as rerun
+from study.check.trace.places import failure_of
 from study.check.trees import is_float
 from study.errors import BadInput, CallFailed
-from study.text import printable
 
 if TYPE_CHECKING:
     from study.check.frameworks.autodiff import Autodiff
@@ -77,24 +78,39 @@ def _compiled(program: "Program", values: Sequence[Any]) -> Callable | None:
     return program.traces[key]
 
 
-def _has_bare_loop(program: "Program", values: Sequence[Any]) -> bool:
-    """Whether an earlier trace has shown control flow outside any jit."""
-    found = program.traces.get((_types(values),), [None])[0]
-    names = (
-        {each.primitive.name for each in found.eqns} if isinstance(found, ClosedJaxpr) else set()
-    )
-    return bool(names & {"while", "scan", "cond"})
+def all_equations(jaxpr: Jaxpr) -> Iterator[Any]:
+    """Its own, and those of every program inside it."""
+    waiting, seen = [jaxpr], {id(jaxpr)}
+    while waiting:
+        for equation in waiting.pop().eqns:
+            yield equation
+            for inner in jax.core.jaxprs_in_params(equation.params):
+                if id(inner) not in seen:
+                    seen.add(id(inner))
+                    waiting.append(inner)
+
+
+def _has_control_flow(program: "Program", values: Sequence[Any]) -> bool:
+    key = _types(values), "control flow"
+    if key not in program.traces:
+        program.traces[key] = False
+        with suppress(CallFailed):
+            names = {each.primitive.name for each in all_equations(traced(program, values).jaxpr)}
+            program.traces[key] = bool(names & {"while", "scan", "cond"})
+    return program.traces[key]
 
 
 def _run(program: "Program", values: Sequence[Any], own: bool) -> list:
     is_ours = program.compiles or bool(program.written_for)
-    if (is_ours or _has_bare_loop(program, values)) and (compiled := _compiled(program, values)):
+    if (is_ours or _has_control_flow(program, values)) and (compiled := _compiled(program, values)):
         device = jax.devices(program.arrays.device)[0]
         with jax.enable_x64(_in_double(values)), jax.default_device(device):
             try:
                 return jax.block_until_ready(compiled(*filter(is_float, values)))
-            except jax.errors.JaxRuntimeError as error:  # as from a solver that did not converge
-                raise CallFailed(printable(str(error).strip().partition("\n")[0])) from error
+            except CannotWiden:
+                raise
+            except Exception as error:  # some of JAX's refusals come only when it compiles or runs
+                raise failure_of(error) from error
     wide = jax.enable_x64(_in_double(values)) if is_ours else nullcontext()
     with wide, program.entered(values, own) as arguments:
         return program(arguments)

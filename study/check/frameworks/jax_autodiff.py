@@ -12,7 +12,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var, jaxpr_as_fun
 
 from study.check.frameworks import Arrays, Library
 from study.check.frameworks.autodiff import Graph, RuleCall
-from study.check.frameworks.in_jax import traced
+from study.check.frameworks.in_jax import all_equations, traced
 from study.check.mistakes import Diagnosis
 from study.check.program import Program
 from study.check.state import Surroundings
@@ -45,17 +45,17 @@ class JaxAutodiff:
 
     def graph(self, function: Program, values: Sequence[Any]) -> Graph:
         try:
-            equations = list(_all_equations(traced(function, values).jaxpr))
+            equations = list(all_equations(traced(function, values).jaxpr))
         except CallFailed:  # it branches on a value, and so may hold anything
             return Graph(has_rules=True, has_users_rules=True)
-        ruled = {each.primitive.name for each in equations if _rule_of(each)}
+        rules = [(each.primitive.name, rule[1]) for each in equations if (rule := _rule_of(each))]
+        users = {kind for kind, place in rules if is_editable(place)}
         names = {each.primitive.name for each in equations}
         return Graph(
-            has_rules=bool(ruled),
-            has_users_rules=any(
-                is_editable(rule[1]) for rule in filter(None, map(_rule_of, equations))
-            ),
-            has_forward_rules="custom_jvp_call" in ruled,
+            has_rules=bool(rules),
+            has_users_rules=bool(users),
+            has_forward_rules="custom_jvp_call"
+            in users,  # a library's is tried through reverse mode
             may_never_end="while" in names,
             loops=bool(names & {"while", "scan"}),
         )
@@ -85,17 +85,6 @@ def _of_varied(function: Program, arguments: list) -> tuple[Any, list]:
     return of_varied, [jnp.asarray(arguments[k]) for k in function.varied]
 
 
-def _all_equations(jaxpr: Jaxpr) -> Iterator[Any]:
-    waiting, seen = [jaxpr], {id(jaxpr)}
-    while waiting:
-        for equation in waiting.pop().eqns:
-            yield equation
-            for inner in jax.core.jaxprs_in_params(equation.params):
-                if id(inner) not in seen:
-                    seen.add(id(inner))
-                    waiting.append(inner)
-
-
 def _rule_of(equation: Any) -> tuple[str, Place] | None:
     """The name and the line of the equation's derivative rule, if it is not a framework's own."""
     holder = equation.params.get(_RULES.get(equation.primitive.name, ""))
@@ -118,7 +107,7 @@ def _calls(closed: ClosedJaxpr, arguments: list, fed_by: list[set[int]]) -> Iter
         elif equation.primitive.name in _ENTERED:
             inner = equation.params["jaxpr"]
             inner = inner if isinstance(inner, ClosedJaxpr) else ClosedJaxpr(inner, [])
-            if any(map(_rule_of, _all_equations(inner.jaxpr))):
+            if any(map(_rule_of, all_equations(inner.jaxpr))):
                 pairs = zip(inputs, inner.in_avals, strict=True)
                 first = [x[0] if np.ndim(x) > aval.ndim else x for x, aval in pairs]
                 yield from _calls(inner, first, sources)

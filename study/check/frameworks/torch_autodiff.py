@@ -4,6 +4,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import replace
 from types import FrameType
 from typing import Any
@@ -72,13 +73,22 @@ class TorchAutodiff:
 
     def rule_calls(self, function: Program, values: Sequence[Any]) -> list[RuleCall]:
         calls: list[RuleCall] = []
+        running: list[list[int]] = []
         with tracking(function).entered(values) as given:
             positions = {id(x): k for k, x in enumerate(given)}
 
-            def note(frame: FrameType, event: str, _: Any) -> None:
-                kind, args = frame.f_locals["cls"], frame.f_locals["args"]
-                if event == "call" and torch.is_grad_enabled():
-                    calls.append(_alone(kind, args, frame.f_locals["kwargs"], positions))
+            def note(frame: FrameType, event: str, results: Any) -> None:
+                if event == "call":  # before the rule can change its arguments
+                    kind, args, kwargs = (
+                        frame.f_locals[name] for name in ("cls", "args", "kwargs")
+                    )
+                    counted: list[int] = []
+                    running.append(counted)
+                    if torch.is_grad_enabled():
+                        calls.append(_alone(kind, args, kwargs, positions, counted))
+                else:
+                    outputs = enumerate(tensors_in(results))
+                    running.pop().extend(k for k, y in outputs if y.requires_grad)
 
             with _watching_rules(note):
                 forward(function, given)
@@ -220,27 +230,33 @@ def _place_of(rule: Callable) -> Place | None:
     return Place(code.co_filename, code.co_firstlineno)
 
 
-def _alone(kind: Any, args: tuple, kwargs: dict, positions: dict[int, int]) -> RuleCall:
+def _alone(
+    kind: Any, args: tuple, kwargs: dict, positions: dict[int, int], counted: list[int]
+) -> RuleCall:
+    """`counted` is to be filled with the places of the results that have a gradient."""
+
     def call(values: list) -> list:
-        results = tensors_in(kind.apply(*values, **kwargs))
-        return [results[k] for k in differentiable]
+        results = tensors_in(kind.apply(*map(_own_copy, values), **kwargs))
+        return [results[k] for k in counted]
 
     tracked = [k for k, x in enumerate(args) if isinstance(x, Tensor) and x.requires_grad]
     fed_by = {
         k: {positions[id(x)] for x in leaves_of([args[k]]) if id(x) in positions} for k in tracked
     }
     fed_by = {k: sources for k, sources in fed_by.items() if sources}
-    copies = [x.clone() if isinstance(x, Tensor) else x for x in args]
-    outputs = tensors_in(kind.apply(*copies, **kwargs)) if fed_by else []
-    differentiable = [k for k, y in enumerate(outputs) if y.requires_grad]
     arrays = Arrays(Library.TORCH, args[tracked[0]].device.type if tracked else "cpu")
     program = Program(call, Surroundings(kind), arrays, Library.TORCH, tuple(fed_by))
     known = [name for name in inspect.signature(kind.forward).parameters if name != "ctx"]
     names = known[: len(args)] + [f"its argument {k}" for k in range(len(known), len(args))]
-    values = [to_array(x) if isinstance(x, Tensor) else x for x in args]
+    values = [to_array(x) if isinstance(x, Tensor) else _own_copy(x) for x in args]
     backward = _place_of(kind.backward) or places.here()
     own_forward = _place_of(kind.jvp) if _has_forward_rule(kind) else None
     return RuleCall(kind.__name__, backward, own_forward, program, names, values, fed_by)
+
+
+def _own_copy(value: Any) -> Any:
+    """A rule may take entries out of the options that it is handed."""
+    return copy(value) if isinstance(value, dict | list | set) else value
 
 
 def _describe(node: Any) -> str:

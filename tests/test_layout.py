@@ -3,6 +3,7 @@
 import ast
 import re
 import shutil
+from collections import Counter
 
 import pytest
 
@@ -50,6 +51,19 @@ def test_imports_point_down(path):
     record = {"results", "text"}
     allowed = record if part == "report" else set().union(*LAYERS[:row])
     assert used - {part, "SEED"} <= allowed
+
+
+def test_no_class_name_is_used_twice():
+    sources = [ast.parse(path.read_text()) for path in (ROOT / "study").rglob("*.py")]
+    names = Counter(n.name for tree in sources for n in tree.body if isinstance(n, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_nothing_below_the_door_knows_about_names():
+    above = ("infer", "files", "ports", "assertions.py")
+    for path in (ROOT / "study/check").rglob("*.py"):
+        if path.relative_to(ROOT / "study/check").parts[0] not in above:
+            assert not [name for name in imported(path.read_text()) if ".infer" in name], path
 
 
 def test_the_subject_knows_nothing_of_the_study():

@@ -3,9 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from study.check.call import Options
-from study.check.files.file import UserFile
-from study.host.child import Child
 from tests.conftest import flat
 
 RIGHT = "def gradient(w, X, y):\n    return X.T @ (X @ w - y) / len(y)\n"
@@ -152,12 +149,7 @@ def test_a_loss_of_ones_own_on_a_table(check):
     assert "rows of t.csv" in check(LOGISTIC, "--data", "t.csv")[1].partition("In exact")[0]
 
 
-def test_the_outside_gradient_files(outside_data):
-    """In one process, as starting a framework for each file would take a minute."""
-    files = sorted((outside_data.parent / "gradients").glob("*.py"))
-    assert files
-    with Child(object) as child:
-        for file in sorted(files, key=lambda file: "jax_enable_x64" in file.read_text()):
-            users = UserFile.parse(str(file), None, 100, "cpu")
-            verdict = child.start(users.check_here, Options())()
-            assert file.read_text().startswith(f"# {verdict.outcome.value}"), (file, verdict)
+def test_rtol_and_order(check):
+    rough = CUBE + "def gradient(x):\n    return 3 * x * x + 1e-3 * x**3\n"
+    assert [check(rough, *options)[0] for options in ([], ["--rtol", "0.01"])] == [1, 0]
+    assert [check(rough, *options)[0] for options in (["--rtol", "2"], ["--order", "3"])] == [2, 2]

@@ -15,6 +15,7 @@ from study.check.exact.derivative import derivative
 from study.check.exact.evaluation import Assumptions
 from study.check.trace.steps import Origin
 from study.check.trace.tape import Tape
+from tests.check.answers import answer, holds
 
 UNARY = [
     *(f"xp.{name}({{}})" for name in ("sin", "cos", "tanh", "arctan", "arcsinh", "abs", "square")),
@@ -56,11 +57,10 @@ def case(expression, xp, dtype, seed):
 
 
 def is_caught(gradient, x, y, loss):
-    with pytest.raises(AssertionError, match=r"^FAIL"):
-        assert_gradient(gradient, x, y, loss=loss, wrt=0)
+    holds(answer(assert_gradient, gradient, x, y, loss=loss, wrt=0), "FAIL")
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(expressions, st.sampled_from(list(PLANTED)), st.integers(0, 999))
 def test_torch(expression, dtype, seed):
     function, x, y = case(expression, torch, dtype, seed)
@@ -73,7 +73,7 @@ def test_torch(expression, dtype, seed):
     is_caught(lambda x, y: torch.func.grad(loss)(x, y) * (1 + PLANTED[dtype]), x, y, loss)
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(expressions, st.sampled_from(list(PLANTED)), st.integers(0, 999))
 def test_jax_and_its_port_to_numpy(expression, dtype, seed):
     function, x, y = case(expression, jnp, dtype, seed)

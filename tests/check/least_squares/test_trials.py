@@ -18,6 +18,7 @@ from study.errors import BadInput
 from study.experiments import catalogue, peers
 from study.experiments.catalogue import right
 from study.experiments.faults import on_least_squares
+from tests.check.answers import answer, holds
 from tests.oracle import BASE_X, BASE_Y, on_probes, problems
 
 
@@ -27,16 +28,16 @@ def trial(function, w, X, y):
     )
 
 
-def complaint(function, **options):
-    with pytest.raises(AssertionError) as failure:
-        assert_gradient(function, **options)
-    return str(failure.value)
+def mistake(function, **options):
+    verdict = answer(assert_gradient, function, **options)
+    holds(verdict, "FAIL")
+    return verdict.mistake
 
 
 @pytest.mark.parametrize("fault", catalogue.faults())
 def test_each_planted_fault_gets_its_name(fault):
     function, name = catalogue.faults()[fault]
-    assert f"the gradient is wrong: {name}." in complaint(function)
+    assert mistake(function) == name
 
 
 @pytest.mark.parametrize("rewriting", catalogue.REWRITINGS)
@@ -78,7 +79,7 @@ def test_one_part_in_a_trillion_in_any_entry(j):
         g[j : j + 1 or None] *= 1 + 1e-12
         return g
 
-    assert "one entry wrong" in complaint(gradient)
+    assert mistake(gradient) == "one entry wrong"
 
 
 def cut_to_tf32(a):
@@ -108,7 +109,7 @@ def remembers():
 
 
 @pytest.mark.parametrize(
-    ("function", "options", "said"),
+    ("function", "options", "name"),
     [
         (
             lambda w, X, y: np.array([np.mean(np.dot(X @ w - y, x)) for x in X.T]),
@@ -122,22 +123,18 @@ def remembers():
             "n − 1",
         ),
         (lambda w, X, y: right(w, X, y)[1:], {}, "one entry missing"),
-        (
-            lambda w, X, y: np.r_[np.mean(X @ w - y), right(w, X, y)[1:]],
-            {},
-            "only where that column of X is all ones",
-        ),
-        (
-            lambda w, X, y: right(w, X, y) + 0.1 * np.r_[0, w[1:]] / len(y),
-            {},
-            "0.1/n times its own weight",
-        ),
+        (lambda w, X, y: np.r_[np.mean(X @ w - y), right(w, X, y)[1:]], {}, "one entry wrong"),
+        (lambda w, X, y: right(w, X, y) + 0.1 * np.r_[0, w[1:]] / len(y), {}, "an extra term"),
         (lambda w, X, y: right(w, X, y)[:, None], {}, "wrong shape"),
         (lambda w, X, y: right(w, X, y).astype(float), {"dtype": "float32"}, "wrong dtype"),
         (lambda w, X, y: right(w, X, y) + 1e-9, {}, "a small constant"),
         (lambda w, X, y: right(w, X, y) * np.nan, {}, "no known pattern"),
         (lambda w, X, y: -right(w, X, y) + w, {}, "no known pattern"),
-        (lambda w, X, y: right(w, X[:65536], y[:65536]), {"dtype": "float32"}, "70001 × 3"),
+        (
+            lambda w, X, y: right(w, X[:65536], y[:65536]),
+            {"dtype": "float32"},
+            "the last rows left out",
+        ),
         (lambda w, X, y: X.T @ (X.squeeze() @ w - y) / len(y), {}, "an error on some inputs"),
         (
             lambda w, X, y: X.T @ (X @ w - y),
@@ -145,19 +142,19 @@ def remembers():
             "a factor of 2",
         ),
         (lambda w, X, y: right(w, X[:1024], y[:1024]), {}, "the last rows left out"),
-        (lambda w, X, y: right(w, X, y) * (np.arange(len(w)) < 256), {}, "2 × 515"),
-        (lambda w, X, y: np.outer(X @ w - y, w) / len(y), {}, "the shape of X"),
+        (lambda w, X, y: right(w, X, y) * (np.arange(len(w)) < 256), {}, "no known pattern"),
+        (lambda w, X, y: np.outer(X @ w - y, w) / len(y), {}, "wrong shape"),
         (
             lambda w, X, y: (in_tf32 if len(y) > 1000 else right)(w, X, y),
             {"dtype": "float32"},
-            "TF32",
+            "reduced-precision products",
         ),
-        (right, {"loss": "mean"}, "half the right value"),
-        (right, {"loss": lambda w, X, y: np.abs(X @ w - y).mean()}, "the gradient is wrong"),
+        (right, {"loss": "mean"}, "a factor of 2"),
+        (right, {"loss": lambda w, X, y: np.abs(X @ w - y).mean()}, "no known pattern"),
         (
             jax.jit(jax.grad(lambda w, X, y: jnp.mean((X @ w - y) ** 2) / 2)),
             {"dtype": "float64"},
-            "jax_enable_x64",
+            "float32 inside",
         ),
         (
             lambda w, X, y: 2 * right(w, X, y).astype(np.float32),
@@ -167,11 +164,11 @@ def remembers():
         (jax_norm, {}, "NaN at a zero residual"),
         (accumulates, {}, "state kept between calls"),
         (remembers(), {}, "state kept between calls"),
-        (in_tf32, {"dtype": "float32"}, "TF32"),
+        (in_tf32, {"dtype": "float32"}, "reduced-precision products"),
     ],
 )
-def test_diagnoses(function, options, said):
-    assert said in complaint(function, **options)
+def test_diagnoses(function, options, name):
+    assert mistake(function, **options).startswith(name)
 
 
 def with_tensors(theta, inputs, targets):
@@ -252,3 +249,22 @@ def test_rows_of_zeros_keep_float32_sharp_at_large_n():
         "inconclusive",
         "fail",
     ]
+
+
+def through_float32(w, X, y):
+    return X.T @ (X @ w - y).astype(np.float32) / len(y)
+
+
+@pytest.mark.parametrize(
+    ("function", "outcome", "fields"),
+    [
+        (through_float32, "FAIL", {"mistake": "float32 inside", "proved": True}),
+        (lambda w, X, y: right(np.fromiter(w, float), X, y), "PASS", {"proved": False}),
+        (lambda w, X, y: 2 * right(w, X, y), "FAIL", {"mistake": "a factor of 2"}),
+    ],
+)
+def test_one_gradient_gets_one_verdict_however_it_is_handed_over(function, outcome, fields):
+    example = np.array([0.3, 0.7]), BASE_X, BASE_Y + 0.1
+    for args in ((), example):
+        for loss in (None, "half-mean", lambda w, X, y: np.mean((X @ w - y) ** 2) / 2):
+            holds(answer(assert_gradient, function, *args, loss=loss), outcome, **fields)

@@ -18,6 +18,7 @@ from study.check.exact.evaluation import Assumptions
 from study.check.frameworks import Library
 from study.check.program import Program
 from study.check.replay import replay_function
+from tests.check.answers import answer, holds
 from tests.conftest import ROOT
 
 rng = np.random.default_rng(0)
@@ -203,8 +204,10 @@ def test_wide_balls_cost_deep_layers_no_digits_and_hide_no_error():
     def loss(x):
         return layers(x).sin().sum()
 
-    with pytest.raises(AssertionError, match=r"FAIL.*\n.*1e-4"):
-        assert_gradient(lambda x: torch.func.grad(loss)(x) * 1.0001, torch.randn(3, 4), loss=loss)
+    verdict = answer(
+        assert_gradient, lambda x: torch.func.grad(loss)(x) * 1.0001, torch.randn(3, 4), loss=loss
+    )
+    holds(verdict, "FAIL", mistake="a constant factor")
 
 
 def pool(x, start, combine):

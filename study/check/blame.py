@@ -61,7 +61,8 @@ def wrong_rule(claim: Claim, point: Point, is_slight: bool) -> WrongRule | None:
     """
     if is_slight and not claim.graph.has_users_rules:
         return None
-    for call, own in alone(claim, point, only_users=is_slight):
+    calls = alone(claim, point, only_users=is_slight)
+    for call, own in calls:
         progress.report(f"the rule {call.name} alone")
         with suppress(BadInput, CallFailed, Endless), own.function.surroundings:
             if not _looks_wrong(own):
@@ -72,7 +73,10 @@ def wrong_rule(claim: Claim, point: Point, is_slight: bool) -> WrongRule | None:
             wrong = [f for f in findings if f.fails and f.point.whose is not Whose.FURTHER]
             is_far_solver = point.whose is Whose.FURTHER and leniency.iterates(own, findings[0])
             if wrong and not is_far_solver:
-                return WrongRule(call, own, findings, _harmed(claim, call, wrong[0]))
+                again = [
+                    each for each, one in calls if each.place == call.place and _looks_wrong(one)
+                ]
+                return WrongRule(call, own, findings, _harmed(claim, [call, *again], wrong[0]))
     return None
 
 
@@ -83,9 +87,13 @@ def _looks_wrong(claim: Claim) -> bool:
     return bool(finding and (finding.fails or finding.suspect))
 
 
-def _harmed(claim: Claim, call: RuleCall, finding: Finding) -> tuple[str, ...]:
-    wrong = [k for k in call.fed_by if call.names[k] in finding.wrong_by] or list(call.fed_by)
-    return tuple(claim.names[k] for k in sorted(set().union(*(call.fed_by[k] for k in wrong))))
+def _harmed(claim: Claim, calls: list[RuleCall], finding: Finding) -> tuple[str, ...]:
+    """All that feeds the arguments by which these calls of one rule are wrong."""
+    sources = set[int]()
+    for call in calls:
+        wrong = [k for k in call.fed_by if call.names[k] in finding.wrong_by] or list(call.fed_by)
+        sources.update(*(call.fed_by[k] for k in wrong))
+    return tuple(claim.names[k] for k in sorted(sources))
 
 
 def wrong_blocks(claim: Claim, point: Point) -> list[str]:

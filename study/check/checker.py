@@ -32,7 +32,9 @@ def check(call: Call) -> Verdict:
             if verdict.outcome is Outcome.FAIL:
                 break
     except CallFailed as failure:
-        raise BadInput(f"It failed at {call.example}: {failure}.") from failure.__cause__
+        raise BadInput(
+            f"It failed at {call.example}: {str(failure).rstrip('.')}."
+        ) from failure.__cause__
     _, verdict = min(verdicts, key=lambda each: WORST_FIRST.index(each[1].outcome))
     if verdict.passed:
         for mode in dict.fromkeys(mode for mode, _ in verdicts[1:]):

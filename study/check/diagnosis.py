@@ -1,34 +1,21 @@
-"""Name the mistake: undo each suspect on the tape, or in the numbers, and see if the gap closes."""
+"""Name the mistake: the first of the suspects whose undoing closes the gap."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from study.check import patterns, proof
+from study.check import patterns, undoing
 from study.check.claim import Claim
 from study.check.exact import branches
-from study.check.exact.evaluation import evaluated, midpoints
-from study.check.exact.precision import working_precision
 from study.check.finding import Finding
 from study.check.gather import near
 from study.check.least_squares.patterns import PATTERNS as OF_LEAST_SQUARES
-from study.check.margins import LAST_BITS
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.patterns import Pattern
-from study.check.replay import Replay
-from study.check.trace.places import Place
-from study.check.trace.steps import Apply, Constant, Detour, Reason
-from study.check.trees import length, roundoff_of
-from study.check.truth import Truth
+from study.check.trees import length
 from study.check.verdict import Evidence
 from study.errors import BadInput, CallFailed
-from study.text import number
-
-SMALL = 1e-3  # an added constant under this is a guard, such as the ε under a root
-MOST_SUSPECTS = 12
-CLOSED = 1e-3  # the share of a gap that may be left, as the constants' own doubt
 
 
 @np.errstate(all="ignore")
@@ -52,9 +39,9 @@ def _patterns(claim: Claim | None) -> list[Pattern]:
 
     return [
         *with_claim(_incoming_ignored),
-        _stopped,
+        undoing.stopped,
         _corners,
-        *with_claim(_small_constant),
+        *with_claim(undoing.constant_left_out, undoing.constant_cut_short),
         patterns.factor,
         patterns.conjugated,
         *with_claim(_incoming_not_conjugated),
@@ -64,25 +51,6 @@ def _patterns(claim: Claim | None) -> list[Pattern]:
         _branch,
         patterns.one_entry,
     ]
-
-
-def _replayed(findings: list[Finding]) -> list[tuple[Finding, Replay]]:
-    """The first two that are wrong, with their replays; none, if they have none."""
-    wrong = [finding for finding in findings if finding.wrong.any()][:2]
-    pairs = [(finding, finding.replay) for finding in wrong if finding.replay]
-    return pairs if len(pairs) == len(wrong) else []
-
-
-def _closes(finding: Finding, error: np.ndarray) -> bool:
-    """Whether `error`, which is what remains once a suspect is undone, is as good as none."""
-    left = np.where(finding.excused, 0, error)
-    if (np.abs(left) <= finding.doubt).all():
-        return True
-    is_proof = finding.evidence is Evidence.PROOF
-    last_bits = LAST_BITS * 2 * min(roundoff_of(finding.dtype), 2.0**-24)
-    return is_proof and length(left) <= min(
-        CLOSED * length(finding.error), last_bits * finding.size
-    )
 
 
 def _incoming_ignored(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
@@ -98,63 +66,6 @@ def _incoming_ignored(claim: Claim, findings: list[Finding]) -> Diagnosis | None
     else:
         is_ignored = np.allclose(fixed_part[first.wrong], once[first.wrong], claim.roundoff**0.5, 0)
     return Mistake.INCOMING_IGNORED.told() if is_ignored and fixed_part.any() else None
-
-
-def _stopped(findings: list[Finding]) -> Diagnosis | None:
-    """It is the gradient with some of the stops taken at their word. Those are named."""
-    pairs = _replayed(findings)
-    steps = pairs[0][1].function_steps if pairs else ()
-    stops = [step for step in steps if isinstance(step, Detour) and step.reason is Reason.STOP]
-    places = sorted({step.operation.place for step in stops if step.operation.place})
-
-    def closes(stopping: list[Place]) -> bool:
-        for finding, replay in pairs:
-            slopes = replay.slopes_following(lambda step: step.operation.place in stopping)
-            with working_precision(replay.tape.balls.assumptions.bits):
-                values = replay.tape.balls.values
-                change = midpoints(values[slopes] - values[replay.slopes])
-            if not _closes(finding, finding.error - change):
-                return False
-        return True
-
-    if not places or len(places) > MOST_SUSPECTS:
-        return None
-    if not closes(places):
-        places = next(([place] for place in places if closes([place])), [])
-    for place in list(places):
-        if len(places) > 1 and closes(fewer := [each for each in places if each != place]):
-            places = fewer
-    lines = " and ".join(f"{place} (`{place.code}`)" for place in places[:3])
-    return Mistake.STOPPED.told(places[0], lines=lines) if places else None
-
-
-def _small_constant(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
-    pairs = _replayed(findings)
-    suspects = dict(_small_terms(pairs[0][1])) if pairs else {}
-    for value, place in list(suspects.items())[:MOST_SUSPECTS]:
-        if all(_closes(f, _error_without(value, claim, f, replay)) for f, replay in pairs):
-            where = f" on {place}" if place else ""
-            return Mistake.SMALL_CONSTANT.told(place, value=number(value, 6), where=where)
-    return None
-
-
-def _small_terms(replay: Replay) -> Iterator[tuple[float, Place | None]]:
-    tape = replay.tape
-    for step in (*replay.function_steps, *replay.gradient_steps):
-        if isinstance(step, Apply) and step.function in ("add", "subtract") and step.count:
-            for source in (tape.steps[tape.step_of(cells[0])] for cells in step.inputs):
-                if (
-                    isinstance(source, Constant)
-                    and source.count == 1
-                    and 0 < source.numbers < SMALL
-                ):
-                    yield float(source.numbers[0]), step.operation.place
-
-
-def _error_without(value: float, claim: Claim, finding: Finding, replay: Replay) -> np.ndarray:
-    assumed = replace(replay.tape.balls.assumptions, without=value)
-    found = proof.compare(claim, Truth(replay), evaluated(replay.tape.steps, assumed))
-    return found.error if finding.evidence is Evidence.PROOF else finding.received - found.true
 
 
 def _corners(findings: list[Finding]) -> Diagnosis | None:

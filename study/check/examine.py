@@ -26,6 +26,7 @@ from study.check.witness import Audit, Misread
 
 MUCH_WORK = 50_000  # cells. Past this, further points are tried only for a branch not yet taken.
 PATIENCE = 30  # how many times the example's work a point of ours may take
+MOST_TIES = 16  # at one point, that are looked at one by one
 NARROW_DTYPES = ("float32", "float16", "bfloat16")
 
 Audited = Callable[[], Audit]  # an audit costs another replay, so it is made only on demand
@@ -80,6 +81,8 @@ def _examine(
             _hold_gradient(finding, replay, is_ordinary, audit)
         except Misread as misread:
             _judge_output(claim, finding, found, str(misread))
+    if finding.kinks and point.whose is Whose.GIVEN:
+        finding.fault = _slope_of_no_side(finding, replay)
     if finding.off.any():
         audit().hold_function(claim.results(point), kernel_error=0)
         _excuse_corners_and_guards(finding, replay)
@@ -144,6 +147,20 @@ def _excuse_corners_and_guards(finding: Finding, replay: Replay) -> None:
         finding.excused = branches.feeding(replay.tape, caught, replay.varied)
 
 
+def _slope_of_no_side(finding: Finding, replay: Replay) -> Diagnosis | None:
+    """An entry that leads to one tie alone has just two sides, and may not be far from both."""
+    tied = [pair for tie in replay.ties for pair in tie.one_by_one()]
+    if not finding.kinks or len(tied) > MOST_TIES:
+        return None
+    counts = np.sum([branches.feeding(replay.tape, [tie], replay.varied) for tie in tied], axis=0)
+    for j, low, high in finding.kinks if tied else ():
+        if counts[j] == 1 and abs(finding.received[j] - (low + high) / 2) > 2 * (high - low) > 0:
+            numbers = {"low": low, "high": high, "received": finding.received[j]}
+            shown = {name: f"{value:.6g}" for name, value in numbers.items()}
+            return Mistake.SLOPE_AT_KINK.told(entry=finding.entries.label(j), at=None, **shown)
+    return None
+
+
 def _casts(replay: Replay, steps: Sequence[Step], roundoff: float) -> list[Copy]:
     """Those of anything but constants, to a dtype that rounds by more than `roundoff`."""
     casts = [step for step in steps if isinstance(step, Copy) and step.roundoff > roundoff]
@@ -174,7 +191,7 @@ def _add_stability(
     if finding.evidence is Evidence.PROOF:
         badness = np.abs(errors) if finding.finite else ~np.isfinite(finding.received)
         finding.stability.culprit = audit().culprit(int(np.argmax(badness)))
-        finding.fault = _needless_cast(finding, found.truth.replay)
+        finding.fault = finding.fault or _needless_cast(finding, found.truth.replay)
     if finding.stability.digits < finding.most_digits * 2 / 3:
         finding.stability.allowed = _allowed_digits(claim, finding, found)
 

@@ -12,6 +12,7 @@ import numpy as np
 from study.check.exact.audit import Culprit
 from study.check.margins import NOTHING, SHARP
 from study.check.mistakes import Diagnosis
+from study.check.trace.steps import Constant
 from study.check.trees import end_to_end, finfo, length, roundoff_of
 from study.check.verdict import Evidence
 
@@ -108,9 +109,14 @@ class Finding:
 
     @property
     def counts(self) -> list[int]:
-        """The numbers that a mean may have been taken over."""
+        """The numbers that a mean may have been taken over. A replay shows if the code has them."""
         arrays = [value for value in self.point.values if isinstance(value, np.ndarray)]
-        return sorted({n for array in arrays for n in (*array.shape, array.size) if n > 2})
+        found = sorted({n for array in arrays for n in (*array.shape, array.size) if n > 2})
+        if self.replay is None:
+            return found
+        steps = self.replay.tape.steps
+        held = np.abs([s.numbers[0] for s in steps if isinstance(s, Constant) and s.count == 1])
+        return [n for n in found if np.isclose(held[:, None], [n, 1 / n, 2 * n, 2 / n]).any()]
 
     @property
     def off(self) -> np.ndarray:

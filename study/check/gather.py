@@ -28,6 +28,8 @@ MOST_GROUPS = 8  # of arrays, among which a large model's fault is looked for
 def gather(claim: Claim, go_further: bool = True) -> list[Finding]:
     """The findings at the example, beside it if need be, and then at further points."""
     findings = near(claim, claim.start)
+    if len(findings) == 1 and not findings[0].fails and _may_hide_all(claim, findings[0]):
+        findings += _one_of_ours(claim, claim.beside(claim.start), findings[0])
     if go_further and not _stays_near(claim, findings[0]):
         findings += _further(claim, findings)
     _leave_room_for_cancelling(findings)
@@ -59,6 +61,11 @@ def near(claim: Claim, point: Point) -> list[Finding]:
             f"The function has no finite value at {point.name}. Give an example inside its domain."
         )
     return findings
+
+
+def _may_hide_all(claim: Claim, finding: Finding) -> bool:
+    """At zeros, or where the gradient is zero, nearly any formula is right."""
+    return not finding.true.any() or not any(claim.values[k].any() for k in claim.varied)
 
 
 def _if_they_tell_more(claim: Claim, blunt: list[Finding]) -> list[Finding]:

@@ -1,5 +1,6 @@
 """Gaps that are no fault: those within the user's `rtol`, and those of a solver's tolerance."""
 
+from study.check import undoing
 from study.check.claim import Claim
 from study.check.exact import iteration
 from study.check.finding import Finding, Whose
@@ -26,7 +27,14 @@ def allow_rtol(claim: Claim, findings: list[Finding]) -> None:
 
 def is_solvers_gap(claim: Claim, findings: list[Finding]) -> bool:
     """An implicit rule is the slope of the solution, and a replay's that of the iterations."""
-    return _is_within(findings, SOLVER_GAP) and iterates(claim, findings[0])
+    if not (_is_within(findings, SOLVER_GAP) and iterates(claim, findings[0])):
+        return False
+    # Closed-form code has loops too. If one constant accounts for the whole gap, no solver does.
+    replay = findings[0].replay
+    if replay is None or undoing.constant_cut_short(claim, findings):
+        return replay is None
+    is_converged = iteration.converges(replay.tape, replay.function_steps)
+    return is_converged or not undoing.constant_left_out(claim, findings)
 
 
 def allow_for_solver(claim: Claim, findings: list[Finding]) -> None:

@@ -39,6 +39,16 @@ class Mistake(Enum):
         "The code adds {value}{where}. Without that constant the two agree, so one of them "
         "leaves it out.",
     )
+    SHORT_CONSTANT = (
+        "a constant cut short",
+        "The code has {value}{where}. With {fitted} in its place the two agree. Write the constant "
+        "out in full, or as the expression that it stands for.",
+    )
+    SLOPE_AT_KINK = (
+        "a slope that no side has",
+        "At a kink any slope between those of the two sides will do. By {entry} those are {low} and "
+        "{high}, and it gives {received}.",
+    )
     CORNERS = (
         "corners that cancel",
         "The function is smooth here, but its parts are not: {operation} is at a corner, and the "

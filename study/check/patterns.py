@@ -36,7 +36,10 @@ def fitted(findings: list[Finding], term: Term) -> float | None:
     j = int(np.argmin(doubts[k]))
     constant = float(findings[k].error[j] / term(findings[k])[j])
     doubt = doubts[k][j] * (1 + abs(constant))
-    if sum(np.count_nonzero(term(f)) for f in findings) < 2 or not doubt < abs(constant) / 4:
+    if (
+        sum(np.count_nonzero(term(f) * ~np.asarray(f.excused)) for f in findings) < 2
+        or not doubt < abs(constant) / 4
+    ):
         return None
     fits = explains(
         findings, lambda f: constant * term(f), lambda f: _blur(f, term, doubt, constant)
@@ -75,9 +78,10 @@ def _usual_factors(findings: list[Finding]) -> Iterator[tuple[Callable, Diagnosi
 
 def _counts(findings: list[Finding]) -> Iterator[tuple[Callable[[Finding], np.float64], str]]:
     """Each number that a mean may be over, and what to call it: n, if it differs between points."""
-    for k in range(min(len(finding.counts) for finding in findings)):
-        values = {finding.counts[k] for finding in findings}
-        yield lambda f, k=k: np.float64(f.counts[k]), "n" if len(values) > 1 else str(*values)  # type: ignore[misc]
+    counts = {finding: finding.counts for finding in findings}
+    for k in range(min(map(len, counts.values()))):
+        values = {each[k] for each in counts.values()}
+        yield lambda f, k=k: np.float64(counts[f][k]), "n" if len(values) > 1 else str(*values)  # type: ignore[misc]
 
 
 def factor(findings: list[Finding]) -> Diagnosis | None:

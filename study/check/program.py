@@ -111,9 +111,8 @@ def _not_followed(error: BaseException) -> Unreplayable:
     place = places.innermost((frame.filename, frame.lineno) for frame in reversed(frames))
     if type(error).__module__.startswith("numba"):
         return Unreplayable("it is compiled by Numba")
-    what = f"{place} (`{place.code}`)" if place else "it"
-    first_line = str(error).strip().partition("\n")[0][:120]
-    return Unreplayable(f"{what} needs real floats ({type(error).__name__}: {first_line})")
+    code = f" (`{place.code}`)" if place and place.code else ""
+    return Unreplayable(f"{place or 'it'}{code} needs real floats")
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from study.check.exact import branches
 from study.check.finding import Finding, Whose
 from study.check.gather import one_sided
+from study.check.margins import FAR_GAP
 from study.check.trace.places import is_editable
 from study.check.trees import length
 from study.text import number
@@ -40,7 +41,7 @@ def _kink(finding: Finding) -> Iterator[str]:
 def _excused(finding: Finding) -> str:
     """That a guard flattens the function far from the example is what the guard is for."""
     replay = finding.replay
-    if not finding.off.any() or (replay and branches.guards(replay.tape)):
+    if finding.tolerated or not finding.off.any() or (replay and branches.guards(replay.tape)):
         return ""
     at = f"At a point of ours, {finding.point.name},"
     if replay and replay.ties:
@@ -51,7 +52,7 @@ def _excused(finding: Finding) -> str:
             else ""
         )
     share = length(finding.error[finding.off]) / max(finding.size, 1e-300)
-    if share < (1e-3 if finding.tolerated else 1e-12):
+    if not 1e-12 < share < FAR_GAP:
         return ""
     return f"{at} it is off by {number(share, 1)} of its size."
 

@@ -122,7 +122,7 @@ def _approximately_right(finding: Finding, what: str) -> Verdict:
     headline = (
         f"the {what} agrees with the derivative to {digits:g} digits at {finding.point.name}."
     )
-    lines = ["That is no proof. A solver's rule, or one within rtol, is only meant to be near."]
+    lines = ["That is no proof: where code iterates, or rtol is given, it is enough to be near."]
     if finding.evidence is not Evidence.PROOF:
         lines.append(_unproved(finding))
     return _verdict(Outcome.PASS, finding, headline, *lines, digits=digits, proved=False)

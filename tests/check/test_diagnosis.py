@@ -91,3 +91,14 @@ def with_value(value):
 def test_a_rule_with_the_right_formula_and_bad_manners(function, mistake):
     given = jnp.asarray(x) if isinstance(function, jax.custom_vjp) else tensor(x)
     holds(answer(assert_autodiff, function, given), "FAIL", mistake=mistake)
+
+
+@pytest.mark.parametrize(("slope", "outcome"), [(0, "PASS"), (0.5, "PASS"), (7, "FAIL")])
+def test_the_slope_at_a_kink_is_near_those_of_its_sides(slope, outcome):
+    relu = with_rule(torch.relu, lambda x, g: g * ((x > 0) + slope * (x == 0)))
+    holds(answer(assert_autodiff, relu, tensor([1.0, 0, -1])), outcome)
+
+
+def test_n_is_named_only_where_the_code_has_it():
+    verdict = answer(assert_gradient, lambda w: 3 * w, x, loss=lambda w: w @ w)
+    holds(verdict, "FAIL", mistake="a constant factor")

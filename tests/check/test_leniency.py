@@ -124,3 +124,26 @@ def test_autocast_is_judged_in_its_own_precision():
     holds(answer(assert_autodiff, mixed(lambda x: wrong(layer(x))), x), "FAIL")
     with mixed:
         holds(answer(assert_autodiff, layer, x), "PASS", proved=True)
+
+
+def test_a_short_constant_in_a_loop_is_named_and_fails():
+    def series(x, factor):
+        total = 0 * x
+        for k in range(12, 0, -1):
+            total = total * x + factor(k)
+        return total
+
+    def loss(x):
+        return np.pi * x * series(x, lambda k: 1 / k)
+
+    def gradient(x):
+        return 3.14159 * series(x, lambda _: 1)
+
+    verdict = answer(assert_gradient, gradient, np.array([0.1, 0.2, -0.15]), loss=loss)
+    holds(verdict, "FAIL", mistake="a constant cut short", line="3.14159 *")
+
+
+@pytest.mark.parametrize("solve", [fixed_point, by_scipy])
+def test_a_solver_at_zero_hides_no_mistake(solve):
+    wrong = with_rule(lambda a: solve(a) ** 2, lambda a, g: 7 * a * g)
+    holds(answer(assert_autodiff, wrong, tensor([0.0, 0.0])), "FAIL")

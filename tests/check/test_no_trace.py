@@ -140,7 +140,10 @@ print(*sorted({{name.split(".")[1] for name in sys.modules if name.startswith("s
     [
         ("", ""),
         ("import jax.numpy", "assert assert_autodiff(jax.numpy.sin, jax.numpy.ones(2)).proved"),
-        ("import torch, sympy", "assert assert_autodiff(torch.nn.Linear(2, 2), torch.ones(2)).proved"),
+        (
+            "import torch, sympy",
+            "assert assert_autodiff(torch.nn.Linear(2, 2), torch.ones(2)).proved",
+        ),
     ],
 )
 def test_the_checker_stands_alone(framework, check):

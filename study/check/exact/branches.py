@@ -25,7 +25,10 @@ class Caught(NamedTuple):
     """The cells that an operation found on a corner, or beyond a guard."""
 
     operation: Operation
-    cells: np.ndarray
+    cells: np.ndarray  # a row for each comparison or pole
+
+    def one_by_one(self) -> list["Caught"]:
+        return [Caught(self.operation, row[None]) for row in self.cells]
 
 
 def comparisons(steps: Sequence[Step]) -> Iterator[Compare]:
@@ -55,7 +58,7 @@ def ties(tape: Tape, steps: Sequence[Step]) -> list[Caught]:
     for step, entries in tape.balls.poles:
         cells = step.inputs[step.function == "divide"][entries]
         if step.first <= steps[-1].first and (tape.origins[cells] == Origin.VARIED).any():
-            found.append(Caught(step.operation, cells))
+            found.append(Caught(step.operation, cells[:, None]))
     return found
 
 
@@ -107,7 +110,7 @@ def leading_to(tape: Tape, site: Site, sign: float, varied: np.ndarray) -> np.nd
 
 
 def _caught(step: Compare, where: np.ndarray) -> Caught:
-    return Caught(step.operation, np.concatenate([cells[where] for cells in step.inputs]))
+    return Caught(step.operation, np.column_stack([cells[where] for cells in step.inputs]))
 
 
 def _has_exponential(tape: Tape) -> bool:

@@ -27,7 +27,7 @@ class Assumptions:
     constants: float | None = 0  # the least relative doubt in a long constant; None for no doubt
     rounded: tuple[int, ...] = ()  # inputs that, like constants, were rounded before we saw them
     shaken: int | None = None  # a seed: move each constant within its doubt, and take it as exact
-    without: float | None = None  # a constant to take as 0
+    replaced: tuple[float, float] | None = None  # a constant, and what to take in its place
     roundoff: float = 0  # widen each operation by this, to see what rounding could do
     moves: Mapping[int, np.ndarray] = field(default_factory=dict)  # added to inputs, exactly
 
@@ -97,8 +97,8 @@ class Balls:
 
     def _enter(self, step: Input | Constant, given: np.ndarray, rounded: bool) -> None:
         assumed, numbers = self.assumptions, given.astype(np.float64)
-        if assumed.without is not None and step.count == 1 and numbers[0] == assumed.without:
-            numbers[0] = 0
+        if assumed.replaced and step.count == 1 and numbers[0] == assumed.replaced[0]:
+            numbers[0] = assumed.replaced[1]
         doubt = self._doubt(numbers, given.dtype) if rounded else None
         if doubt is None:
             values = as_balls(numbers)

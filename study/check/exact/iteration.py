@@ -11,11 +11,16 @@ from study.check.trace.tape import Tape
 
 ROUNDS = 3  # the fewest that show a trend
 NARROWING = 0.01  # the share of its first gap that a comparison's last one is under
-SETTLED = 0.25  # the share of its size by which a result still changes in the last rounds
+SMALL_STEP, CONVERGED = 0.25, 1e-4  # shares of its size by which a result changes in a round
 
 
 def iterates(tape: Tape, steps: Sequence[Step]) -> bool:
-    return narrows_down(tape, steps) or _settles(tape, steps)
+    """Whether it converges, or goes on in small steps as the solver of an ODE does."""
+    return narrows_down(tape, steps) or _settles(tape, steps, SMALL_STEP)
+
+
+def converges(tape: Tape, steps: Sequence[Step]) -> bool:
+    return narrows_down(tape, steps) or _settles(tape, steps, CONVERGED)
 
 
 def narrows_down(tape: Tape, steps: Sequence[Step]) -> bool:
@@ -27,7 +32,7 @@ def narrows_down(tape: Tape, steps: Sequence[Step]) -> bool:
     return False
 
 
-def _settles(tape: Tape, steps: Sequence[Step]) -> bool:
+def _settles(tape: Tape, steps: Sequence[Step], share: float) -> bool:
     """Whether a result is made from its own last value, by more than adding, and stays near it."""
     depths = np.zeros(tape.size, np.int32)  # the most steps other than sums on a way to each cell
     for step in (step for step in steps if step.inputs and step.count):
@@ -39,7 +44,7 @@ def _settles(tape: Tape, steps: Sequence[Step]) -> bool:
         if all(depths[a.cells].max() < depths[b.cells].max() for a, b in pairwise(last)):
             values = [tape.floats(np.arange(step.count) + step.first) for step in last]
             sizes = [(np.linalg.norm(b - a), np.linalg.norm(b)) for a, b in pairwise(values)]
-            if _adds_up(last, depths) and all(change < SETTLED * size for change, size in sizes):
+            if _adds_up(last, depths) and all(change < share * size for change, size in sizes):
                 return True
     return False
 

@@ -206,7 +206,7 @@ _REDUCTIONS: dict[str, Callable] = {
 
 def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple, options: dict) -> Any:
     name, (out,) = ufunc.__name__, options.pop("out", (None,))
-    if (dtype := options.pop("dtype", None)) is not None and np.dtype(dtype).kind != "O":
+    if (dtype := options.pop("dtype", None)) is not None and np.dtype(dtype).kind in "iuf":
         inputs = tuple(traced(x).astype(dtype) if is_traced(x) else x for x in inputs)
         if not is_traced((*inputs, out)):
             return getattr(ufunc, method)(*inputs, dtype=dtype, out=out, **options)

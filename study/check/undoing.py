@@ -1,0 +1,146 @@
+"""Mistakes that can be undone on the tape: a stop, or a constant that is left out or cut short."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from decimal import Decimal
+
+import numpy as np
+
+from study.check import proof
+from study.check.claim import Claim
+from study.check.exact.evaluation import evaluated, midpoints
+from study.check.exact.precision import working_precision
+from study.check.finding import Finding
+from study.check.margins import LAST_BITS
+from study.check.mistakes import Diagnosis, Mistake
+from study.check.replay import Replay
+from study.check.trace.places import Place
+from study.check.trace.steps import Apply, Constant, Detour, Reason
+from study.check.trees import length, roundoff_of
+from study.check.truth import Truth
+from study.check.verdict import Evidence
+from study.text import number
+
+SMALL = 1e-3  # an added constant under this is a guard, such as the ε under a root
+WRITTEN_DIGITS = range(3, 13)  # of a constant that may have been cut short
+MOST_SUSPECTS = 12
+CLOSED = 1e-3  # the share of a gap that may be left, as the constants' own doubt
+
+
+def replayed(findings: list[Finding]) -> list[tuple[Finding, Replay]]:
+    """The first two that are wrong, with their replays; none, if they have none."""
+    wrong = [finding for finding in findings if finding.wrong.any()][:2]
+    pairs = [(finding, finding.replay) for finding in wrong if finding.replay]
+    return pairs if len(pairs) == len(wrong) else []
+
+
+def closes(finding: Finding, error: np.ndarray) -> bool:
+    """Whether `error`, which is what remains once a suspect is undone, is as good as none."""
+    left = np.where(finding.excused, 0, error)
+    if (np.abs(left) <= finding.doubt).all():
+        return True
+    is_proof = finding.evidence is Evidence.PROOF
+    last_bits = LAST_BITS * 2 * min(roundoff_of(finding.dtype), 2.0**-24)
+    return is_proof and length(left) <= min(
+        CLOSED * length(finding.error), last_bits * finding.size
+    )
+
+
+def stopped(findings: list[Finding]) -> Diagnosis | None:
+    """It is the gradient with some of the stops taken at their word. Those are named."""
+    pairs = replayed(findings)
+    steps = pairs[0][1].tape.steps if pairs else ()
+    stops = [step for step in steps if isinstance(step, Detour) and step.reason is Reason.STOP]
+    places = sorted({step.operation.place for step in stops if step.operation.place})
+
+    def mends(stopping: list[Place]) -> bool:
+        for finding, replay in pairs:
+            slopes = replay.slopes_following(lambda step: step.operation.place in stopping)
+            with working_precision(replay.tape.balls.assumptions.bits):
+                values = replay.tape.balls.values
+                change = midpoints(values[slopes] - values[replay.slopes])
+            if not closes(finding, finding.error - change):
+                return False
+        return True
+
+    if not places or len(places) > MOST_SUSPECTS:
+        return None
+    if not mends(places):
+        places = next(([place] for place in places if mends([place])), [])
+    for place in list(places):
+        if len(places) > 1 and mends(fewer := [each for each in places if each != place]):
+            places = fewer
+    lines = " and ".join(f"{place} (`{place.code}`)" for place in places[:3])
+    return Mistake.STOPPED.told(places[0], lines=lines) if places else None
+
+
+def constant_left_out(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
+    pairs = replayed(findings)
+    suspects = dict(_small_terms(pairs[0][1])) if pairs else {}
+    for value, place in list(suspects.items())[:MOST_SUSPECTS]:
+        if all(closes(f, _error_with((value, 0), claim, f, replay)) for f, replay in pairs):
+            return Mistake.SMALL_CONSTANT.told(place, value=number(value, 6), where=_on(place))
+    return None
+
+
+def constant_cut_short(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
+    """Some number that agrees with a constant in all its written digits closes the gap."""
+    pairs = [(f, f.replay) for f in findings if f.replay and f.off.any() and not f.replay.ties][:2]
+    if not pairs or sum(finding.off.sum() for finding, _ in pairs) < 3:
+        return None  # one constant can be fitted to one or two numbers by chance
+
+    def errors(value: float, instead: float) -> np.ndarray:
+        return np.concatenate([_error_with((value, instead), claim, *pair) for pair in pairs])
+
+    gap = np.concatenate([finding.error for finding, _ in pairs])
+    for value, (written, place) in list(dict(_decimals(pairs[0][1])).items())[:MOST_SUSPECTS]:
+        last_place = 10.0 ** int(written.as_tuple().exponent)
+        slope = (errors(value, value + last_place / 64) - gap) * 64
+        places = -(gap @ slope) / (slope @ slope)
+        if (
+            abs(places) < 1
+            and length(errors(value, value + places * last_place)) < length(gap) / 100
+        ):
+            fitted = f"{value + places * last_place:.{len(written.as_tuple().digits) + 2}g}"
+            return Mistake.SHORT_CONSTANT.told(
+                place, value=written, where=_on(place), fitted=fitted
+            )
+    return None
+
+
+def _on(place: Place | None) -> str:
+    return f" on {place}" if place else ""
+
+
+def _small_terms(replay: Replay) -> Iterator[tuple[float, Place | None]]:
+    tape = replay.tape
+    for step in (*replay.function_steps, *replay.gradient_steps):
+        if isinstance(step, Apply) and step.function in ("add", "subtract") and step.count:
+            for source in (tape.steps[tape.step_of(cells[0])] for cells in step.inputs):
+                if (
+                    isinstance(source, Constant)
+                    and source.count == 1
+                    and 0 < source.numbers < SMALL
+                ):
+                    yield float(source.numbers[0]), step.operation.place
+
+
+def _decimals(replay: Replay) -> Iterator[tuple[float, tuple[Decimal, Place | None]]]:
+    """The constants that were typed with a few digits after the point, the gradient's first."""
+    for step in (*replay.gradient_steps, *replay.function_steps):
+        if isinstance(step, Constant) and step.count == 1 and step.numbers.dtype.kind == "f":
+            written, value = Decimal(str(step.numbers[0])), float(step.numbers[0])
+            if (
+                written.is_finite()
+                and value % 1
+                and len(written.as_tuple().digits) in WRITTEN_DIGITS
+            ):
+                yield value, (written, step.operation.place)
+
+
+def _error_with(
+    replaced: tuple[float, float], claim: Claim, finding: Finding, replay: Replay
+) -> np.ndarray:
+    assumed = replace(replay.tape.balls.assumptions, replaced=replaced)
+    found = proof.compare(claim, Truth(replay), evaluated(replay.tape.steps, assumed))
+    return found.error if finding.evidence is Evidence.PROOF else finding.received - found.true

@@ -74,7 +74,8 @@ def _needs_several(function: Callable) -> bool:
 
 
 def _on(request: Request, args: tuple, wrt: Wrt) -> Request:
-    known = [p.name for p in parameters(signed(request.functions[0]), usual=False)]
+    every = parameters(signed(request.functions[0]), usual=False)
+    known = [p.name for p in every if p.kind is not p.KEYWORD_ONLY]
     names = [known[k] if k < len(known) else f"argument {k}" for k in range(len(args))]
     chosen = None
     if wrt is not None:

@@ -42,6 +42,7 @@ class Call:
     returns: Returns = Returns.GRADIENT
     options: Options = field(default_factory=Options)
     example: str = "your inputs"
+    result_names: tuple[str, ...] = ()  # for the rows of a Jacobian; none if they are one vector
     probing: Probing | None = None  # for least squares on inputs of ours
     assumes_least_squares: bool = False  # for want of any loss
     held_still: tuple[str, ...] = ()  # the floats and parameters that are not varied

@@ -1,13 +1,15 @@
 """From one explicit call to its verdict: each claim in turn, with its evidence and its judge."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
 from study.check import behaviour, blame, leniency, modes, wording
 from study.check.blame import WrongRule
+from study.check.blocks import is_transposed, wrong_blocks
 from study.check.call import Call, Returns
 from study.check.claim import Claim, Mode
+from study.check.conduct import Endless
 from study.check.diagnosis import diagnose
 from study.check.finding import Finding
 from study.check.frameworks import Library
@@ -16,10 +18,10 @@ from study.check.judge import judge
 from study.check.least_squares.second_look import probed
 from study.check.least_squares.trials import Probing
 from study.check.mistakes import Mistake
+from study.check.trace.places import Place
 from study.check.verdict import Outcome, Verdict
 from study.errors import BadInput, CallFailed
 
-MOST_FORWARD_RULES = 8
 WORST_FIRST = [Outcome.FAIL, Outcome.UNSTABLE, Outcome.INCONCLUSIVE, Outcome.PASS]
 
 
@@ -67,22 +69,34 @@ def _with_how(verdict: Verdict, call: Call) -> Verdict:
 def _verdicts(call: Call) -> Iterator[tuple[Mode, Verdict]]:
     claim = modes.first_order(call)
     behaviour.refuse_if_random(claim)
-    if claim.autodiff and (failure := _reverse_mode_fails(claim)):
-        forward = list(_of_forward_rules(claim, is_only_way=True))
-        if not forward or call.options.order > 1:
-            raise failure
-        note = f"Only forward mode was checked, as reverse mode fails: {failure}."
-        yield from ((Mode.FORWARD, verdict.adding(note)) for verdict in forward)
+    yield from _of_autodiff(claim) if claim.autodiff else _of_hand_written(call, claim)
+
+
+def _of_autodiff(claim: Claim) -> Iterator[tuple[Mode, Verdict]]:
+    # JAX can't go back through a while loop, and a rule may be written for forward mode alone.
+    may_lack_reverse_mode = claim.graph.may_never_end or claim.graph.has_forward_rules
+    if may_lack_reverse_mode and (failure := _failure_of(claim)):
+        yield Mode.FORWARD, _without_reverse_mode(claim, failure)
         return
-    yield claim.mode, verdict_on(claim, call.probing)
-    if claim.autodiff:
+    yield Mode.GRADIENT, verdict_on(claim)
+    if claim.graph.has_forward_rules:
         yield from ((Mode.FORWARD, verdict) for verdict in _of_forward_rules(claim))
-    elif claim.graph.has_rules and (verdict := _of_own_backward(claim)):
-        yield Mode.GRADIENT, verdict
+    if claim.options.order > 1:
+        verdict = _of_second_order(modes.second_order(claim))
+        yield Mode.SECOND, _with_rule_named(verdict, claim, modes.second_order)
+
+
+def _of_hand_written(call: Call, claim: Claim) -> Iterator[tuple[Mode, Verdict]]:
+    verdict = verdict_on(claim, call.probing)
+    if claim.mode is Mode.JACOBIAN and verdict.wrong_by:
+        verdict = _with_blocks_named(verdict, call, claim)
+    yield claim.mode, verdict
+    if claim.graph.has_rules and (of_rule := _of_own_backward(claim)):
+        yield Mode.GRADIENT, of_rule
     if call.returns is Returns.GRADIENT_AND_DIAGONAL:
-        yield from ((Mode.DIAGONAL, verdict_on(each)) for each in modes.diagonals(call, claim))
+        yield from ((Mode.DIAGONAL, _of_diagonal(each)) for each in modes.diagonals(call, claim))
     if call.options.order > 1:
-        yield Mode.SECOND, verdict_on(modes.second_order(claim))
+        yield Mode.SECOND, _of_second_order(modes.second_order_by_hand(call))
 
 
 def verdict_on(claim: Claim, probing: Probing | None = None) -> Verdict:
@@ -94,6 +108,8 @@ def verdict_on(claim: Claim, probing: Probing | None = None) -> Verdict:
     if is_by_hand and (misbehaviour := behaviour.of_gradient(claim)):
         return wording.misbehaves(misbehaviour, claim.dtype, claim.mode.value)
     findings = [*gather(claim, go_further=not trials), *trials]
+    for finding in findings:
+        finding.bluntness *= claim.bluntness
     leniency.allow_rtol(claim, findings)
     gaps = [f for f in findings if f.fails or (f.suspect and not f.tolerated)]
     has_rules = claim.autodiff is not None and claim.mode is Mode.GRADIENT and claim.graph.has_rules
@@ -106,16 +122,14 @@ def verdict_on(claim: Claim, probing: Probing | None = None) -> Verdict:
     leniency.allow_for_solver(claim, findings)
     verdict = judge(findings, claim)
     if verdict.outcome is Outcome.FAIL:
-        return _explained_further(verdict, claim, findings)
+        return _explained_further(verdict, claim)
     if has_rules and (misuse := behaviour.of_backward_rules(claim)):
         return wording.misbehaves(misuse, claim.dtype, "backward rule")
     return verdict.adding(*(f"Not tried, as it would be too slow: {p.name}." for p in skipped))
 
 
-def _reverse_mode_fails(claim: Claim) -> CallFailed | None:
-    """JAX can't go back through a while loop, and a rule may be written for forward mode alone."""
-    if not (claim.graph.may_never_end or claim.graph.has_forward_rules):
-        return None
+def _failure_of(claim: Claim) -> CallFailed | None:
+    """What goes wrong when its derivative is asked for at the example, if anything does."""
     try:
         claim.received(claim.start)
     except CallFailed as failure:
@@ -123,22 +137,91 @@ def _reverse_mode_fails(claim: Claim) -> CallFailed | None:
     return None
 
 
-def _of_forward_rules(claim: Claim, is_only_way: bool = False) -> Iterator[Verdict]:
-    """PyTorch lacks forward mode for many operations, so there each rule is checked alone."""
-    if claim.function.library is Library.JAX:
-        if is_only_way or claim.graph.has_forward_rules:
-            with suppress(CallFailed):  # a custom_vjp in it rules forward mode out
-                yield verdict_on(modes.forward_mode(claim))
+def _without_reverse_mode(claim: Claim, failure: CallFailed) -> Verdict:
+    forward = modes.forward_mode(claim)
+    if claim.options.order > 1 or _failure_of(forward):
+        raise failure
+    verdict = _with_rule_named(_of_forward_mode(forward), claim, modes.forward_mode)
+    reason = str(failure).rstrip(".")
+    return verdict.adding(f"Only forward mode was checked, as reverse mode fails: {reason}.")
+
+
+def _of_forward_rules(claim: Claim) -> Iterator[Verdict]:
+    """Each rule is checked alone where the whole function has no forward mode.
+
+    PyTorch lacks it for many operations, and in JAX one custom_vjp rules it out.
+    """
+    is_jax = claim.function.library is Library.JAX
+    if is_jax and not _failure_of(whole := modes.forward_mode(claim)):
+        yield _with_rule_named(_of_forward_mode(whole), claim, modes.forward_mode)
         return
-    calls = blame.alone(claim, claim.start) if claim.graph.has_forward_rules else ()
-    distinct = {blame.kind_of(call): (call, alone) for call, alone in calls if call.forward_place}
-    for call, alone in list(distinct.values())[:MOST_FORWARD_RULES]:
+    for call, alone in blame.of_each_kind(claim, only_users=is_jax):
+        if call.forward_place is None:
+            continue
         with alone.function.surroundings:
-            verdict = verdict_on(modes.forward_mode(alone))
-        if not verdict.passed:
-            where = f"That is the forward rule of {call.name}, on {call.forward_place}."
-            verdict = replace(_with_second(verdict, where), line=call.forward_place)
-        yield verdict
+            forward = modes.forward_mode(alone)
+            if is_jax and _failure_of(forward):  # the custom_vjp is inside this very rule
+                continue
+            verdict = _of_forward_mode(forward)
+        yield verdict if verdict.passed else _naming(verdict, call.name, call.forward_place)
+
+
+def _of_forward_mode(claim: Claim) -> Verdict:
+    verdict = verdict_on(claim)
+    if claim.restrict is None:
+        return verdict
+    return verdict.adding(
+        "Forward mode gives one slope at a time, so each array was moved along one random "
+        "direction. Any entries shown are of the part of the gradient that lies along it."
+    )
+
+
+def _of_second_order(claim: Claim) -> Verdict:
+    if failure := _failure_of(claim):
+        raise BadInput(
+            f"Autodiff has no second derivative of it: {str(failure).rstrip('.')}. "
+            "Leave out the order to check only the first."
+        ) from failure.__cause__
+    return verdict_on(claim)
+
+
+def _of_diagonal(claim: Claim) -> Verdict:
+    verdict = verdict_on(claim)
+    if verdict.mistake not in (Mistake.TWO.label, Mistake.FACTOR.label):
+        return verdict
+    return verdict.adding(
+        "Some objectives return a multiple of the diagonal on purpose, to take shorter steps. "
+        "If yours does, check it without that factor."
+    )
+
+
+def _with_rule_named(verdict: Verdict, first: Claim, mode: Callable[[Claim], Claim]) -> Verdict:
+    """For a failure in another `mode`: with the first rule that fails in that mode by itself."""
+    if verdict.outcome is not Outcome.FAIL or not first.graph.has_rules:
+        return verdict
+    for call, alone in blame.of_each_kind(first):
+        with suppress(BadInput, CallFailed, Endless), alone.function.surroundings:
+            if blame.looks_wrong(own := mode(alone)):
+                place = call.forward_place if own.mode is Mode.FORWARD else call.place
+                return _naming(verdict, call.name, place)
+    return verdict
+
+
+def _naming(verdict: Verdict, rule: str, place: Place | None, more: str = "") -> Verdict:
+    where = f", on {place}" if place else ""
+    line = f"The fault is in the rule {rule}{where}. {more}".strip()
+    return replace(_with_second(verdict, line), line=place)
+
+
+def _with_blocks_named(verdict: Verdict, call: Call, claim: Claim) -> Verdict:
+    if is_transposed(call, claim):
+        transposed = wording.misbehaves(Mistake.TRANSPOSED.told(), claim.dtype, claim.mode.value)
+        lines = (*transposed.lines, "A Jacobian has a row for each result.", *verdict.lines[1:])
+        verdict = replace(verdict, headline=transposed.headline, mistake=transposed.mistake)
+        return replace(verdict, lines=lines)
+    blocks = wrong_blocks(claim, call.result_names)
+    verdict = _with_second(verdict, *(block.described() for block in blocks[: wording.SHOWN]))
+    return replace(verdict, wrong_blocks=tuple((block.result, block.by) for block in blocks))
 
 
 def _with_second(verdict: Verdict, *lines: str) -> Verdict:
@@ -167,19 +250,11 @@ def _blaming(rule: WrongRule, claim: Claim, findings: list[Finding]) -> Verdict:
         verdict = judge(findings, claim, diagnosis if is_known else None)
     else:
         verdict = judge(rule.findings, rule.claim, diagnosis)
-    place = rule.call.place
-    where = f", on {place}" if place else ""
-    line = (
-        f"The fault is in the rule {rule.call.name}{where}. "
-        f"It harms the gradient by {wording.listed(rule.harmed)}."
-    )
-    return replace(_with_second(verdict, line), line=place, wrong_by=rule.harmed)
+    harm = f"It harms the gradient by {wording.listed(rule.harmed)}."
+    return replace(_naming(verdict, rule.call.name, rule.call.place, harm), wrong_by=rule.harmed)
 
 
-def _explained_further(verdict: Verdict, claim: Claim, findings: list[Finding]) -> Verdict:
-    if claim.mode is Mode.JACOBIAN:
-        point = next((finding.point for finding in findings if finding.fails), claim.start)
-        return _with_second(verdict, *blame.wrong_blocks(claim, point))
+def _explained_further(verdict: Verdict, claim: Claim) -> Verdict:
     libraries = {claim.function.library, claim.gradient.library} - {Library.NUMPY}
     if len(libraries) > 1 and verdict.mistake == Mistake.UNKNOWN.label:
         return verdict.adding(

@@ -48,6 +48,8 @@ class Claim:
     takes_incoming: bool = False  # as further values; otherwise the incoming gradient is all ones
     autodiff: Autodiff | None = None  # that made `gradient`
     restrict: Restriction | None = None  # projects a flat gradient on the part that is claimed
+    bluntness: float = 1  # by how much more a single entry must be off for that part to show it
+    domain: Program | None = None  # nothing is claimed at a far point where this has no value
     options: Options = field(default_factory=Options)
     example: str = "your inputs"
 
@@ -169,6 +171,16 @@ class Claim:
         for factor in (-1, 1 / 16, 4, -4):
             yield self.moved(start, f"{name} × {factor:g}", w * factor, Whose.FURTHER)
         yield self.moved(start, "zero", np.zeros(len(w)), Whose.FURTHER)
+
+    def is_made_at(self, point: Point) -> bool:
+        if self.domain is None:
+            return True
+        try:
+            return bool(np.isfinite(self.domain.run(point.values)).all())
+        except CallFailed:
+            return False
+        finally:
+            self.domain.surroundings.put_back()
 
     def _reweighted(self, point: Point, seed: int = 0) -> Point:
         if not self.takes_incoming:

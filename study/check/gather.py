@@ -104,7 +104,7 @@ def _needs_locating(claim: Claim, finding: Finding) -> bool:
 def _further(claim: Claim, known: list[Finding]) -> list[Finding]:
     first, found = known[0], list[Finding]()
     on_ties = first.replay is not None and bool(first.replay.ties)
-    for point in claim.further():
+    for point in filter(claim.is_made_at, claim.further()):
         if on_ties and claim.flat(point).any():  # a multiple is on the same ties
             point = claim.beside(point)
         found += _one_of_ours(claim, point, first)

@@ -42,6 +42,7 @@ class Surroundings:
         self.functions: list[FunctionType] = []  # those that belong to no framework
         self.tensors: dict[int, tuple[str, Any]] = {}  # PyTorch's by id, each with a name
         self.jax_modules: list[tuple[str, Any]] = []  # of Flax or Equinox, each with a name
+        self.jax_arrays: list[tuple[str, Any]] = []
         self.has_numba = False
         self._arrays: list[np.ndarray] = []
         self._containers: list[Any] = []
@@ -95,13 +96,16 @@ class Surroundings:
         if kind is MethodType:
             return [(name, value.__self__), (name, value.__func__)]
         if kind is partial:
-            return [(name, value.func), (name, value.args), *value.keywords.items()]
+            given = (f"{name}.args".removeprefix("."), value.args)
+            return [(name, value.func), given, *value.keywords.items()]
         if issubclass(kind, type):
             return self._visit_class(value)
         if issubclass(kind, np.ndarray):
             self._arrays.append(value)
         elif torch and issubclass(kind, torch.Tensor):
             self.tensors[id(value)] = name or "a tensor", value
+        elif (jax := sys.modules.get("jax")) and isinstance(value, jax.Array):
+            self.jax_arrays.append((name, value))
         elif rewind := _rewinder(value):
             self._rewind.append(rewind)
         elif not issubclass(kind, ModuleType):
@@ -133,7 +137,9 @@ class Surroundings:
             yield from ((name, value) for name, value in named if type(value) is FunctionType)
             return
         yield from named
-        yield from (("", each) for each in (function.__defaults__, function.__kwdefaults__))
+        last_first = code.co_varnames[: code.co_argcount][::-1]
+        yield from zip(last_first, reversed(function.__defaults__ or ()), strict=False)
+        yield from (function.__kwdefaults__ or {}).items()
         yield function.__name__, vars(function)
         for _, module in (*named, *held.items()):
             if isinstance(module, ModuleType) and _is_own_file(vars(module).get("__file__")):

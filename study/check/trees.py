@@ -52,6 +52,8 @@ def to_array(value: Any, copy: bool = True) -> np.ndarray:
     """From a number, a list of numbers, or an array of any framework and device."""
     if isinstance(value, list | tuple):
         return np.array([to_array(entry, copy=False) for entry in value])
+    if hasattr(value, "toarray"):  # a sparse matrix of SciPy's
+        return value.toarray()
     if not hasattr(value, "detach"):
         return np.array(value, copy=copy or None)
     if str(value.dtype) == "torch.bfloat16":

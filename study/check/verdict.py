@@ -35,6 +35,7 @@ class Verdict:
     varied: tuple[str, ...] = ()
     held_still: tuple[str, ...] = ()
     wrong_by: tuple[str, ...] = ()  # the arguments and parameters whose derivative is wrong
+    wrong_blocks: tuple[tuple[str, str], ...] = ()  # of a Jacobian: a result and an argument each
     line: tuple[str, int] | None = None  # the file and the line that are to blame
     assumes_least_squares: bool = False  # as no loss was given
     remarks: tuple[str, ...] = ()  # among `lines`: what is worth knowing, and fails nothing

@@ -77,7 +77,7 @@ class UserFile:
         request = replace(request, options=options, table=table)
         if isinstance(example := getattr(module, "example", None), Mapping):
             request = replace(request, arguments=dict(example))
-        if not request.gradient:  # its code may name neither framework
+        if request.gradient is None:  # its code may name neither framework
             imported = [each for each in Library if each.name.lower() in sys.modules]
             request = replace(request, library=imported[-1])
         with Path(terminal).open("w") as stream, progress.shown(stream):
@@ -96,7 +96,7 @@ class UserFile:
             )
         how = (
             "the loss, give --loss NAME"
-            if request.gradient
+            if request.gradient is not None
             else f"its gradient, give {self.name}:NAME"
         )
         return verdict.adding(f"Not used: {', '.join(others)}. If that is {how}.")

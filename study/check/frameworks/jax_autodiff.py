@@ -21,7 +21,6 @@ from study.check.trees import is_float, to_array
 from study.errors import CallFailed
 
 _RULES = {"custom_vjp_call": "bwd", "custom_jvp_call": "jvp_jaxpr_fun"}  # and what holds each
-_ENTERED = ("jit", "remat2", "checkpoint", "scan")  # in which we look for a rule's own inputs
 
 
 class JaxAutodiff:
@@ -94,7 +93,7 @@ def _rule_of(equation: Any) -> tuple[str, Place] | None:
 
 
 def _calls(closed: ClosedJaxpr, arguments: list, fed_by: list[set[int]]) -> Iterator[RuleCall]:
-    """Runs the program one equation at a time. Of a scan it looks into the first round."""
+    """Runs the program one equation at a time. Of a loop it looks into the first round."""
     jaxpr = closed.jaxpr
     known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *arguments], strict=True))
     feeds = dict(zip(jaxpr.invars, fed_by, strict=True))
@@ -104,15 +103,29 @@ def _calls(closed: ClosedJaxpr, arguments: list, fed_by: list[set[int]]) -> Iter
         sources = [set() if fixed else feeds.get(x, set()) for x, fixed in atoms]
         if (rule := _rule_of(equation)) and any(sources):
             yield _alone(equation, *rule, inputs, sources)
-        elif equation.primitive.name in _ENTERED:
-            inner = equation.params["jaxpr"]
-            inner = inner if isinstance(inner, ClosedJaxpr) else ClosedJaxpr(inner, [])
-            if any(map(_rule_of, all_equations(inner.jaxpr))):
-                pairs = zip(inputs, inner.in_avals, strict=True)
-                first = [x[0] if np.ndim(x) > aval.ndim else x for x, aval in pairs]
-                yield from _calls(inner, first, sources)
+        elif (inner := _entered(equation, inputs)) and any(
+            map(_rule_of, all_equations(inner.jaxpr))
+        ):
+            skipped = len(inputs) - len(inner.in_avals)  # those that only say whether to enter
+            pairs = zip(inputs[skipped:], inner.in_avals, strict=True)
+            first = [x[0] if np.ndim(x) > aval.ndim else x for x, aval in pairs]
+            yield from _calls(inner, first, sources[skipped:])
         known.update(zip(equation.outvars, as_function(equation)(*inputs), strict=True))
         feeds.update(dict.fromkeys(equation.outvars, set().union(*sources)))
+
+
+def _entered(equation: Any, inputs: list) -> ClosedJaxpr | None:
+    """The program that a call, a loop or a choice runs on these inputs."""
+    match equation.primitive.name:
+        case "jit" | "scan":
+            return equation.params["jaxpr"]
+        case "remat2" | "checkpoint":
+            return ClosedJaxpr(equation.params["jaxpr"], [])
+        case "while":
+            return equation.params["body_jaxpr"]
+        case "cond":
+            return equation.params["branches"][int(inputs[0])]
+    return None
 
 
 def as_function(equation: Any) -> Any:

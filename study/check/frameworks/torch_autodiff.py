@@ -48,7 +48,8 @@ class TorchAutodiff:
         with forward_ad.dual_level():
             duals = list(arguments)
             for k, tangent in zip(function.varied, tangents, strict=True):
-                duals[k] = forward_ad.make_dual(arguments[k].clone(), tangent.clone())
+                dual = forward_ad.make_dual(arguments[k].detach().clone(), tangent.clone())
+                duals[k] = _take_tangent(arguments[k], dual) if k in function.held else dual
             pairs = [forward_ad.unpack_dual(output) for output in function.call(duals)]
             return [torch.zeros_like(y) if moved is None else moved for y, moved in pairs]
 
@@ -118,6 +119,12 @@ def forward(function: Program, given: list) -> list[Tensor]:
     return [y if isinstance(y, Tensor) else torch.as_tensor(y) for y in results]
 
 
+def _take_tangent(tensor: Tensor, dual: Tensor) -> Tensor:
+    """For a parameter, which the function reaches by itself. Its values stay as they are."""
+    with torch.no_grad(), torch.autograd._unsafe_preserve_version_counter(tensor):
+        return tensor.copy_(dual)
+
+
 def nodes_behind(outputs: Iterable[Tensor]) -> Iterator[Any]:
     """Each node of autograd's graph that leads to these tensors."""
     waiting, seen = [y.grad_fn for y in outputs], set()
@@ -143,12 +150,11 @@ def leaves_of(outputs: Sequence[Tensor]) -> list[Tensor]:
     return behind + [y for y in outputs if y.requires_grad and y.is_leaf]
 
 
-class Usage(TorchDispatchMode):
-    """Notes which storages a run reads, and the results that PyTorch returns several of at once."""
+class JointResults(TorchDispatchMode):
+    """Notes the results that an operation or a rule returns several of at once."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.storages: set[int] = set()
         self.together: list[list[Tensor]] = []
 
     @classmethod
@@ -156,15 +162,10 @@ class Usage(TorchDispatchMode):
         return False  # skipping it would import it, which takes seconds
 
     def __torch_dispatch__(self, op: Any, _types: Any, args: tuple = (), kwargs: Any = None) -> Any:
-        dense = [x for x in tensors_in(args) if torch._C._has_storage(x)]
-        self.storages.update(x.untyped_storage()._cdata for x in dense)
         results = op(*args, **kwargs or {})
         if isinstance(results, tuple):
             self.together.append(tensors_in(results))
         return results
-
-    def has_read(self, tensor: Tensor) -> bool:
-        return tensor.untyped_storage()._cdata in self.storages
 
     def is_marked_fixed(self, tensor: Tensor) -> bool:
         """Whether its maker gave it no gradient, beside results that have one."""
@@ -211,6 +212,11 @@ def _back(outputs: list[Tensor], inputs: list, incoming: list, **options: bool) 
     ]
 
 
+def takes_context(kind: type[Function]) -> bool:
+    """Whether the first argument of its `forward` is the context, whatever that is called."""
+    return kind.setup_context is Function.setup_context
+
+
 def _is_hand_written(node: Any) -> bool:
     return isinstance(node, BackwardCFunction)
 
@@ -246,7 +252,7 @@ def _alone(
     fed_by = {k: sources for k, sources in fed_by.items() if sources}
     arrays = Arrays(Library.TORCH, args[tracked[0]].device.type if tracked else "cpu")
     program = Program(call, Surroundings(kind), arrays, Library.TORCH, tuple(fed_by))
-    known = [name for name in inspect.signature(kind.forward).parameters if name != "ctx"]
+    known = list(inspect.signature(kind.forward).parameters)[takes_context(kind) :]
     names = known[: len(args)] + [f"its argument {k}" for k in range(len(known), len(args))]
     values = [to_array(x) if isinstance(x, Tensor) else _own_copy(x) for x in args]
     backward = _place_of(kind.backward) or places.here()

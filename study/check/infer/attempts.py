@@ -83,7 +83,7 @@ def _attempt(request: Request, example: Example, arrangement: Arrangement | None
     if arrangement:
         example = _suited(request, example, arrangement, invoked)
     calls = [invoked(function, example) for function in request.functions]
-    if request.gradient or calls[0].library is Library.NUMPY:
+    if request.gradient is not None or calls[0].library is Library.NUMPY:
         is_narrowed = calls[-1].in_single
     else:
         is_narrowed = calls[0].library.rounds_doubles
@@ -91,7 +91,8 @@ def _attempt(request: Request, example: Example, arrangement: Arrangement | None
         example = example.in_dtype("float32")
         calls = [invoked(function, example) for function in request.functions]
     wrt = example.weights if arrangement else request.wrt  # nobody wants a slope by our data
-    loss, gradient = calls[0] if request.loss else None, calls[-1] if request.gradient else None
+    loss = None if request.loss is None else calls[0]
+    gradient = None if request.gradient is None else calls[-1]
     return Attempt(example, loss, gradient, arrangement, wrt)
 
 
@@ -102,8 +103,9 @@ def _suited(
     can_label = not (arrangement.classes or request.table)
     first = invoked(request.functions[0], labelled(example) if can_label else example)
     is_all_gradient = any(matches(first.result, first.example, example.weights))
-    if request.loss or (numbers_in(first.result) and not is_all_gradient):
-        is_vector = request.loss and not numbers_in(first.result, alone=True)
+    has_loss = request.loss is not None
+    if has_loss or (numbers_in(first.result) and not is_all_gradient):
+        is_vector = has_loss and not numbers_in(first.result, alone=True)
         if request.table or is_vector:
             return example
         return with_suitable_targets(first, example, arrangement.classes)

@@ -1,9 +1,8 @@
 """The explicit call for a check of autodiff: all that was handed over, but for a target."""
 
+import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,15 +10,13 @@ from study.check import modes
 from study.check.call import Call
 from study.check.frameworks import Library
 from study.check.infer.attempts import Attempt
-from study.check.infer.example import Example, device_of
+from study.check.infer.example import refuse_unusable
 from study.check.infer.request import Request
 from study.check.infer.results import parts_of
 from study.check.infer.roles import Role
-from study.check.program import Program
 from study.check.state import Surroundings
 from study.check.trees import is_float, part, to_array
 from study.errors import BadInput, CallFailed
-from study.text import printable
 
 ONLY_LETTERS = ("y", "t")  # which may as well be a second operand, or a time
 
@@ -41,12 +38,16 @@ def call_of(request: Request, attempt: Attempt, around: Surroundings) -> Call:
         description=f"{description} with {example.described()}.",
     )
     if wanted and loss.library is Library.TORCH:
-        call = _with_tensors_reached(call, example, add_parameters=request.wrt is None)
-    elif wanted and around.jax_modules and request.wrt is None:
+        from study.check.infer.torch_tensors import with_tensors_reached
+
+        call = with_tensors_reached(call, example.originals, vary_them=request.wrt is None)
+    elif wanted and around.jax_modules:
         from study.check.infer.jax_modules import with_weights_reached
 
-        call = with_weights_reached(call)
+        call = with_weights_reached(call, example.originals, vary_them=request.wrt is None)
     if not (wanted and call.function.varied):
+        for value in example.originals:
+            refuse_unusable(value)
         raise BadInput(f"{loss.caller.name} must take and return arrays of floats.")
     if not asked_for:
         call = _without_fixed(call, [k for k in varied if example.role(k) is Role.TARGET])
@@ -64,19 +65,30 @@ def _asked_for(attempt: Attempt) -> list[int]:
 
 
 def _by_default(attempt: Attempt) -> list[int]:
-    """Every array of floats. Labels stay as they are, and in PyTorch so does any clear target."""
+    """Every array of floats but labels, masks, running statistics and, in PyTorch, any target."""
     example = attempt.example
     has_model = any(role in (Role.WEIGHTS, Role.PREDICTION) for role in example.roles.values())
+    statistics = set()
+    if sys.modules.keys() & {"flax", "equinox"}:
+        from study.check.infer.jax_modules import statistics_in
 
-    def is_target(k: int) -> bool:
-        if example.role(k) is not Role.TARGET:
-            return False
-        value, is_clear = example.values[k], has_model or example.paths[k][0] not in ONLY_LETTERS
-        are_labels = np.isin(value, (-1, 0, 1)).all()
-        return bool(are_labels or (is_clear and attempt.last.library is Library.TORCH))
+        statistics = statistics_in(example.arguments)
+
+    def stays_still(k: int) -> bool:
+        name, value, is_target = (
+            example.paths[k][0],
+            example.values[k],
+            example.role(k) is Role.TARGET,
+        )
+        if (is_target or "mask" in name.lower()) and np.isin(value, (-1, 0, 1)).all():
+            return True
+        is_clear_target = is_target and (has_model or name not in ONLY_LETTERS)
+        return id(value) in statistics or (
+            is_clear_target and attempt.last.library is Library.TORCH
+        )
 
     arrays = [k for k in example.floats() if is_float(example.values[k])]
-    return [k for k in arrays if not is_target(k)] or arrays
+    return [k for k in arrays if not stays_still(k)] or arrays
 
 
 def _varying(call: Call, varied: Sequence[int]) -> Call:
@@ -97,85 +109,10 @@ def _without_fixed(call: Call, targets: list[int]) -> Call:
     for k in targets if len(targets) < len(varied) else ():
         if (found := slopes([k])) is None or not found.any():
             varied.remove(k)
-    chosen = [k for k in varied if k not in call.function.held]
-    if (
-        call.function.library is Library.TORCH
-        and len(varied) > 1
-        and chosen
-        and not _can_track(_varying(call, varied))
-    ):
-        refused = [k for k in chosen if not _can_track(_varying(call, [k]))]
+    if call.function.library is Library.TORCH and len(varied) > 1 and slopes(varied) is None:
+        from study.check.infer.torch_tensors import can_track
+
+        chosen = [k for k in varied if k not in call.function.held]
+        refused = [k for k in chosen if not can_track(_varying(call, [k]).function, call.values)]
         varied = [k for k in varied if k not in refused] or varied
     return _varying(call, varied)
-
-
-def _can_track(call: Call) -> bool:
-    """PyTorch refuses already in the forward pass where it has no derivative."""
-    from study.check.frameworks.torch_autodiff import tracking
-
-    try:
-        tracking(call.function).run(call.values)
-    except CallFailed:
-        return False
-    finally:
-        call.function.surroundings.put_back()
-    return True
-
-
-def _with_tensors_reached(call: Call, example: Example, add_parameters: bool) -> Call:
-    """Every parameter that the run uses becomes a value, whatever holds it.
-
-    Results that their own maker has marked as not differentiable are left out.
-    """
-    from torch.nn import Parameter
-
-    from study.check.frameworks import torch_autodiff
-
-    function, around = call.function, call.function.surroundings
-    usage, outputs = torch_autodiff.Usage(), _tracked_results(call.function, call.values)
-    in_graph = {id(x): x for x in torch_autodiff.leaves_of(outputs) if isinstance(x, Parameter)}
-    named = {id(tensor): (name, tensor) for name, tensor in around.parameters}
-    if named.keys() - in_graph.keys() or not all(y.requires_grad for y in outputs):
-        outputs = _tracked_results(function, call.values, usage)
-    counted = [k for k, y in enumerate(outputs) if not usage.is_marked_fixed(y)]
-    unnamed = [x for key, x in in_graph.items() if key not in named]
-    used = [each for key, each in named.items() if key in in_graph or usage.has_read(each[1])]
-    used += [(f"parameter {k} of shape {tuple(x.shape)}", x) for k, x in enumerate(unnamed)]
-
-    # An argument that the function also reaches by another way must change there too.
-    reached = around.tensors.keys() | in_graph.keys()
-    held = {
-        k: x for k, x in enumerate(example.originals) if id(x) in reached and k in function.varied
-    }
-    held = {k: x for k, x in held.items() if x.requires_grad and x.is_leaf}
-    names, values, still = list(call.names), list(call.values), []
-    for name, tensor in (each for each in used if not any(each[1] is x for x in held.values())):
-        if add_parameters and tensor.requires_grad and tensor.numel():
-            device_of(tensor)
-            held[len(values)] = tensor
-            names.append(printable(name) + "'" * (name in names))
-            values.append(to_array(tensor, copy=False))
-        else:
-            still.append(printable(name))
-
-    def counted_results(arguments: list) -> list:
-        results = function.call(arguments)
-        return [results[k] for k in counted]
-
-    varied = tuple(sorted({*function.varied, *held}))
-    program = function.calling(counted_results, varied=varied, held=held)
-    return replace(call, names=names, values=values, function=program, held_still=tuple(still))
-
-
-def _tracked_results(function: Program, values: list[Any], usage: Any = None) -> list:
-    from study.check.frameworks.torch_autodiff import forward, tracking
-
-    for program in (tracking(function), function):  # it may refuse to track what we chose
-        try:
-            with program.entered(values) as given, usage.watching() if usage else nullcontext():
-                return forward(program, given)
-        except CallFailed as error:
-            failure = error
-        finally:
-            function.surroundings.put_back()
-    raise BadInput(f"It failed when called with tensors: {failure}.") from failure.__cause__

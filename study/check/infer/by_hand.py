@@ -1,6 +1,5 @@
 """The explicit call for one reading of a derivative that was written by hand."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -29,6 +28,13 @@ def call_of(request: Request, attempt: Attempt, reading: Reading, around: Surrou
     function = loss.program(around, varied, reading.value or [()])
     if function.library.rounds_doubles and example.in_double:  # the gradient is in float64
         function = replace(function, compiles=True)
+    notes: tuple[str, ...] = ()
+    if (count := reading.mean_of) > 1:
+        function = replace(function, finish=lambda results, _: [joined(results) * count])
+        notes = (
+            f"It is held to {count} times the loss. Boosting libraries take each row's own slopes, "
+            "even where the loss is a mean.",
+        )
     zeros = [np.zeros_like(example.values[k]) for k in reading.match]
     derivative = attempt.last.program(around, varied, reading.parts, zeros)
     arrays = [example.values[k] for k in varied]
@@ -46,10 +52,19 @@ def call_of(request: Request, attempt: Attempt, reading: Reading, around: Surrou
         reading.returns,
         request.options,
         example.name,
+        result_names=_result_names(reading),
+        notes=notes,
         held_still=tuple(held),
         description=_description(attempt, reading),
         assumes_least_squares=reading.loss is None,
     )
+
+
+def _result_names(reading: Reading) -> tuple[str, ...]:
+    """There are none if the results are one array, or a list of numbers."""
+    if reading.loss is None or len(parts_of(reading.loss.result, whole_lists=True)) == 1:
+        return ()
+    return tuple(printable(label(("result", *keys))) for keys in reading.value)
 
 
 def _convention_of(gradient: Library, loss: Library) -> Library:
@@ -69,12 +84,14 @@ def _as_rows(reading: Reading, arrays: list[np.ndarray]) -> Finish | None:
     assert reading.loss is not None
     if len(reading.parts) == 1:
         return None
-    heights = [math.prod(shape) for shape in parts_of(reading.loss.result).values()]
-    numbers = iter(range(sum(heights) * sum(x.size for x in arrays)))
-    blocks = [
-        [np.fromiter(numbers, int, height * x.size).reshape(height, x.size) for x in arrays]
-        for height in heights
-    ]
+    heights = [reading.loss.numbers(keys).size for keys in reading.value]
+    blocks, start = [], 0
+    for height in heights:
+        row = []
+        for x in arrays:
+            row.append(start + np.arange(height * x.size).reshape(height, x.size))
+            start += height * x.size
+        blocks.append(row)
     order = np.block(blocks).ravel()
     return lambda results, _: [joined(results)[order]]
 
@@ -91,10 +108,10 @@ def _description(attempt: Attempt, reading: Reading) -> str:
     by = [example.names[k] for k in in_result_order(attempt, reading)]
     how += f". Its result is the {reading.returns.value} by {listed(by)}"
     if loss is attempt.last:
-        how += ", of the loss beside it"
+        how += f", of the {'values' if reading.returns is Returns.JACOBIAN else 'loss'} beside it"
     elif loss:
-        is_part = reading.returns is not Returns.JACOBIAN
-        how += f", of {printable(label((loss.caller.name, *reading.value[0] * is_part)))}"
+        keys = () if reading.returns is Returns.JACOBIAN else reading.value[0]
+        how += f", of {printable(label((loss.caller.name, *keys)))}"
     return how + "."
 
 

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
+from operator import attrgetter
 
 import numpy as np
 
@@ -57,6 +58,11 @@ def handed_over(request: Request) -> Iterator[tuple[Request, Surroundings]]:
         given = [(str(path[0]), leaf) for path, leaf in leaves(request.arguments or {})]
         objects = [(name, leaf) for name, leaf in given if not is_array(leaf)]
         surroundings = stack.enter_context(Surroundings(*request.functions, named=objects))
+        if torch and any(torch.nn.parameter.is_lazy(x) for _, x in surroundings.tensors.values()):
+            raise BadInput(
+                "A lazy module has no weights yet, and a check would leave it with some. "
+                "Call it once first."
+            )
         arrays = [leaf for _, leaf in [*given, *surroundings.parameters] if is_array(leaf)]
         if "cuda" in {device_of(array) for array in arrays}:
             request = replace(request, device="cuda")
@@ -96,7 +102,13 @@ class Candidate:
                 ratios = finding.received / finding.true
             is_multiple = len(ratios) > 1 and np.allclose(ratios, ratios[0], ROUGH, 0)
             fits.append(max(near.mean(), 0.9 * is_multiple))
-        return float(min(fits))
+        return float(np.mean(fits))
+
+    @property
+    def by(self) -> list[int]:
+        """The leaves that a derivative by hand is by, in the order of its results."""
+        assert self.reading is not None
+        return by_hand.in_result_order(self.attempt, self.reading)
 
     def is_rival_of(self, first: "Candidate") -> bool:
         """A pass on one feature would say nothing of a failure on many."""
@@ -191,20 +203,27 @@ def _chosen_for_example(first: Candidate, others: list[Candidate]) -> Candidate:
     """A name may break a tie. But if the result is right by other arguments, we ask."""
     if not others or first.fit == RIGHT:
         return first
+    assumed = first.by
+    best_alike = max(
+        (each for each in (first, *others) if each.by == assumed), key=attrgetter("fit")
+    )
     right = next((other for other in others if other.fit == RIGHT), None)
-    if right is None:
-        return first
-    assert first.reading is not None and right.reading is not None
-    meant = by_hand.in_result_order(right.attempt, right.reading)
-    assumed = by_hand.in_result_order(first.attempt, first.reading)
-    if meant == assumed or right.reading.returns is not first.reading.returns:
-        return right
-    example = first.attempt.example
-    names = list(dict.fromkeys(example.paths[k][0] for k in meant))
-    by, wrong = (", ".join(example.names[k] for k in each) for each in (meant, assumed))
-    wrt = repr(names[0] if len(names) == 1 else tuple(names))
-    keyed = ", ".join(f"{name!r}: …" for name in names)
-    raise BadInput(
-        f"The result is right as the {right.reading.returns.value} by {by}, and wrong by {wrong}. "
-        f"If you mean {by}, give wrt={wrt}, or return it as {{{keyed}}}."
+    if best_alike.fit == RIGHT or right is None:
+        return best_alike
+    raise _question(first, right)
+
+
+def _question(first: Candidate, right: Candidate) -> BadInput:
+    example, returns = first.attempt.example, right.call.returns
+    names = list(dict.fromkeys(example.paths[k][0] for k in right.by))
+    meant, assumed = (", ".join(example.names[k] for k in each.by) for each in (right, first))
+    as_what = "" if first.call.returns is returns else f" as the {first.call.returns.value}"
+    how = f"give wrt={names[0] if len(names) == 1 else tuple(names)!r}"
+    if returns is Returns.GRADIENT:
+        how += ", or return it as {" + ", ".join(f"{name!r}: …" for name in names) + "}"
+    elif returns is Returns.GRADIENT_AND_DIAGONAL:
+        how += ", or call the arguments preds and labels"
+    return BadInput(
+        f"The result is right as the {returns.value} by {meant}, and wrong{as_what} by {assumed}. "
+        f"If you mean {meant}, {how}."
     )

@@ -136,6 +136,19 @@ def device_of(array: Any) -> str:
     return "cpu" if kind == "cpu" else "cuda"
 
 
+def refuse_unusable(array: Any) -> None:
+    """For an array that a derivative may be by."""
+    device_of(array)
+    if _is_sparse(array) or getattr(array, "is_nested", False):
+        raise BadInput(
+            "Gradients by a sparse or nested tensor are not checked. Give it as a dense one."
+        )
+
+
+def _is_sparse(array: Any) -> bool:
+    return hasattr(array, "toarray") or "sparse" in str(getattr(array, "layout", ""))
+
+
 def _is_whole(value: Any) -> bool:
     is_numpy = isinstance(value, np.ndarray | np.generic)
     return type(value) is int or (is_numpy and value.dtype.kind == "i")
@@ -145,9 +158,8 @@ def _in_numpy(value: Any) -> Any:
     """JAX's random keys and sparse matrices stay as they are: no NumPy array can hold them."""
     if not is_array(value) or str(value.dtype).startswith("key<"):
         return value
-    device_of(value)
-    if hasattr(value, "toarray") or "sparse" in str(getattr(value, "layout", "")):
-        if getattr(value, "requires_grad", False):
-            raise BadInput("Gradients by a sparse tensor are not checked. Give it as a dense one.")
+    if _is_sparse(value) and not getattr(value, "requires_grad", False):
+        device_of(value)
         return value
+    refuse_unusable(value)
     return to_array(value)

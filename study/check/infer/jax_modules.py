@@ -1,17 +1,19 @@
 """Modules of Flax and Equinox: their weights become values, like any argument's arrays."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 from jax.extend.core import ClosedJaxpr, Literal
+from jax.tree_util import DictKey
 
 from study.check.call import Call
 from study.check.frameworks.in_jax import traced
 from study.check.frameworks.jax_autodiff import as_function
 from study.check.infer.binding import name_of
 from study.check.infer.request import Request
+from study.check.state import Surroundings
 from study.check.trees import is_float, is_linen_module, label, leaves, to_array
 from study.errors import BadInput, CallFailed
 from study.text import printable
@@ -21,24 +23,24 @@ MODULE = ""  # the name of the argument that a module becomes, so that its weigh
 
 def with_module_as_argument(request: Request) -> Request:
     """For a function that is a module, or a method of one."""
-    function = request.loss
-    if function is None or request.gradient or request.arguments is None or not request.positional:
+    function, arguments = request.loss, request.arguments
+    if function is None or request.gradient is not None or not (arguments and request.positional):
         return request
-    owner = getattr(function, "__self__", None)
-    module = function if owner is None else owner
-    if is_linen_module(function) and function.scope is None:  # type: ignore[attr-defined]
-        return _applied(request, function)
-    if request.wrt or not any(isinstance(leaf, jax.Array) for _, leaf in leaves(module)):
+    module: Any = getattr(function, "__self__", function)
+    method = "__call__" if module is function else function.__name__
+    if is_linen_module(module) and module.scope is None and method != "apply":
+        return _applied(request, module, method)
+    if is_linen_module(module) or not any(isinstance(x, jax.Array) for _, x in leaves(module)):
         return request
 
     def call(module: Any, *args: Any) -> Any:
-        return module(*args) if owner is None else getattr(module, function.__name__)(*args)
+        return getattr(module, method)(*args)
 
     call.__name__ = name_of(function)
-    return replace(request, loss=call, arguments={MODULE: module} | request.arguments)
+    return replace(request, loss=call, arguments={MODULE: module} | arguments)
 
 
-def _applied(request: Request, module: Any) -> Request:
+def _applied(request: Request, module: Any, method: str) -> Request:
     """A module of linen holds no weights: they come first among the arguments."""
     assert request.arguments is not None
     names, values = list(request.arguments), list(request.arguments.values())
@@ -48,23 +50,43 @@ def _applied(request: Request, module: Any) -> Request:
             "assert_autodiff(model, model.init(jax.random.key(0), x), x)",
         )
     names = ["variables", *(name if name != "variables" else "x" for name in names[:-1])]
-    return replace(request, loss=module.apply, arguments=dict(zip(names, values, strict=True)))
+
+    def call(variables: Mapping, *args: Any) -> Any:
+        return module.apply(variables, *args, method=method)
+
+    call.__name__ = name_of(module)
+    return replace(request, loss=call, arguments=dict(zip(names, values, strict=True)))
 
 
-def with_weights_reached(call: Call) -> Call:
+def statistics_in(tree: Any) -> set[int]:
+    """The ids of its running statistics, such as a BatchNorm's, which nobody trains."""
+
+    def is_state(part: Any) -> bool:
+        home, name = type(part).__module__.partition(".")[0], type(part).__name__
+        return (home, name) in (("flax", "BatchStat"), ("equinox", "State"))
+
+    parts = jax.tree.leaves_with_path(tree, is_leaf=is_state)
+    found = [x for path, x in parts if is_state(x) or DictKey("batch_stats") in path]
+    return set(map(id, jax.tree.leaves(found)))
+
+
+def with_weights_reached(call: Call, originals: Sequence[Any], vary_them: bool) -> Call:
     """For modules that the function closes over. Their weights are constants of its jaxpr."""
-    function, weights = call.function, dict(_weights(call.function.surroundings.jax_modules))
+    function, given = call.function, set(map(id, originals))
+    weights = {id(each.array): each for each in _weights(function.surroundings)}
+    weights = {key: each for key, each in weights.items() if key not in given}
     try:
-        closed = traced(function, call.values)
+        closed = traced(function, call.values) if weights and vary_them else None
     except CallFailed:  # it branches on a value
-        return replace(call, held_still=tuple(name for name, _ in weights.values()))
+        closed = None
     finally:
         function.surroundings.put_back()
-    used = [key for key in weights if key in set(map(id, _constants(closed)))]
+    constants = set(map(id, _constants(closed))) if closed else set()
+    used = [key for key, each in weights.items() if key in constants and each.is_trained]
+    still = tuple(each.name for key, each in weights.items() if key not in used)
+    if closed is None or not used:
+        return replace(call, held_still=still)
     count, floats = len(call.values), [k for k, x in enumerate(call.values) if is_float(x)]
-    scalars = tuple(name for name, array in weights.values() if not array.ndim)  # now literals
-    if not used:
-        return replace(call, held_still=scalars)
 
     def evaluate(values: list) -> list:
         new = dict(zip(used, values[count:], strict=False))
@@ -73,20 +95,36 @@ def with_weights_reached(call: Call) -> Call:
     varied = (*function.varied, *range(count, count + len(used)))
     return replace(
         call,
-        names=call.names + [weights[key][0] for key in used],
-        values=call.values + [to_array(weights[key][1]) for key in used],
+        names=call.names + [weights[key].name for key in used],
+        values=call.values + [to_array(weights[key].array) for key in used],
         function=function.calling(evaluate, varied=varied, compiles=True),
-        held_still=scalars,
+        held_still=still,
     )
 
 
-def _weights(modules: list[tuple[str, Any]]) -> Iterator[tuple[int, tuple[str, Any]]]:
+class _Weight(NamedTuple):
+    name: str
+    array: jax.Array
+    is_trained: bool
+
+
+def _weights(around: Surroundings) -> Iterator[_Weight]:
     """The outer modules come last, so that their names for a weight are the ones that stay."""
-    for name, module in reversed(modules):
-        is_bound = is_linen_module(module) and module.scope is not None
-        for path, leaf in leaves(module.variables if is_bound else module):
-            if isinstance(leaf, jax.Array) and jax.numpy.issubdtype(leaf.dtype, jax.numpy.inexact):
-                yield id(leaf), (printable(label((name, *path))), leaf)
+    for name, module in reversed(around.jax_modules):
+        if is_linen_module(module) and module.scope is not None:
+            name, module = f"{name}.variables", module.variables
+        statistics = statistics_in(module)
+        for path, leaf in leaves(module):
+            if _is_float_array(leaf):
+                yield _Weight(printable(label((name, *path))), leaf, id(leaf) not in statistics)
+    if any(is_linen_module(module) and module.scope is None for _, module in around.jax_modules):
+        for name, array in around.jax_arrays:  # such a module's weights are in dicts beside it
+            if name.endswith("']") and _is_float_array(array):
+                yield _Weight(printable(name), array, "['batch_stats']" not in name)
+
+
+def _is_float_array(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jax.numpy.issubdtype(leaf.dtype, jax.numpy.inexact)
 
 
 def _constants(closed: ClosedJaxpr) -> Iterator[Any]:

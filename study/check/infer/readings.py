@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import chain
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,11 +10,14 @@ from study.check.call import Returns
 from study.check.frameworks import Library
 from study.check.infer.attempts import Attempt
 from study.check.infer.binding import Invocation
-from study.check.infer.results import Match, form, matches, numbers_in, parts_of, without
+from study.check.infer.jacobians import layouts
+from study.check.infer.results import Match, matches, numbers_in, parts_of, without
 from study.check.infer.roles import Role
-from study.check.trees import Keys, label
+from study.check.trees import Keys, label, part
 from study.errors import BadInput
 from study.text import printable
+
+ECHO = 1e-3  # a part of a result that is this near to the loss is the loss again
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,15 @@ class Reading:
     parts: list[Keys]  # of the derivative's result, in the order of `varied`
     returns: Returns = Returns.GRADIENT
     match: Match = field(default_factory=dict)  # for a gradient: the same, by leaf
+    mean_of: int = 1  # so many terms, if the loss is their mean and the derivative is of their sum
 
 
 def readings(attempt: Attempt) -> list[Reading]:
     """Of a derivative that was written by hand. The likeliest comes first."""
     loss, gradient = attempt.loss, attempt.gradient
     if loss and gradient:
-        return list(chain(_of_two(attempt, loss, gradient), _jacobians(attempt, loss, gradient)))
+        found = [*_of_two(attempt, loss, gradient), *_jacobians(attempt, loss)]
+        return _likeliest_first(attempt, found)
     function = attempt.last
     alone = [] if loss else list(_gradients(attempt, None, [], None))
     both = [
@@ -41,12 +45,14 @@ def readings(attempt: Attempt) -> list[Reading]:
         for reading in _gradients(attempt, function, [keys], keys)
     ]
     # A spare number is a loss, sooner than the gradient by a setting.
-    return both or alone if attempt.wrt is None else alone or both
+    found = (both or alone) if attempt.wrt is None else (alone or both)
+    return found if both else _likeliest_first(attempt, [*found, *_jacobians(attempt, function)])
 
 
 def misfit(attempt: Attempt) -> BadInput:
     """Why an attempt has no reading."""
     name, shapes = attempt.last.caller.name, list(parts_of(attempt.last.result).values())
+    listed = ", ".join(map(str, shapes[:6]))
     if attempt.gradient is None and len(shapes) == 1:
         return BadInput(
             f"{name} is in NumPy, which has no autodiff, and there is no gradient to check. "
@@ -55,12 +61,13 @@ def misfit(attempt: Attempt) -> BadInput:
     if attempt.loss and attempt.gradient and not numbers_in(attempt.loss.result, alone=True):
         return BadInput(
             f"{attempt.loss.caller.name} must return one number, so add up or average its "
-            f"results; or {name} must return their Jacobian, with a row for each."
+            f"results; or {name} must return their Jacobian, with a row for each of the "
+            f"{attempt.loss.numbers().size}. It returned shape {listed}."
         )
     return BadInput(
         f"Called with {attempt.example.described()}, {name} returned shape "
-        f"{', '.join(map(str, shapes[:6]))}. It should return an array of the same shape for each "
-        "argument that the derivative is by."
+        f"{listed}. It should return an array of the same shape for each argument that the "
+        "derivative is by. To check a Hessian, give the gradient as the loss."
     )
 
 
@@ -76,7 +83,7 @@ def _of_two(attempt: Attempt, loss: Invocation, gradient: Invocation) -> Iterato
     echoes = [
         keys
         for keys in numbers_in(gradient.result)
-        if numbers.size == 1 and np.allclose(gradient.numbers(keys), numbers, 1e-3, 0)
+        if numbers.size == 1 and np.allclose(gradient.numbers(keys), numbers, ECHO, 0)
     ]
     with_extras = [keys[:1] for keys in echoes if len(keys) > 1]  # as in ((loss, aux), gradient)
     for keys in [*echoes, *with_extras, None]:
@@ -107,41 +114,56 @@ def _gradients(
         Reading(loss, value, list(match), list(match.values()), match=match)
         for match in matches(result, example, attempt.wrt, left_out)
     ]
-    shapes = without(parts_of(result), left_out)
-    pairs = [
-        Reading(loss, value, [k], list(shapes), Returns.GRADIENT_AND_DIAGONAL)
-        for k in example.floats(attempt.wrt)
-        if loss and list(shapes.values()) == 2 * [np.shape(example.values[k])]
-        if attempt.wrt is None or len(example.floats(attempt.wrt)) == 1
-    ]
+    pairs = list(_pairs(attempt, loss, value, left_out)) if loss else []
     is_by_target = plain and any(example.role(k) is Role.TARGET for k in plain[0].varied)
     yield from pairs + plain if is_by_target and attempt.wrt is None else plain + pairs
 
 
-def _jacobians(attempt: Attempt, loss: Invocation, jacobian: Invocation) -> Iterator[Reading]:
-    """A block for each result and each varied leaf, or one matrix of them all."""
-    example, outputs = attempt.example, parts_of(loss.result)
-    blocks, rows = parts_of(jacobian.result), sum(map(math.prod, outputs.values()))
-    if rows < 2 or np.iscomplexobj(loss.numbers(next(iter(outputs)))):
+def _pairs(
+    attempt: Attempt, loss: Invocation, value: list[Keys], left_out: Keys | None
+) -> Iterator[Reading]:
+    """A gradient and the diagonal of the Hessian, as boosting libraries take them.
+
+    Those libraries want each row's own slopes, even where the loss that they report is a mean.
+    """
+    example, floats = attempt.example, attempt.example.floats(attempt.wrt)
+    shapes = without(parts_of(attempt.last.result), left_out)
+    if len(shapes) != 2 or len(set(shapes.values())) != 1 or (attempt.wrt and len(floats) != 1):
         return
-    floats = example.floats(attempt.wrt)
-    names = dict.fromkeys(example.paths[k][0] for k in floats)
-    choices = [[k for k in floats if example.paths[k][0] == name] for name in names]
-    if attempt.wrt:
-        choices = [sorted(floats, key=lambda k: attempt.wrt.index(example.paths[k][0]))]  # type: ignore[union-attr]
-    for varied in [*choices, sorted(floats)][: len(choices) + (len(choices) > 1)]:
-        inputs = [np.shape(example.values[k]) for k in varied]
-        due = [form(output + own) for output in outputs.values() for own in inputs]
-        found = list(map(form, blocks.values()))
-        is_matrix = _as_matrix(jacobian) == (rows, sum(map(math.prod, inputs)))
-        if found == due or is_matrix:
-            parts = list(blocks) if found == due and len(due) > 1 else [()]
-            yield Reading(loss, list(outputs), varied, parts, Returns.JACOBIAN)
+    shape = next(iter(shapes.values()))
+    for k in floats:
+        due = np.shape(example.values[k])
+        if shape not in (due, (math.prod(due),), (math.prod(due), 1)):
+            continue
+        reading = Reading(loss, value, [k], list(shapes), Returns.GRADIENT_AND_DIAGONAL)
+        yield reading
+        if loss.numbers(value[0]).size == 1:
+            lengths = {len(x) for x in example.values if isinstance(x, np.ndarray) and x.ndim}
+            counts = sorted({*lengths, math.prod(due)} - {0, 1})
+            yield from (replace(reading, mean_of=n) for n in counts if math.prod(due) % n == 0)
 
 
-def _as_matrix(invocation: Invocation) -> tuple[int, ...]:
-    """The shape of its result, if that is one array or a list of rows."""
-    shapes = list(parts_of(invocation.result, whole_lists=True).values())
-    if len(shapes) > 1 and isinstance(invocation.result, list | tuple) and len(set(shapes)) == 1:
-        return (len(shapes), *shapes[0])
-    return shapes[0] if len(shapes) == 1 else ()
+def _jacobians(attempt: Attempt, loss: Invocation) -> Iterator[Reading]:
+    """The Jacobian may come after the values, as in (residuals, J), and then needs no loss."""
+    result, is_own = attempt.last.result, loss is attempt.last
+    is_pair = isinstance(result, list | tuple) and len(result) == 2
+    outputs = parts_of(loss.result)
+    heads: list[Keys] = [] if is_own else [()]
+    if is_pair and is_own:
+        heads, outputs = [(1,)], without(outputs, (1,))
+    elif is_pair and parts_of(result[0]) == outputs:
+        heads += [(1,)] * np.allclose(attempt.last.numbers((0,)), loss.numbers(), ECHO, 0)
+    if any(np.iscomplexobj(loss.numbers(keys)) for keys in outputs):
+        return
+    for head in heads:
+        for varied, parts in layouts(part(result, head), outputs, attempt.example, attempt.wrt):
+            blocks = [head + keys for keys in parts]
+            yield Reading(loss, list(outputs), varied, blocks, Returns.JACOBIAN)
+
+
+def _likeliest_first(attempt: Attempt, found: list[Reading]) -> list[Reading]:
+    """A Jacobian by the weights has the shape of the table, but is no gradient by the table."""
+    if not any(reading.returns is Returns.JACOBIAN for reading in found):
+        return found
+    order = attempt.example.floats(attempt.wrt)
+    return sorted(found, key=lambda reading: min(map(order.index, reading.varied)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from study.check.infer.example import Example
 from study.check.infer.roles import Role
-from study.check.trees import Keys, is_array, is_float, label, leaves, part
+from study.check.trees import Attribute, Keys, is_array, is_float, label, leaves, part
 from study.errors import BadInput
 from study.text import printable
 
@@ -114,7 +114,11 @@ def _matches(
 ) -> Iterator[Match]:
     """A part whose shape is None is None itself."""
     free = {k: form(np.shape(example.values[k])) for k in example.floats(wrt)}
-    bound = _by_key(parts, example, list(free))
+    bound = _by_key(parts, example, example.floats())
+    # A part under the key of an argument that `wrt` leaves out is no other's gradient.
+    unwanted = [keys for k, keys in bound.items() if k not in free]
+    parts = {keys: shape for keys, shape in parts.items() if keys not in unwanted}
+    bound = {k: keys for k, keys in bound.items() if k in free}
     for binder in (_by_structure, _by_order):
         rest = {keys: shape for keys, shape in parts.items() if keys not in bound.values()}
         bound |= binder(rest, example, [k for k in free if k not in bound], wrt)
@@ -148,8 +152,12 @@ def _matches(
 
 
 def _is_due(k: int, example: Example, wrt: Sequence[str] | None) -> bool:
-    is_in_tree = len(example.paths[k]) > 1 and example.role(k) not in (Role.TABLE, Role.TARGET)
-    return wrt is not None or is_in_tree or example.role(k) in (Role.WEIGHTS, Role.BIAS)
+    """Whether it is a weight. A plain float inside a module is a setting, such as a layer's ε."""
+    if len(example.paths[k]) == 1:
+        return wrt is not None or example.role(k) in (Role.WEIGHTS, Role.BIAS)
+    if not is_float(example.values[k]) and isinstance(example.paths[k][-1], Attribute):
+        return False
+    return wrt is not None or example.role(k) not in (Role.TABLE, Role.TARGET)
 
 
 def _by_key(parts: dict[Keys, Shape | None], example: Example, free: list[int]) -> Match:

@@ -21,7 +21,7 @@ class Role(Enum):
         "strength decay wd l penalty ridge"
     )
     ROWS = "m samples"
-    PREDICTION = "pred preds predicted prediction predictions hat yhat logits scores probs"
+    PREDICTION = "pred preds predt predicted prediction predictions hat yhat logits scores probs"
 
 
 CORE = (Role.WEIGHTS, Role.TABLE, Role.TARGET)
@@ -30,10 +30,12 @@ CORE = (Role.WEIGHTS, Role.TABLE, Role.TARGET)
 def signed(function: Callable) -> Callable:
     """What has the names of its arguments: for a PyTorch module or rule, that is its `forward`."""
     owner: Any = getattr(function, "__self__", None)
-    if getattr(function, "__name__", "") == "apply" and hasattr(owner, "forward"):
-        first = next(iter(inspect.signature(owner.forward).parameters), "")
-        return partial(owner.forward, None) if first in ("ctx", "context") else owner.forward
-    return getattr(function, "forward", function)
+    if getattr(function, "__name__", "") == "apply" and hasattr(owner, "setup_context"):
+        from study.check.frameworks.torch_autodiff import takes_context
+
+        return partial(owner.forward, None) if takes_context(owner) else owner.forward
+    inner = getattr(function, "_orig_mod", function)  # of a compiled module
+    return getattr(inner, "forward", function)
 
 
 def parameters(function: Callable, usual: bool = True) -> list[Parameter]:

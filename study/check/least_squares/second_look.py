@@ -58,11 +58,13 @@ def _is_only_rounding(claim: Claim, probing: Probing, trial: Trial) -> bool:
     at_every_row = gamma(4 * trial.n, trial.probe.dtype) * trial.magnitude.size
     if trial.n > FEW_ROWS and trial.within(trial.true, at_every_row).all():
         return True
-    if trial.n > MANY_ROWS:
-        return False
-    there = replace(claim, values=probing.values_at(*trial.point.values))
+    # If it is too long to replay, only a loss of digits at the example excuses it.
+    is_too_long = trial.n > MANY_ROWS
+    there = claim if is_too_long else replace(claim, values=probing.values_at(*trial.point.values))
     try:
         finding = examine(there, there.start)
     except (CallFailed, Unreplayable):
         return False
-    return bool(finding and np.isfinite(finding.error).all() and not finding.fails)
+    if finding is None or finding.fails or not np.isfinite(finding.error).all():
+        return False
+    return finding.unstable or not is_too_long

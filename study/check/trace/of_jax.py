@@ -266,6 +266,14 @@ def _unpool(outer: Cells, x: Cells, select_prim: Any, **p: Any) -> Cells:
     return pull_back(partial(RULES[name], **p), [x], outer)[0]
 
 
+def _pick_pooled(picked: Cells, x: Cells, select_prim: Any, **p: Any) -> Cells:
+    """From each window of `picked`, the entry at which that window of x is largest, or least."""
+    find, fill = (ops.argmax, -np.inf) if select_prim.name == "ge" else (ops.argmin, np.inf)
+    at = _pool(lambda each, _: find(each, [each.ndim - 1]), fill, x, **p)
+    take = partial(np.take_along_axis, indices=np.asarray(at)[..., None], axis=-1)
+    return _pool(lambda each, axis: each.moved(take).sum(axis), 0, picked, **p)
+
+
 def _triangular(A: Cells, B: Cells, transpose_a: bool, lower: bool, **p: Any) -> Cells:
     A = A.mT if transpose_a else A
     return matrices.solve_triangular(A, B, lower != transpose_a, p["unit_diagonal"], p["left_side"])
@@ -310,6 +318,8 @@ RULES: dict[str, Callable] = {
     "reduce_window_max": partial(_pool, ops.largest, -np.inf),
     "reduce_window_min": partial(_pool, ops.smallest, np.inf),
     "select_and_scatter_add": _unpool,
+    "select_and_gather_add": _pick_pooled,
+    "psum": _over_axes(Cells.sum),
     "lu": matrices.lu,
     "cholesky": matrices.cholesky,
     "triangular_solve": _triangular,

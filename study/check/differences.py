@@ -26,7 +26,7 @@ NOISE_STEPS = (2.0**-32, 2.0**-23, 2.0**-14)
 SETTLED = 1e-8  # a slope whose doubt is under this share of its usual size needs no further step
 
 
-class Slope(NamedTuple):
+class EstimatedSlope(NamedTuple):
     value: float
     doubt: float
     step: float
@@ -111,12 +111,12 @@ class RealFunction:
     def is_widened(self) -> bool:
         return bool(self._program.written_for)
 
-    def slope(self, direction: Direction, steps: Sequence[float], usual: float) -> Slope:
+    def slope(self, direction: Direction, steps: Sequence[float], usual: float) -> EstimatedSlope:
         """At the step that settles it best. `usual` is the size that such a slope is expected at.
 
         A narrower step counts only if a wider one bears it out: on a staircase it would find 0.
         """
-        best = Slope(np.nan, np.inf, steps[0])
+        best = EstimatedSlope(np.nan, np.inf, steps[0])
         for step in (step for step in steps if step > 64 * self.roundoff):
             found = self.slope_at(direction, step, usual)
             if abs(found.value - best.value) > found.doubt + best.doubt:
@@ -128,7 +128,7 @@ class RealFunction:
                 break
         return best
 
-    def slope_at(self, direction: Direction, step: float, usual: float) -> Slope:
+    def slope_at(self, direction: Direction, step: float, usual: float) -> EstimatedSlope:
         """From central differences at this step and at a half and a quarter of it (Richardson)."""
         whole, half = self.difference(direction, step), self.difference(direction, step / 2)
         slope, doubt = (4 * half - whole) / 3, ESTIMATE_MARGIN * abs(half - whole)
@@ -136,7 +136,11 @@ class RealFunction:
             finer = (4 * self.difference(direction, step / 4) - half) / 3
             slope, doubt = finer, ESTIMATE_MARGIN * abs(finer - slope)
         doubt += self._noise(step, max(usual, abs(slope)))
-        return Slope(slope, doubt, step) if np.isfinite(doubt) else Slope(np.nan, np.inf, step)
+        return (
+            EstimatedSlope(slope, doubt, step)
+            if np.isfinite(doubt)
+            else EstimatedSlope(np.nan, np.inf, step)
+        )
 
     def difference(self, direction: Direction, step: float) -> float:
         """NaN, if a step leaves the function's domain."""

@@ -9,7 +9,7 @@ from study import SEED
 from study.check import differences, progress
 from study.check.claim import Claim
 from study.check.conduct import may_be_compiled
-from study.check.differences import Direction, RealFunction, Slope
+from study.check.differences import Direction, EstimatedSlope, RealFunction
 from study.check.finding import Entries, Finding, Point, Stability, Whose, correct_digits
 from study.check.margins import ESTIMATE_MARGIN, ROUNDED_CONSTANTS, cancellation
 from study.check.rerun import CannotWiden
@@ -82,11 +82,15 @@ def _along(
     They are for moves of size 1, so that the slope along a single entry is that entry.
     """
     claimed, usual = direction.slope_of(gradient), np.nan_to_num(direction.usual_slope_of(gradient))
-    slope = function.slope(direction, steps, usual) if direction.moves.any() else Slope(0, 0, 0)
+    slope = (
+        function.slope(direction, steps, usual)
+        if direction.moves.any()
+        else EstimatedSlope(0, 0, 0)
+    )
     if len(gradient) <= LARGE:  # a large one has a single slope, which the point beside confirms
         slope = _confirmed(function, direction, slope, claimed, usual)
     unit = float(moves[0] if len(moves) == 1 else length(moves) / len(moves) ** 0.5) or 1
-    largest = max(np.nanmax(gradient), -np.nanmin(gradient))
+    largest = max(np.fmax.reduce(gradient), -np.fmin.reduce(gradient))
     doubt = slope.doubt / abs(unit) + np.nan_to_num(cancellation(function.roundoff) * largest)
     room = share * np.fmax(usual, abs(slope.value)) / abs(unit)
     least_move = np.abs(moves).min(where=moves != 0, initial=np.inf)
@@ -171,8 +175,12 @@ def _direction(claim: Claim, moves: np.ndarray, span: slice) -> Direction:
 
 
 def _confirmed(
-    function: RealFunction, direction: Direction, slope: Slope, claimed: float, usual: float
-) -> Slope:
+    function: RealFunction,
+    direction: Direction,
+    slope: EstimatedSlope,
+    claimed: float,
+    usual: float,
+) -> EstimatedSlope:
     """An error estimate may be small by luck, so one that accuses must hold at other steps too."""
     for share in (0.71, 0.43):
         if abs(slope.value - claimed) > slope.doubt:

@@ -12,7 +12,6 @@ import numpy as np
 from study.check.exact.audit import Culprit
 from study.check.margins import NOTHING, SHARP
 from study.check.mistakes import Diagnosis
-from study.check.trace.steps import Constant
 from study.check.trees import end_to_end, finfo, length, roundoff_of
 from study.check.verdict import Evidence
 
@@ -109,14 +108,13 @@ class Finding:
 
     @property
     def counts(self) -> list[int]:
-        """The numbers that a mean may have been taken over. A replay shows if the code has them."""
+        """The numbers that a mean may have been taken over. A replay shows if code divides so."""
         arrays = [value for value in self.point.values if isinstance(value, np.ndarray)]
         found = sorted({n for array in arrays for n in (*array.shape, array.size) if n > 2})
         if self.replay is None:
             return found
-        steps = self.replay.tape.steps
-        held = np.abs([s.numbers[0] for s in steps if isinstance(s, Constant) and s.count == 1])
-        return [n for n in found if np.isclose(held[:, None], [n, 1 / n, 2 * n, 2 / n]).any()]
+        divisors = np.abs([*self.replay.divisors()])[:, None]
+        return [n for n in found if np.isclose(divisors, [n, 2 * n, n / 2]).any()]
 
     @property
     def off(self) -> np.ndarray:
@@ -186,5 +184,5 @@ class Finding:
 def correct_digits(errors: np.ndarray, size: float, dtype: np.dtype) -> float:
     """Of a vector of that size. Nothing under the dtype's least number can be stored."""
     off = max(length(errors) - float(finfo(dtype).tiny) * len(errors) ** 0.5, 0)
-    share = off / max(size, np.finfo(float).tiny)
-    return float(-np.log10(max(share, roundoff_of(dtype)))) if share < 1 else 0.0
+    size = max(size, np.finfo(float).tiny)
+    return float(-np.log10(max(off / size, roundoff_of(dtype)))) if off < size else 0.0

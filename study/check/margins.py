@@ -20,6 +20,9 @@ ROUNDED_CONSTANTS = 2e-6  # what constants in float32 may do to a rerun in float
 FAR_GAP = 1e-6  # at a further point of ours
 SOLVER_GAP = 1e-5  # between a solver's implicit rule and the derivative of its iterations
 
+# Where a mistake is named:
+CLOSED = 1e-3  # the share of a gap that undoing it may leave, as the constants' own doubt
+
 
 def cancellation(roundoff: float) -> float:
     """The share of a gradient's largest entry that unseen code may lose by cancelling terms.

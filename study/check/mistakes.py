@@ -46,8 +46,8 @@ class Mistake(Enum):
     )
     SLOPE_AT_KINK = (
         "a slope that no side has",
-        "At a kink any slope between those of the two sides will do. By {entry} those are {low} and "
-        "{high}, and it gives {received}.",
+        "At a kink any slope between those of the two sides will do. By {entry} those are {low} "
+        "and {high}, and it gives {received}.",
     )
     CORNERS = (
         "corners that cancel",

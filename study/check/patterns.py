@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from study.check.finding import Finding
-from study.check.margins import SHARP
+from study.check.margins import CLOSED, SHARP
 from study.check.mistakes import Diagnosis, Mistake
+from study.check.trees import length
 from study.text import number
 
 SLACK = 4  # a constant that is fitted to one entry is itself uncertain, by that entry's doubt
@@ -17,14 +18,17 @@ Pattern = Callable[[list[Finding]], Diagnosis | None]  # the first finding is a 
 
 
 def explains(findings: list[Finding], predicted: Term, blur: Term = lambda f: np.zeros(1)) -> bool:
-    """Whether each error is the one predicted, and some error is too large to be so by chance."""
+    """Whether each error is the one predicted, and is too large or too close to be so by chance."""
     telling = False
     for finding in findings:
         error = predicted(finding)
         room = SLACK * (finding.doubt + blur(finding)) + FLOAT_ERROR * np.abs(error)
         if not ((np.abs(finding.error - error) <= room) | finding.excused).all():
             return False
-        telling |= bool((np.abs(finding.error) > 2 * room).any())
+        is_close = length(finding.error - error) < CLOSED * length(finding.error)
+        telling |= (np.abs(finding.error) > 2 * room).any() or (
+            is_close and finding.wrong.sum() > 1
+        )
     return telling
 
 

@@ -1,6 +1,6 @@
 """One tape for one point of a claim: the function, its true gradient and the claimed formula."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,7 @@ from study.check.exact.precision import working_precision
 from study.check.finding import Point
 from study.check.program import Program
 from study.check.trace.cells import Cells
-from study.check.trace.steps import Origin, Step
+from study.check.trace.steps import Apply, Origin, Step
 from study.check.trace.tape import MOST_WORK, Tape, Unaffordable
 from study.check.trees import as_real, is_float
 from study.errors import Unreplayable
@@ -58,6 +58,16 @@ class Replay:
     @cached_property
     def ties(self) -> list[branches.Caught]:
         return branches.ties(self.tape, self.function_steps)
+
+    def divisors(self) -> Iterator[float]:
+        """The constants that the code divides by, or by whose reciprocals it multiplies."""
+        for step in (*self.function_steps, *self.gradient_steps):
+            if isinstance(step, Apply) and step.function in ("divide", "multiply") and step.count:
+                is_division = step.function == "divide"
+                for cells in step.inputs[is_division:]:
+                    if self.tape.origins[cells[0]] <= Origin.CONSTANT:
+                        (value,) = self.tape.floats(cells[:1])
+                        yield value if is_division else 1 / value
 
     def at(self, point: Point) -> "Replay | None":
         """The same steps at another point, if the code has no branch that could go another way."""

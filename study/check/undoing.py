@@ -11,7 +11,7 @@ from study.check.claim import Claim
 from study.check.exact.evaluation import evaluated, midpoints
 from study.check.exact.precision import working_precision
 from study.check.finding import Finding
-from study.check.margins import LAST_BITS
+from study.check.margins import CLOSED, LAST_BITS
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.replay import Replay
 from study.check.trace.places import Place
@@ -24,7 +24,6 @@ from study.text import number
 SMALL = 1e-3  # an added constant under this is a guard, such as the ε under a root
 WRITTEN_DIGITS = range(3, 13)  # of a constant that may have been cut short
 MOST_SUSPECTS = 12
-CLOSED = 1e-3  # the share of a gap that may be left, as the constants' own doubt
 
 
 def replayed(findings: list[Finding]) -> list[tuple[Finding, Replay]]:

@@ -14,7 +14,7 @@ from study.check.least_squares.probe import DTYPES, LIVE_ROWS, Probe
 from study.check.least_squares.probes import few_live_rows, random_points, whole_number_probes
 from study.check.least_squares.trials import Trial, run_probes, trials_on
 from study.fit.problem import Problem
-from study.results.agreement import Check, Implementation, Quantity, SideBySide, Status
+from study.results.agreement import Check, CheckedImplementation, Quantity, SideBySide, Status
 
 SHOWN = ("random point 1", "the optimum")
 
@@ -56,7 +56,7 @@ def within_bound(
 
 def verdict_on(
     subject: Subject, checks: list[Check], probes: list[Probe]
-) -> tuple[Implementation, list[str]]:
+) -> tuple[CheckedImplementation, list[str]]:
     """And its failures. A user's code, and any of ours that failed, meets all of `probes` too."""
     about, failures, account = subject.method.about, [], ""
     own, probed = [row for row in checks if row.method == about.name], []
@@ -79,7 +79,7 @@ def verdict_on(
         status, places = Status.INCONCLUSIVE, ", ".join(unproved)
         failures.append(f"{about.name} is unproved on {places}: no check was sharp enough.")
     notes, formula = list(about.notes), subject.loss.formula
-    row = Implementation(
+    row = CheckedImplementation(
         about.name, about.source, notes, account, formula, status, unproved, probed
     )
     return row, failures

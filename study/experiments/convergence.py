@@ -71,7 +71,11 @@ def forecast_for(landscape: Landscape, rate: float | None, start: np.ndarray) ->
 
 
 def _row(
-    subject: Subject, forecast: Forecast, end: quadratic.Outcome, problem: Problem, w: np.ndarray
+    subject: Subject,
+    forecast: Forecast,
+    end: quadratic.FinishedDescent,
+    problem: Problem,
+    w: np.ndarray,
 ) -> Run:
     return Run(
         method=subject.method.about.name,

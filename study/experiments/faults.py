@@ -19,9 +19,9 @@ from study.check.program import Program
 from study.check.verdict import Verdict
 from study.experiments import catalogue, mutants
 from study.experiments.catalogue import Candidate
-from study.experiments.other_losses import CASES, Case
+from study.experiments.other_losses import CASES, SampleGradient
 from study.experiments.peers import PEERS
-from study.results.faults import Faults, Mutant, OtherLoss, Planted, Rewriting, Sensitivity
+from study.results.faults import Faults, Mutant, OtherLoss, Planted, RightVariant, Sensitivity
 
 OURS = "gradstudy"
 MOST_ROWS, MOST_COLUMNS = 2000, 100  # finite differences are slow on the largest probes
@@ -57,7 +57,7 @@ def try_the_checkers() -> tuple[Faults, list[str]]:
         rejected: dict[str, int | None] = dict.fromkeys(accepts)
         for name in (name for name in accepts if dtype in dtypes[name]):
             rejected[name] = sum(not accepts[name](function, point) for point in points[dtype])
-        found.rewritings.append(Rewriting(rewriting, rejected))
+        found.rewritings.append(RightVariant(rewriting, rejected))
         if rejected[OURS]:
             shortfalls.append(f"The checker rejects the right rewriting “{rewriting}”.")
     for data in ("", "tiny values", "huge values", "many rows"):
@@ -101,7 +101,7 @@ def _on_rule(
     return verdict, {OURS: verdict.passed} | accepted
 
 
-def _of_another_loss(case: Case) -> OtherLoss:
+def _of_another_loss(case: SampleGradient) -> OtherLoss:
     verdict, accepted = _on_rule(case.function, case.backward, case.x)
     return OtherLoss(case.name, case.due.value, verdict.outcome.value, verdict.mistake, accepted)
 

@@ -10,7 +10,7 @@ from scipy.special import expit, ndtr
 from study.check.verdict import Outcome
 
 
-class Case(NamedTuple):
+class SampleGradient(NamedTuple):
     name: str
     due: Outcome
     x: ndarray
@@ -67,23 +67,33 @@ def relu(x: ndarray) -> ndarray:
 PASS, FAIL, UNSTABLE = Outcome.PASS, Outcome.FAIL, Outcome.UNSTABLE
 NEAR_A_TIE, SATURATED = np.array([1, 1 - 2e-7, 0]), np.array([20.0, 21, -22])
 CASES = [
-    Case("GELU with 0.1341 for 0.134145", FAIL, POINTS, gelu, gelu_back(0.1341)),
-    Case("GELU with that constant off by 1e-11", FAIL, POINTS, gelu, gelu_back(0.13414500001)),
-    Case("the slope of the other GELU", FAIL, POINTS, lambda x: x * ndtr(x), gelu_back(0.134145)),
-    Case("RMSNorm without its ε", FAIL, POINTS, rms_norm, rms_norm_back),
-    Case("the incoming gradient ignored", FAIL, W, lambda x: x @ x / 2, lambda x, g: x.copy()),
-    Case("Huber, wrong below −1", FAIL, 2 * W, huber, lambda r, g: g * np.minimum(r, 1)),
-    Case("logistic, the intercept penalised", FAIL, W, logistic, logistic_back([1, 1])),
-    Case("1 − tanh² at 20", UNSTABLE, SATURATED, np.tanh, lambda x, g: g * (1 - np.tanh(x) ** 2)),
-    Case(
+    SampleGradient("GELU with 0.1341 for 0.134145", FAIL, POINTS, gelu, gelu_back(0.1341)),
+    SampleGradient(
+        "GELU with that constant off by 1e-11", FAIL, POINTS, gelu, gelu_back(0.13414500001)
+    ),
+    SampleGradient(
+        "the slope of the other GELU", FAIL, POINTS, lambda x: x * ndtr(x), gelu_back(0.134145)
+    ),
+    SampleGradient("RMSNorm without its ε", FAIL, POINTS, rms_norm, rms_norm_back),
+    SampleGradient(
+        "the incoming gradient ignored", FAIL, W, lambda x: x @ x / 2, lambda x, g: x.copy()
+    ),
+    SampleGradient("Huber, wrong below −1", FAIL, 2 * W, huber, lambda r, g: g * np.minimum(r, 1)),
+    SampleGradient("logistic, the intercept penalised", FAIL, W, logistic, logistic_back([1, 1])),
+    SampleGradient(
+        "1 − tanh² at 20", UNSTABLE, SATURATED, np.tanh, lambda x, g: g * (1 - np.tanh(x) ** 2)
+    ),
+    SampleGradient(
         "ELU's unused exp",
         UNSTABLE,
         2e3 * W,
         elu,
         lambda x, g: g * (x > 0) + g * (x <= 0) * np.exp(x),
     ),
-    Case("GELU", PASS, POINTS, gelu, gelu_back(0.134145)),
-    Case("logistic", PASS, W, logistic, logistic_back([0, 1])),
-    Case("max, near a tie", PASS, NEAR_A_TIE, np.max, lambda x, g: g * (x == x.max())),
-    Case("ReLU, on its kink", PASS, np.array([0.5, 0, -2]), relu, lambda x, g: g * (x > 0)),
+    SampleGradient("GELU", PASS, POINTS, gelu, gelu_back(0.134145)),
+    SampleGradient("logistic", PASS, W, logistic, logistic_back([0, 1])),
+    SampleGradient("max, near a tie", PASS, NEAR_A_TIE, np.max, lambda x, g: g * (x == x.max())),
+    SampleGradient(
+        "ReLU, on its kink", PASS, np.array([0.5, 0, -2]), relu, lambda x, g: g * (x > 0)
+    ),
 ]

@@ -7,7 +7,7 @@ from study.report import charts
 from study.report.markdown import table
 from study.report.words import duration, listed, number, shape, span
 from study.results.agreement import Status
-from study.results.models import ModelCheck, ModelStudy, ModelTiming, Parting
+from study.results.models import DescentGaps, ModelCheck, ModelStudy, ModelTiming
 
 LOST = 3  # so many digits fewer than the best at a point are more than the order of a sum explains
 
@@ -109,7 +109,7 @@ def parting(model: ModelStudy) -> str:
     )
 
 
-def gaps(axes: Axes, model: ModelStudy, run: Parting) -> None:
+def gaps(axes: Axes, model: ModelStudy, run: DescentGaps) -> None:
     for k, (method, gap) in enumerate(run.gaps.items(), 1):
         style = charts.look(k) | {"markevery": (4 * k, 14), "ms": 5, "lw": 1.3}
         axes.plot(run.steps[1:], charts.decades(gap[1:]), label=label(model, method), **style)

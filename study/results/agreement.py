@@ -32,7 +32,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Implementation:
+class CheckedImplementation:
     name: str
     source: str
     notes: list[str]

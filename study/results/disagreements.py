@@ -65,7 +65,7 @@ class Imitation:
 
 
 @dataclass(frozen=True)
-class Parting:
+class ValueGap:
     """A point where the two calls give different results, whichever of them is right."""
 
     x: tuple[float, ...]
@@ -82,8 +82,8 @@ class ComparedOperation:
     inputs: int  # that the two were compared at
     width: int  # how many numbers each of those has
     returns_rows: bool  # then a slope is that of entry y of the result
-    at_kinks: list[Parting]  # each slope is valid
-    elsewhere: list[Parting]  # those that no grade accounts for
+    at_kinks: list[ValueGap]  # each slope is valid
+    elsewhere: list[ValueGap]  # those that no grade accounts for
     imitations: list[Imitation]
 
 

@@ -11,7 +11,7 @@ class Planted:
 
 
 @dataclass(frozen=True)
-class Rewriting:
+class RightVariant:
     name: str
     rejected_at: dict[str, int | None]  # how many points; None where the checker doesn't apply
 
@@ -45,7 +45,7 @@ class Faults:
     checkers: list[str]  # ours first
     points: int
     planted: list[Planted]
-    rewritings: list[Rewriting]
+    rewritings: list[RightVariant]
     sensitivity: list[Sensitivity]
     other_losses: list[OtherLoss]
     mutants: list[Mutant] = field(default_factory=list)

@@ -40,7 +40,7 @@ class ModelDescent:
 
 
 @dataclass(frozen=True)
-class Parting:
+class DescentGaps:
     """How far other descents are from the one by hand, as a share of its length."""
 
     rate: float
@@ -67,5 +67,5 @@ class ModelStudy:
     faults: dict[str, str] = field(default_factory=dict)  # the first of each that has one
     checks: list[ModelCheck] = field(default_factory=list)  # none, if one can't be run
     descent: ModelDescent | None = None  # for a convex loss
-    partings: list[Parting] = field(default_factory=list)  # for any other: at two rates
+    partings: list[DescentGaps] = field(default_factory=list)  # for any other: at two rates
     timings: list[ModelTiming] = field(default_factory=list)

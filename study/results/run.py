@@ -5,7 +5,7 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from study.results.agreement import Check, Float32Default, Implementation
+from study.results.agreement import Check, CheckedImplementation, Float32Default
 from study.results.cost import Cost
 from study.results.datasets import Dataset
 from study.results.descent import WorkedExample
@@ -48,7 +48,7 @@ class Results:
     failures: list[str] = field(default_factory=list)
     cost: Cost | None = None
     rules: Rules | None = None
-    implementations: list[Implementation] = field(default_factory=list)
+    implementations: list[CheckedImplementation] = field(default_factory=list)
     datasets: list[Dataset] = field(default_factory=list)
     bit_checks: list[Check] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)

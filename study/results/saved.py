@@ -8,7 +8,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
-from study.results.agreement import Implementation, SideBySide, Status
+from study.results.agreement import CheckedImplementation, SideBySide, Status
 from study.results.cost import Cost, Finish, Layout, Race, Standing, Timing
 from study.results.datasets import Dataset, Validation
 from study.results.descent import Run, WorkedExample
@@ -18,7 +18,7 @@ from study.results.run import VERSION, Results
 # What stands for each key that the earliest files of version 1 lack: nothing, an unknown number
 # (null), or the one value that there was then. A key added later has a default in its record.
 NOT_ALWAYS_SAVED: dict[type, dict[str, Any]] = {
-    Implementation: {
+    CheckedImplementation: {
         "loss": "",
         "status": Status.INCONCLUSIVE,
         "unproved_on": [],

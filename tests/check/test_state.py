@@ -48,7 +48,7 @@ def test_a_module_keeps_its_parameters_buffers_and_gradients():
     net = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(2))
     weight, storage, x = net[0].weight, net[0].weight.data_ptr(), torch.randn(3, 2)
     with Surroundings(lambda: net(x)) as surroundings:
-        assert next(name for name, _ in surroundings.parameters) == "net.0.weight"
+        assert dict(surroundings.parameters)["net.0.weight"] is weight
         with lent([weight], [torch.zeros(2, 2)]):
             assert not net[0].weight.any()
             net(x).sum().backward()

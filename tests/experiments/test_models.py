@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from study.experiments import models
 from study.experiments.models import descents, gradients
-from study.experiments.models.others import Spot, all_models
+from study.experiments.models.others import TrialPoint, all_models
 
 MODELS = {model.name: model for model in all_models()}
 TWELVE = [(model, way) for model in MODELS.values() for way in model.ways]
@@ -24,7 +24,7 @@ def spoil(monkeypatch, way, name, change):
 
 def faults_at_the_start(model):
     few_rows = model.X[::16], model.y[::16], model.penalty
-    return gradients.check(model, [Spot("start", model.start, few_rows)], ["float64"])[1]
+    return gradients.check(model, [TrialPoint("start", model.start, few_rows)], ["float64"])[1]
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +121,7 @@ def test_code_that_cannot_be_run_fails_by_name(monkeypatch, model, way, name, ch
 def test_an_operation_that_we_do_not_know_costs_only_the_proof(monkeypatch, name):
     model = MODELS["ridge"]
     spoil(monkeypatch, model.ways[1], name, lambda x: x + 0 * jax.lax.bessel_i0e(x))
-    spot = Spot("start", model.start, (model.X[::16], model.y[::16], model.penalty))
+    spot = TrialPoint("start", model.start, (model.X[::16], model.y[::16], model.penalty))
     rows, faults = gradients.check(model, [spot], ["float64"])
     assert (faults, [row.status for row in rows]) == ({}, ["pass", "inconclusive", "pass"])
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun, jaxprs_in_params
 
 from study.check.frameworks.record import Framework, Variant
 from study.check.rerun import CannotWiden
@@ -84,7 +84,7 @@ def all_equations(jaxpr: Jaxpr) -> Iterator[Any]:
     while waiting:
         for equation in waiting.pop().eqns:
             yield equation
-            for inner in jax.core.jaxprs_in_params(equation.params):
+            for inner in jaxprs_in_params(equation.params):
                 if id(inner) not in seen:
                     seen.add(id(inner))
                     waiting.append(inner)

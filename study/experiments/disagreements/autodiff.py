@@ -23,7 +23,7 @@ IMPORTS = {"jnp": "jax.numpy as jnp", "lax": "jax.lax as lax", "F": "torch.nn.fu
 
 
 @dataclass(frozen=True)
-class Request:
+class SlopeRequest:
     code: str  # its last line is the result
     x: np.ndarray
     y: np.ndarray
@@ -32,14 +32,14 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Answer:
+class SlopeAnswer:
     values: np.ndarray  # as the code returned them
     slopes: np.ndarray  # a row for each point in x
 
 
 def answers(
-    framework: str, requests: Mapping[Key, Request], dtype: str, refusals: list[str]
-) -> dict[Key, Answer]:
+    framework: str, requests: Mapping[Key, SlopeRequest], dtype: str, refusals: list[str]
+) -> dict[Key, SlopeAnswer]:
     """Code that the installed release can't run has no answer, and is added to `refusals`."""
     keys = list(requests)
     differentiate = _in_jax if framework == "JAX" else _in_torch
@@ -58,7 +58,9 @@ def answers(
         # One program for them all. Each has inputs of its own, so XLA can't mix one with another.
         results = (jax.jit(all_that_run) if framework == "JAX" else all_that_run)(arguments)
     return {
-        keys[k]: Answer(np.asarray(y, float), np.asarray(slopes, float).reshape(len(slopes), -1))
+        keys[k]: SlopeAnswer(
+            np.asarray(y, float), np.asarray(slopes, float).reshape(len(slopes), -1)
+        )
         for k, (y, slopes) in results.items()
     }
 
@@ -80,13 +82,13 @@ def _cast(argument: np.ndarray | float, dtype: str) -> np.ndarray:
     return array.astype(dtype) if array.dtype.kind == "f" else array
 
 
-def _in_jax(request: Request, x: Any, y: Any, weights: Any) -> tuple:
+def _in_jax(request: SlopeRequest, x: Any, y: Any, weights: Any) -> tuple:
     function = jax.vmap(_function(request.code)) if request.one_by_one else _function(request.code)
     values, backward = jax.vjp(lambda x: function(x, y), x)
     return values, *backward(jax.numpy.broadcast_to(weights, values.shape))
 
 
-def _in_torch(request: Request, *arguments: np.ndarray) -> tuple:
+def _in_torch(request: SlopeRequest, *arguments: np.ndarray) -> tuple:
     function, (x, y, weights) = _function(request.code), map(torch.tensor, arguments)
     x.requires_grad_()
     values = torch.stack(list(map(function, x, y))) if request.one_by_one else function(x, y)

@@ -6,19 +6,19 @@ import numpy as np
 
 from study.experiments.disagreements import likeness
 from study.experiments.disagreements.batches import Purpose, as_tuple
-from study.experiments.disagreements.trial import Trial
-from study.results.disagreements import FRAMEWORKS, ComparedOperation, Grade, Parting
+from study.experiments.disagreements.trial import CaseTrial
+from study.results.disagreements import FRAMEWORKS, ComparedOperation, Grade, ValueGap
 
 
-def comparison(trial: Trial) -> ComparedOperation:
+def comparison(trial: CaseTrial) -> ComparedOperation:
     """The two usual calls against each other, in float64."""
     in_jax, in_torch = map(trial.usual, FRAMEWORKS)
     same_values = likeness.alike(in_jax.values, in_torch.values)
     apart = ~(same_values & likeness.alike(in_jax.slopes, in_torch.slopes))
 
-    def partings(rows: Sequence[int] | np.ndarray) -> list[Parting]:
+    def partings(rows: Sequence[int] | np.ndarray) -> list[ValueGap]:
         return [
-            Parting(
+            ValueGap(
                 *trial.grader.point(row),
                 values=[list(as_tuple(each.values[row])) for each in (in_jax, in_torch)],
                 gradients=[each.slopes[row].tolist() for each in (in_jax, in_torch)],

@@ -6,7 +6,7 @@ import numpy as np
 
 from study import SEED
 from study.experiments.disagreements import autodiff, grading, likeness, truth
-from study.experiments.disagreements.autodiff import Answer, Request
+from study.experiments.disagreements.autodiff import SlopeAnswer, SlopeRequest
 from study.experiments.disagreements.batches import as_tuple
 from study.experiments.disagreements.namesakes import Namesake
 from study.results.disagreements import FRAMEWORKS, Default
@@ -21,9 +21,9 @@ def compare_defaults(namesakes: Sequence[Namesake], refusals: list[str]) -> list
         for each in namesakes:
             usual = each.jax if framework == "JAX" else each.torch
             line = each.jax_as_torch if framework == "JAX" else each.torch_as_jax
-            requests[each.name, "example"] = Request(usual, *_example(each))
-            requests[each.name, "usual"] = Request(usual, *_trials(each), one_by_one=True)
-            requests[each.name, "imitation"] = Request(line, *_trials(each), one_by_one=True)
+            requests[each.name, "example"] = SlopeRequest(usual, *_example(each))
+            requests[each.name, "usual"] = SlopeRequest(usual, *_trials(each), one_by_one=True)
+            requests[each.name, "imitation"] = SlopeRequest(line, *_trials(each), one_by_one=True)
         with autodiff.compiling_in_a_hurry():
             answers[framework] = autodiff.answers(framework, requests, "float64", refusals)
     found = []
@@ -58,7 +58,10 @@ def _labels(labels: Sequence[float], shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _default(
-    namesake: Namesake, at_example: list[Answer], usual: list[Answer], imitating: list[Answer]
+    namesake: Namesake,
+    at_example: list[SlopeAnswer],
+    usual: list[SlopeAnswer],
+    imitating: list[SlopeAnswer],
 ) -> Default:
     x, y = _example(namesake)
     gradients = [answer.slopes.reshape(1, -1) for answer in at_example]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from study.experiments.disagreements.autodiff import Answer
+from study.experiments.disagreements.autodiff import SlopeAnswer
 from study.experiments.disagreements.batches import Batch, Purpose
 from study.results.disagreements import Imitation
 
@@ -17,13 +17,13 @@ def alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return _in_all_entries(np.isclose(first, second, RELATIVE, ABSOLUTE, equal_nan=True))
 
 
-def is_finite(answer: Answer) -> np.ndarray:
+def is_finite(answer: SlopeAnswer) -> np.ndarray:
     """For each row. An infinite value counts if the slopes are finite, as at a masked class."""
     return _in_all_entries(~np.isnan(answer.values)) & _in_all_entries(np.isfinite(answer.slopes))
 
 
 def imitation(
-    framework: str, code: str, answer: Answer, model: Answer, rows: np.ndarray
+    framework: str, code: str, answer: SlopeAnswer, model: SlopeAnswer, rows: np.ndarray
 ) -> Imitation:
     """It must give the model's values and slopes, except that it need not copy a NaN."""
     rows = rows[is_finite(model)[rows]]
@@ -31,7 +31,9 @@ def imitation(
     return Imitation(framework, code, len(rows), int((~same[rows]).sum()))
 
 
-def stands_in(rewritten: Answer, usual: Answer, in_float64: Answer, batch: Batch) -> np.ndarray:
+def stands_in(
+    rewritten: SlopeAnswer, usual: SlopeAnswer, in_float64: SlopeAnswer, batch: Batch
+) -> np.ndarray:
     """For each row, whether it does what the usual call does, wherever that is finite.
 
     It has the usual value, or the better one of float64. Its slope is finite, and at an edge,

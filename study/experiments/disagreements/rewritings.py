@@ -7,11 +7,11 @@ import numpy as np
 from study.experiments.disagreements import autodiff, likeness
 from study.experiments.disagreements.batches import Purpose, as_tuple
 from study.experiments.disagreements.remedies import Remedy
-from study.experiments.disagreements.trial import Trial
+from study.experiments.disagreements.trial import CaseTrial
 from study.results.disagreements import DTYPES, FRAMEWORKS, Explanation, Grade, Rewriting, Slope
 
 
-def explanations(trial: Trial) -> Iterator[Explanation]:
+def explanations(trial: CaseTrial) -> Iterator[Explanation]:
     """One for each remedy whose trouble this run has found."""
     for remedy in trial.remedies:
         y = as_tuple(trial.case.labels[remedy.label]) if trial.case.has_labels else ()
@@ -27,7 +27,7 @@ def explanations(trial: Trial) -> Iterator[Explanation]:
             yield Explanation(remedy.cause, there, rewritings)
 
 
-def _rewriting(trial: Trial, remedy: Remedy, before: Slope) -> Rewriting:
+def _rewriting(trial: CaseTrial, remedy: Remedy, before: Slope) -> Rewriting:
     """It is held to the truth at every input that has one, and to the usual call's values."""
     framework, code = before.framework, remedy.call(before.framework)
     graded = trial.at_special_points(framework, code)

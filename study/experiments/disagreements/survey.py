@@ -15,7 +15,7 @@ from study.experiments.disagreements.kinks import OTHER_CHOICES
 from study.experiments.disagreements.namesakes import NAMESAKES, Namesake
 from study.experiments.disagreements.remedies import REMEDIES, Remedy
 from study.experiments.disagreements.rewritings import explanations
-from study.experiments.disagreements.trial import Trial
+from study.experiments.disagreements.trial import CaseTrial
 from study.results.disagreements import DTYPES, FRAMEWORKS, Disagreements, Grade, Slope, Tail
 
 
@@ -27,7 +27,9 @@ def survey(
 ) -> Disagreements:
     refusals: list[str] = []  # another release may lack a function: that is one more finding
     trials = [
-        Trial(case, [r for r in remedies if r.case == case.name], other_choices.get(case.name, ()))
+        CaseTrial(
+            case, [r for r in remedies if r.case == case.name], other_choices.get(case.name, ())
+        )
         for case in cases
     ]
     with warnings.catch_warnings(action="ignore"):  # PyTorch warns of its own default in kl_div
@@ -48,7 +50,7 @@ def survey(
     )
 
 
-def _ask_the_frameworks(trials: list[Trial], refusals: list[str]) -> None:
+def _ask_the_frameworks(trials: list[CaseTrial], refusals: list[str]) -> None:
     for framework, dtype in product(FRAMEWORKS, DTYPES):
         requests = {
             (trial, request.code): request

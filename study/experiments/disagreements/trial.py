@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from study.experiments.disagreements.autodiff import Answer, Request
+from study.experiments.disagreements.autodiff import SlopeAnswer, SlopeRequest
 from study.experiments.disagreements.batches import Purpose, batch_for
 from study.experiments.disagreements.cases import Case
 from study.experiments.disagreements.grading import Grader
@@ -13,7 +13,7 @@ from study.experiments.disagreements.remedies import Remedy
 from study.results.disagreements import DTYPES, FRAMEWORKS, Slope
 
 
-class Trial:
+class CaseTrial:
     """Put its `requests` to the frameworks, and fill in its `answers`, before all else."""
 
     def __init__(
@@ -24,20 +24,20 @@ class Trial:
         rewritings = [remedy.call(framework) for remedy in remedies for framework in FRAMEWORKS]
         self.batch = batch_for(case, [*rewritings, *other_choices])
         self.grader = Grader(case, self.batch)
-        self.answers: dict[tuple[str, str, str], Answer] = {}  # by framework, dtype and code
+        self.answers: dict[tuple[str, str, str], SlopeAnswer] = {}  # by framework, dtype and code
 
-    def requests(self, framework: str, dtype: str) -> list[Request]:
+    def requests(self, framework: str, dtype: str) -> list[SlopeRequest]:
         codes = [self.case.call(framework), *(remedy.call(framework) for remedy in self.remedies)]
         if dtype == "float64":
             codes.append(self.other_choices.get(framework, ""))
         x, y = self.batch.x, self.batch.y
         weights = np.eye(x.shape[1])[y] if self.case.returns_rows else 1.0
-        return [Request(code, x, y, weights) for code in codes if code]
+        return [SlopeRequest(code, x, y, weights) for code in codes if code]
 
     def ran(self, framework: str, code: str) -> bool:
         return all((framework, dtype, code) in self.answers for dtype in DTYPES)
 
-    def usual(self, framework: str, dtype: str = "float64") -> Answer:
+    def usual(self, framework: str, dtype: str = "float64") -> SlopeAnswer:
         return self.answers[framework, dtype, self.case.call(framework)]
 
     @cached_property

@@ -7,7 +7,7 @@ import torch
 
 from study.experiments.models import descents, gradients
 from study.experiments.models.blame import Broken, blaming
-from study.experiments.models.others import Model, Spot
+from study.experiments.models.others import Model, TrialPoint
 from study.results.models import ModelStudy
 
 
@@ -43,7 +43,10 @@ def _fill_in(found: ModelStudy, model: Model) -> None:
             found.sources[way.name] = method.about.source
             bound[way.name] = blaming(way)(method.bind(model.args))
     optimum, slope = descents.locate(model, bound)
-    spots = [Spot("start", model.start, model.args), Spot("optimum", optimum, model.args)]
+    spots = [
+        TrialPoint("start", model.start, model.args),
+        TrialPoint("optimum", optimum, model.args),
+    ]
     if model.saturate:
         spots.append(model.saturate(model, optimum))
     for gradient in bound.values():  # a plain call says most plainly what is wrong

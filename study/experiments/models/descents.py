@@ -15,7 +15,7 @@ from study.experiments.models.others import Model
 from study.fit.descent.optimisers import EPSILON, gradient_descent
 from study.fit.descent.trajectory import SIX_DIGITS, follow
 from study.results.descent import Optimiser
-from study.results.models import ModelDescent, ModelRun, Parting
+from study.results.models import DescentGaps, ModelDescent, ModelRun
 from study.text import tenths
 
 DIGITS = 9  # that every descent must reach, in every coefficient
@@ -94,7 +94,7 @@ def faults(descent: ModelDescent) -> dict[str, str]:
 
 
 @np.errstate(all="ignore")
-def part(model: Model, gradients: dict[str, Gradient], rate: float) -> Parting:
+def part(model: Model, gradients: dict[str, Gradient], rate: float) -> DescentGaps:
     """The twin is the very same code, from a start that is one ulp away in each entry."""
 
     def walk(gradient: Gradient, start: np.ndarray) -> np.ndarray:
@@ -110,4 +110,4 @@ def part(model: Model, gradients: dict[str, Gradient], rate: float) -> Parting:
         gap = np.linalg.norm(path - own, axis=(1, 2)) / np.linalg.norm(own, axis=(1, 2))
         gaps[name] = [float(f"{each:.3g}") for each in gap[::KEPT_EVERY]]
         parted_at[name] = next((k for k, each in enumerate(gap) if not each <= SIX_DIGITS), None)
-    return Parting(rate, list(range(0, PARTING_STEPS + 1, KEPT_EVERY)), gaps, parted_at, losses)
+    return DescentGaps(rate, list(range(0, PARTING_STEPS + 1, KEPT_EVERY)), gaps, parted_at, losses)

@@ -16,7 +16,7 @@ from study.check.program import Program
 from study.check.trees import is_float, length
 from study.check.verdict import Outcome
 from study.experiments.models.blame import blaming
-from study.experiments.models.others import Model, Spot
+from study.experiments.models.others import Model, TrialPoint
 from study.fit.implementation import Implementation
 from study.results.agreement import Status
 from study.results.models import ModelCheck
@@ -32,7 +32,7 @@ def program(way: Implementation, name: str) -> Program:
 
 
 def check(
-    model: Model, spots: list[Spot], dtypes: Sequence[str] = ("float64", "float32")
+    model: Model, spots: list[TrialPoint], dtypes: Sequence[str] = ("float64", "float32")
 ) -> tuple[list[ModelCheck], dict[str, str]]:
     """The rows, and the first fault of each implementation that has one."""
     programs = {way: (program(way, "loss"), program(way, "gradient")) for way in model.ways}
@@ -51,7 +51,7 @@ def check(
     return rows, faults
 
 
-def _at(spot: Spot, claims: dict[Implementation, Claim]) -> Iterator[tuple[ModelCheck, str]]:
+def _at(spot: TrialPoint, claims: dict[Implementation, Claim]) -> Iterator[tuple[ModelCheck, str]]:
     """An operation that we don't know costs an implementation its proof, and is no fault."""
     findings, losses = {}, {}
     for way, claim in claims.items():
@@ -81,7 +81,7 @@ def _at(spot: Spot, claims: dict[Implementation, Claim]) -> Iterator[tuple[Model
             yield replace(row, status=Status.INCONCLUSIVE), ""
 
 
-def _with_digits(row: ModelCheck, finding: Finding, spot: Spot) -> ModelCheck:
+def _with_digits(row: ModelCheck, finding: Finding, spot: TrialPoint) -> ModelCheck:
     counted = slice(None) if finding.entries.are_directions else spot.counted
     true, errors = finding.true[counted], (finding.received - finding.true)[counted]
     digits = tenths(correct_digits(errors, length(true), finding.dtype))

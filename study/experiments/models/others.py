@@ -15,7 +15,7 @@ SURE = 20  # the lead of the right class's score, in a saturated classifier
 
 
 @dataclass(frozen=True)
-class Spot:
+class TrialPoint:
     """Where a gradient is tried."""
 
     name: str
@@ -33,7 +33,7 @@ class Model:
     X: np.ndarray
     y: np.ndarray
     start: np.ndarray
-    saturate: Callable[["Model", np.ndarray], Spot] | None = None  # given the optimum
+    saturate: Callable[["Model", np.ndarray], TrialPoint] | None = None  # given the optimum
     bend: float | None = None  # the most that a row's loss curves in its scores; None if not convex
     closed_form: Callable[["Model"], np.ndarray] | None = None
     penalty: float = PENALTY
@@ -84,23 +84,25 @@ def _solve_ridge(model: Model) -> np.ndarray:
     return np.array([int(x.p) / int(x.q) for x in w.entries()])
 
 
-def _sure_of_two(model: Model, w: np.ndarray) -> Spot:
+def _sure_of_two(model: Model, w: np.ndarray) -> TrialPoint:
     return _sure(model, w, (2 * model.y - 1) * (model.X @ w))
 
 
-def _sure_of_many(model: Model, w: np.ndarray) -> Spot:
+def _sure_of_many(model: Model, w: np.ndarray) -> TrialPoint:
     scores = model.X @ w
     return _sure(model, w, scores[np.arange(len(scores)), model.y] - np.sort(scores)[:, -2])
 
 
-def _sure(model: Model, w: np.ndarray, leads: np.ndarray) -> Spot:
+def _sure(model: Model, w: np.ndarray, leads: np.ndarray) -> TrialPoint:
     """The rows that it is surest of, and w scaled up. A penalty would drown their gradient."""
     rows = np.resize(np.flatnonzero(leads > np.median(leads)), len(leads))  # one shape to compile
-    return Spot("saturated", w * SURE / leads[rows].min(), (model.X[rows], model.y[rows], 0.0))
+    return TrialPoint(
+        "saturated", w * SURE / leads[rows].min(), (model.X[rows], model.y[rows], 0.0)
+    )
 
 
-def _flat_units(model: Model, _: np.ndarray) -> Spot:
+def _flat_units(model: Model, _: np.ndarray) -> TrialPoint:
     """Each unit's intercept puts it far out on tanh. The slopes for v would drown those for U."""
     w = model.start.copy()
     w[-2] += SURE / 2 - (model.X @ w[:-1]).min(axis=0)  # half, as tanh(a) = 2σ(2a) − 1
-    return Spot("saturated", w, (model.X, model.y, 0.0), counted=slice(w[:-1].size))
+    return TrialPoint("saturated", w, (model.X, model.y, 0.0), counted=slice(w[:-1].size))

@@ -17,7 +17,7 @@ MOST_WORK = 1e9  # entries of X read, over all the steps of one run
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FinishedDescent:
     trajectory: Trajectory
     ending: Ending
     reason: str
@@ -33,7 +33,7 @@ def steps_to_last_digit(landscape: Landscape) -> float:
     return landscape.steps_needed(landscape.curvature.best_rate, start, EPSILON / 4)
 
 
-def reach_optimum(method: Method, landscape: Landscape, budget: int) -> Outcome:
+def reach_optimum(method: Method, landscape: Landscape, budget: int) -> FinishedDescent:
     """From zero: by descent at the best fixed rate, or past `budget` by conjugate gradients."""
     start, needed = np.zeros_like(landscape.optimum), steps_to_last_digit(landscape)
     gradient, curvature = method.bind((landscape.X, landscape.y)), landscape.curvature
@@ -55,12 +55,12 @@ def reach_optimum(method: Method, landscape: Landscape, budget: int) -> Outcome:
         reason = f"{where}, and float64 can promise no better at κ = {number(curvature.condition)}"
     else:
         reason = f"{where}, and rounding explains only {number(floor, 1)}"
-    return Outcome(run, ending, reason, not run.error and distance <= floor)
+    return FinishedDescent(run, ending, reason, not run.error and distance <= floor)
 
 
 def try_settings(
     method: Method, landscape: Landscape, start: np.ndarray, rate: float, steps: int
-) -> Outcome:
+) -> FinishedDescent:
     """Plain descent as someone set it up. Any end is a finding."""
     iterates = gradient_descent(method.bind((landscape.X, landscape.y)), start, rate, steps)
     run = follow(Optimiser.DESCENT, start, iterates, landscape.distance)
@@ -75,10 +75,10 @@ def try_settings(
         excess = f"{number(rate, 6)} is {number(rate / limit, 4)} times that"
         reason = f"the rate must be under {number(limit)}, and {excess}"
     else:
-        return Outcome(
+        return FinishedDescent(
             run, ending, run.error or "it moved away from the best fit at a stable rate", False
         )
-    return Outcome(run, ending, reason, True)
+    return FinishedDescent(run, ending, reason, True)
 
 
 def _need(steps: float) -> str:

@@ -26,7 +26,7 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Layout(NamedTuple):
+class Heading(NamedTuple):
     names: list[str]  # empty where there is none
     numeric: list[int]  # the columns that hold numbers near the top
     usual_width: int  # how many cells most rows have
@@ -73,7 +73,7 @@ def _score(separator: str, rows: list[Row]) -> float:
     return score / 2 if separator == " " else score  # spaces also part the words of a text
 
 
-def find_layout(rows: list[Row], header_line: int | None, gaps: set, splittable: bool) -> Layout:
+def find_layout(rows: list[Row], header_line: int | None, gaps: set, splittable: bool) -> Heading:
     """`header_line` overrules the search for a header; 0 means that there is none."""
     body = _typical(rows := [row for row in rows if any(row.cells)])
     columns = zip(*(row.cells for row in body), strict=True)
@@ -117,7 +117,7 @@ def find_layout(rows: list[Row], header_line: int | None, gaps: set, splittable:
         raise BadInput(f"It is not clear which line is the header. Give a flag: if {doubt}.")
     names = _names(header, body, splittable) if header else [""] * len(body[0].cells)
     skipped = [row.line for row in rows if row.line < first and row != header]
-    return Layout(names, numeric, min(len(names), len(body[0].cells)), first, skipped)
+    return Heading(names, numeric, min(len(names), len(body[0].cells)), first, skipped)
 
 
 def _typical(rows: list[Row]) -> list[Row]:

@@ -17,7 +17,7 @@ from study.errors import BadInput
 from study.fit.exact.solution import refuse_too_many
 from study.fit.tables import workbook
 from study.fit.tables.decimal_mark import find_decimal
-from study.fit.tables.layout import Layout, Row, count_cells, find_layout, split, split_head
+from study.fit.tables.layout import Heading, Row, count_cells, find_layout, split, split_head
 from study.fit.tables.names import ColumnNames, Wanted
 from study.fit.tables.numbers import GAPS, MARKS, formats, is_figure, is_numbering, parse
 from study.text import printable
@@ -170,7 +170,7 @@ class _TextBody(NamedTuple):
 
     text: TextIO
     separator: str
-    layout: Layout
+    layout: Heading
     width: int  # to which every row is padded
 
     def rewound(self) -> TextIO:

@@ -49,7 +49,7 @@ class Note:
 
 
 @dataclass(frozen=True)
-class Entry:
+class GuideEntry:
     name: str
     calls: Sequence[Snippet]
     notes: Sequence[Note]
@@ -80,7 +80,7 @@ def to_do_as_the_other(library: str, code: str, libraries: Sequence[str] = FRAME
     return Snippet(f"In {library}, to do as {other} does", code)
 
 
-def in_order(entries: Iterable[Entry]) -> list[Entry]:
+def in_order(entries: Iterable[GuideEntry]) -> list[GuideEntry]:
     return sorted(entries, key=lambda entry: entry.name.lower())
 
 

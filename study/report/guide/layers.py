@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from study.report.guide.entry import (
-    Entry,
     Fold,
+    GuideEntry,
     Note,
     Snippet,
     both_calls,
@@ -21,7 +21,7 @@ SLIGHT = 1e-3
 CARRYING_OVER = "Flax's variables, where w is PyTorch's state_dict() in NumPy"
 
 
-def entries(found: Layers) -> list[Entry]:
+def entries(found: Layers) -> list[GuideEntry]:
     return in_order(
         [*map(_of_layer, found.compared), *map(_of_initial_scale, found.initial_scales)]
     )
@@ -35,7 +35,7 @@ def left_out(found: Layers) -> dict[str, str]:
     }
 
 
-def _of_layer(layer: ComparedLayer) -> Entry:
+def _of_layer(layer: ComparedLayer) -> GuideEntry:
     given = "Given the same weights" if layer.weights else "Given the same input"
     compared = "outputs and slopes" if layer.with_slopes else "results"
     if layer.match is LayerMatch.SAME:
@@ -63,26 +63,28 @@ def _of_layer(layer: ComparedLayer) -> Entry:
             if line.confirmed and line.weights
         ]
         notes.append(Note("", "", fold=Fold("How the weights carry over", snippets)))
-    return Entry(layer.name, both_calls(layer.calls), notes)
+    return GuideEntry(layer.name, both_calls(layer.calls), notes)
 
 
 def _image(shape: Sequence[int]) -> str:
     return "\N{NO-BREAK SPACE}×\N{NO-BREAK SPACE}".join(map(str, shape[-2:]))
 
 
-def _of_initial_scale(scale: InitialScale) -> Entry:
+def _of_initial_scale(scale: InitialScale) -> GuideEntry:
     measured = " and ".join(
         f"{number(jax)} against {number(torch)} for the {part}"
         for part, (jax, torch) in sorted(scale.spreads.items(), reverse=True)
     )
     spreads = f"In this run, Flax's standard deviation against PyTorch's was {measured}."
     if not scale.differ:
-        return Entry(scale.name, both_calls(scale.calls), [Note("", led("The same.", spreads))])
+        return GuideEntry(
+            scale.name, both_calls(scale.calls), [Note("", led("The same.", spreads))]
+        )
     matters = "This matters if you train from scratch, and not if you load weights."
     text = led("Different random weights.", scale.cause, spreads, matters)
     confirmed = "With this code, a statistical test could not tell the two libraries' draws apart."
     note = _with_lines("different random weights", text, scale.lines, confirmed)
-    return Entry(scale.name, both_calls(scale.calls), [note])
+    return GuideEntry(scale.name, both_calls(scale.calls), [note])
 
 
 def _with_lines(tag: str, text: str, lines: Sequence[LayerLine], confirmed: str) -> Note:

@@ -9,8 +9,8 @@ import numpy as np
 from markupsafe import Markup
 
 from study.report.guide.entry import (
-    Entry,
     Fold,
+    GuideEntry,
     Note,
     Snippet,
     both_calls,
@@ -28,9 +28,9 @@ from study.results.disagreements import (
     Explanation,
     Grade,
     Imitation,
-    Parting,
     Rewriting,
     Slope,
+    ValueGap,
 )
 
 JUMPS = "the slope jumps, so it has more than one valid value"
@@ -44,7 +44,7 @@ FAULTS = {
 }
 
 
-def entries(found: Disagreements) -> list[Entry]:
+def entries(found: Disagreements) -> list[GuideEntry]:
     defaults = {default.name: default for default in found.defaults}
     operations = {operation.name: operation for operation in found.operations}
     return in_order(
@@ -55,7 +55,7 @@ def entries(found: Disagreements) -> list[Entry]:
 
 def _entry(
     name: str, default: Default | None, operation: ComparedOperation | None, found: Disagreements
-) -> Entry:
+) -> GuideEntry:
     calls = default.calls if default else operation.calls if operation else []
     notes = [_about_defaults(default)] if default else []
     if operation:
@@ -65,7 +65,7 @@ def _entry(
             notes.append(Note("", "The result is a row. A slope below is that of its entry y."))
         lead = "Otherwise the same." if default else "The same."
         notes += _differences(operation, found) or [_about_agreement(lead, operation, found)]
-    return Entry(name, both_calls(calls), notes)
+    return GuideEntry(name, both_calls(calls), notes)
 
 
 def _about_defaults(default: Default) -> Note:
@@ -240,7 +240,7 @@ def _about_unexplained(case: str, framework: str, found: Disagreements) -> Itera
             yield Note(tag, led(f"{tag}.", _true_slope(slope, digits), gives), evidence=unknown)
 
 
-def _at(point: Slope | Parting) -> str:
+def _at(point: Slope | ValueGap) -> str:
     return f"x = {value(point.x)}" + (f" with y = {value(point.y)}" if point.y else "")
 
 

@@ -1,7 +1,7 @@
 """The guide's entries for optimisers."""
 
 from study.report.guide.entry import (
-    Entry,
+    GuideEntry,
     Note,
     both_calls,
     in_order,
@@ -13,17 +13,17 @@ from study.report.words import count
 from study.results.optimisers import Namesakes, Optimisers, OptimiserSide, StepMatch
 
 
-def entries(found: Optimisers) -> list[Entry]:
+def entries(found: Optimisers) -> list[GuideEntry]:
     return in_order(_entry(pair, count(found.shared_steps, "step")) for pair in found.namesakes)
 
 
-def _entry(pair: Namesakes, steps: str) -> Entry:
+def _entry(pair: Namesakes, steps: str) -> GuideEntry:
     sides, comparison = (pair.optax, pair.torch), pair.comparison
     libraries = [side.library for side in sides]
     calls = both_calls([side.call for side in sides], libraries)
     if comparison.match is StepMatch.SAME:
         agree = f"Handed the same gradients, they take the same {steps}, but for rounding."
-        return Entry(pair.name, calls, [Note("", led("The same.", agree))])
+        return GuideEntry(pair.name, calls, [Note("", led("The same.", agree))])
     if comparison.match is StepMatch.CLOSE:
         tag = "slightly different steps"
         gap = (
@@ -41,7 +41,7 @@ def _entry(pair: Namesakes, steps: str) -> Entry:
     evidence = " ".join(dict.fromkeys(_outcome(side, sides, steps) for side in sides))
     text = led(f"{tag.capitalize()}.", pair.cause, parts, gap)
     note = Note(tag, text, snippets, evidence, is_common=comparison.match is StepMatch.DIFFERENT)
-    return Entry(pair.name, calls, [note])
+    return GuideEntry(pair.name, calls, [note])
 
 
 def _outcome(side: OptimiserSide, sides: tuple[OptimiserSide, OptimiserSide], steps: str) -> str:

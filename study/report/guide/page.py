@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 
 from study.report.guide import layers, operations, optimisers
-from study.report.guide.entry import Entry
+from study.report.guide.entry import GuideEntry
 from study.results.run import Results
 
 
 @dataclass(frozen=True)
 class Guide:
-    layers: list[Entry]
-    optimisers: list[Entry]
-    operations: list[Entry]
+    layers: list[GuideEntry]
+    optimisers: list[GuideEntry]
+    operations: list[GuideEntry]
     layers_left_out: dict[str, str]  # by their reason
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[GuideEntry]:
         return [*self.layers, *self.optimisers, *self.operations]
 
     @property

@@ -194,8 +194,8 @@ class _Inquiry:
         except _NoGradients as reason:
             self.asides.append(Aside(Caveat.NO_GRADIENT, f"Gradients were not compared: {reason}."))
             return None
-        slopes = [take.slopes for take in standing.takes]
         after = self._searched(standing)
+        slopes = [take.slopes for take in after.takes]
         if not self.differences:
             self.asides += remarks.of_gradients_left_out(
                 by_weights.left_out(slopes, standing.runs.weights)

@@ -14,7 +14,7 @@ import numpy as np
 from study.check.ports.fingerprint import Fingerprint, apart
 from study.check.ports.pairs import TIGHT, Pair, steps_of
 from study.check.ports.record.journal import Intermediate, Journal, Key, Returned
-from study.check.ports.weights import Weights, key_of, name_of
+from study.check.ports.weights import Family, Weights, key_of, name_of
 
 _PIECE = 1 << 16
 _SMALLEST = 1e-3  # a gradient that is 0 but for rounding is judged by this share of the largest
@@ -25,6 +25,7 @@ class Slope(NamedTuple):
 
     along: float  # the weight's own direction
     norm: float
+    total: float  # of its absolute values, which shows a wrong entry among equal weights
     fingerprint: Fingerprint
 
 
@@ -38,7 +39,8 @@ def condense(journal: Journal) -> dict[Key, Slope]:
             fingerprint = (
                 gradient.step.fingerprint if gradient.step else Fingerprint.of(gradient.value)
             )
-            slopes[key] = Slope(*_along(weight, gradient.value), fingerprint)
+            total = fingerprint.magnitude * weight.size
+            slopes[key] = Slope(*_along(weight, gradient.value), total, fingerprint)
             journal.gradients[key] = Returned((), np.zeros(0), gradient.step)
     return slopes
 
@@ -61,7 +63,7 @@ def of_gradients(
         keys = [[key_of(step) for step in side] for side in family.members]
         if family.is_whole and all(key in slopes[k] for k in (0, 1) for key in keys[k]):
             ours, theirs = ([slopes[k][key] for key in keys[k]] for k in (0, 1))
-            values = np.array(sum(x.along for x in ours)), np.array(sum(x.along for x in theirs))
+            values = _summed(ours, family), _summed(theirs, family)
             made = [steps_of([journals[k].gradients[key] for key in keys[k]]) for k in (0, 1)]
             floor = max(
                 _SMALLEST * largest,
@@ -94,6 +96,13 @@ def left_out(slopes: Sequence[dict[Key, Slope]], weights: Weights) -> list[list[
         alone = [x for x in [*weights.lonely[k], *partial] if key_of(x) in slopes[k]]
         found.append([x for x in [*alone, *blank] if x.source and x.source.name])
     return found
+
+
+def _summed(slopes: list[Slope], family: Family) -> np.ndarray:
+    """Copies of one weight share out its gradient, so for them only the linear measure holds."""
+    size = sum(step.size for step in family.members[0])
+    total = 0 if family.has_copies else sum(slope.total for slope in slopes) / math.sqrt(size)
+    return np.array([sum(slope.along for slope in slopes), total])
 
 
 def _along(weight: np.ndarray, gradient: np.ndarray) -> tuple[float, float]:

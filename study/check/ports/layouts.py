@@ -1,6 +1,7 @@
 """The ways in which one framework's array may lie in the other's."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate, combinations, permutations
 from operator import mul
 from typing import NamedTuple
@@ -25,6 +26,7 @@ class Arrangement(NamedTuple):
         return _sample(array.reshape(self.split).transpose(self.axes))
 
 
+@lru_cache(maxsize=256)
 def arrangements(start: tuple[int, ...], shape: tuple[int, ...]) -> list[Arrangement]:
     """Every way to permute, join or split whole axes so as to get `shape`, the plainest first."""
     ours, theirs = (tuple(n for n in each if n != 1) for each in (start, shape))
@@ -38,15 +40,15 @@ def arrangements(start: tuple[int, ...], shape: tuple[int, ...]) -> list[Arrange
     return [each for each in found if each in distinct.values()][:24]
 
 
-def likeliest(array: np.ndarray, like: np.ndarray) -> list[tuple[Arrangement, float]]:
-    """Arrangements of `array`, each with its likeness to `like`. A clear best comes alone."""
+def likeliest(array: np.ndarray, like: np.ndarray) -> list[Arrangement]:
+    """Arrangements of `array` in the shape of `like`. A clear best comes alone."""
     array, target = np.ascontiguousarray(array), _sample(like)
     found = {
         each: likeness(each.sample(array), target) for each in arrangements(array.shape, like.shape)
     }
     best, second, *_ = [*sorted(found.values(), reverse=True), 0.0, 0.0]
     stands_out = best > 0.7 and 1 - best < (1 - second) / 4 and like.size >= 8
-    return [(each, alike) for each, alike in found.items() if alike == best or not stands_out]
+    return [each for each, alike in found.items() if alike == best or not stands_out]
 
 
 def fitting(array: np.ndarray, like: np.ndarray) -> Arrangement | None:

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, permutations
 
 import numpy as np
 
 from study.check.ports import layouts
 from study.check.ports.difference import Cause, Difference, Spot
 from study.check.ports.fingerprint import apart
+from study.check.ports.pairs import Pair
 from study.check.ports.parting import Parting
 from study.check.ports.record.journal import Intermediate, Made, origin
 from study.check.ports.runs import Standing
 from study.check.ports.stretch import Stretch
 from study.check.ports.weights import array_of, key_of, name_of
+from study.check.trace.program import Library
 
 _MOST_TRIED = 14  # rearrangements of weights, at one parting
 _KEEPING_ORDER = {
@@ -33,7 +35,7 @@ def of_weight(parting: Parting) -> tuple[Difference, Standing | None] | None:
         for weight in _weights_in(parting, k)
         for variant in _variants(weight, parting.standing.matching.twin_of(k, weight))
     )
-    for k, weight, cause, code, array in islice(trials, _MOST_TRIED):
+    for k, weight, cause, code, array in islice(trials, _MOST_TRIED if parting.arrangement else 0):
         after = parting.standing.changed(k, sources={key_of(weight): array})
         if parting.is_closed_in(after):
             twin = parting.standing.matching.twin_of(k, weight)
@@ -50,7 +52,7 @@ def of_weight(parting: Parting) -> tuple[Difference, Standing | None] | None:
     return None
 
 
-def of_step(parting: Parting) -> Difference | None:
+def of_step(parting: Parting) -> tuple[Difference, None] | None:
     """An array that both have, but that a reshape or a transposition has put in another order."""
     pairs = [
         (a, b)
@@ -60,42 +62,42 @@ def of_step(parting: Parting) -> Difference | None:
     ]
     for a, b in pairs:
         if all(_is_scrambled(x, b) for x in _twins(b, parting.stretches[0].operands)):
-            return Difference(Cause.ORDER, *_spots(a, b, parting.stretches))
+            return Difference(Cause.ORDER, *_spots(a, b, parting.stretches)), None
     for a, b in pairs:
         assert b.value is not None
-        for axes in layouts.swapped_axes(b.shape)[:3] if b.source is None else ():
+        for axes in (
+            layouts.swapped_axes(b.shape)[:3] if b.source is None and parting.arrangement else ()
+        ):
             after = parting.standing.changed(1, steps={b.index: b.value.swapaxes(*axes)})
             if parting.is_closed_in(after):
-                return Difference(Cause.ORDER, *_spots(a, b, parting.stretches))
+                return Difference(Cause.ORDER, *_spots(a, b, parting.stretches)), None
     return None
 
 
-def of_output(name: str, values: tuple[np.ndarray, np.ndarray], ends: list[Stretch]) -> Difference:
-    """Outputs with the same numbers. The advice is a transposition that was seen to fit."""
+def of_result(pair: Pair, standing: Standing) -> Difference:
+    """Results with the same numbers. The advice is an arrangement that was seen to fit."""
     spots = [Spot(), Spot()]
-    if all(end.steps for end in ends):
-        spots = list(_spots(ends[0].steps[-1], ends[1].steps[-1], ends))
+    if all(pair.steps):
+        ends = [standing.stretch(k, pair.steps[k]) for k in (0, 1)]
+        spots = list(_spots(pair.steps[0][-1], pair.steps[1][-1], ends))
     for k in (0, 1):
-        ours, theirs = values[k], values[1 - k]
-        if (found := layouts.fitting(ours, theirs)) is not None:
-            spots[k] = replace(spots[k], advice=_code(found, ours))
-    return Difference(Cause.OUTPUT_ORDER, spots[0], spots[1], subject=name)
+        if (found := layouts.fitting(pair.values[k], pair.values[1 - k])) is not None:
+            spots[k] = replace(
+                spots[k], advice=_code(found, pair.values[k], standing.runs.sides[k].library)
+            )
+    return Difference(
+        Cause.OUTPUT_ORDER, spots[0], spots[1], in_gradient=pair.is_gradient, subject=pair.name
+    )
 
 
-def _code(found: layouts.Arrangement, array: np.ndarray) -> str:
-    """In NumPy's and JAX's words, in which PyTorch's `permute` is called `transpose`."""
+def _code(found: layouts.Arrangement, array: np.ndarray, library: Library) -> str:
+    permute = "permute" if library is Library.TORCH else "transpose"
     if found.axes == tuple(sorted(found.axes)):
         return f"y.reshape({found.shape})"
-    if found.split == tuple(n for n in array.shape if n != 1) and array.ndim == len(found.shape):
-        long, short = (
-            [k for k, n in enumerate(array.shape) if (n != 1) == is_long]
-            for is_long in (True, False)
-        )
-        order = iter(long[axis] for axis in found.axes)
-        if sorted(array.shape) == sorted(found.shape):
-            axes = tuple(short.pop(0) if n == 1 else next(order) for n in found.shape)
-            return f"y.transpose({axes})"
-    return f"y.reshape({found.split}).transpose({found.axes}).reshape({found.shape})"
+    for axes in permutations(range(array.ndim)) if array.ndim <= 5 else ():
+        if np.array_equal(array.transpose(axes), found.of(array)):
+            return f"y.{permute}{axes}"
+    return f"y.reshape({found.split}).{permute}{found.axes}.reshape({found.shape})"
 
 
 def _weights_in(parting: Parting, k: int) -> list[Intermediate]:

@@ -162,9 +162,10 @@ def _rmsprop(stretch: Stretch) -> Sighting | None:
 
 def _adagrad(stretch: Stretch) -> Sighting | None:
     for step in stretch.within("Adagrad", "scale_by_rss"):
-        habit = known.ADAGRAD.of_jax if 0.1 in step.numbers else known.ADAGRAD.of_torch
-        if step.operation in ("add", "addcmul"):
-            return Sighting(habit, step)
+        steps = (x for x in stretch.journal.steps if x.site.is_within("Adagrad", "scale_by_rss"))
+        start = next(x for x in steps if x.operation in ("add", "addcmul") and x.parents)
+        is_raised = any(abs(number - 0.1) < 1e-6 for number in start.numbers)
+        return Sighting(known.ADAGRAD.of_jax if is_raised else known.ADAGRAD.of_torch, step)
     return None
 
 

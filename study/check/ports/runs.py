@@ -11,10 +11,12 @@ from study.check.ports.fingerprint import distance
 from study.check.ports.gradients import Slope
 from study.check.ports.matching import Matching, prints_of
 from study.check.ports.pairs import TIGHT, Gap, Pair, of_outputs
-from study.check.ports.record.journal import Changes, Journal, Key
+from study.check.ports.record.journal import Changes, Intermediate, Journal, Key
 from study.check.ports.record.side import Cotangents, Side
+from study.check.ports.stretch import Stretch
 from study.check.ports.weights import Weights
 
+MOST_WORK = 400_000  # steps over all runs: a count and not a clock, so that a verdict repeats
 MARGIN = 16  # a gap may be this many times what moving the sources' last digits does
 LOOSEST = 1e-7  # however noisy a step is, beyond this it would match others by chance
 
@@ -39,13 +41,14 @@ class Runs:
     noise: Sequence[np.ndarray] = (np.zeros(0), np.zeros(0))  # of each step of each side
     work: float = 0  # in steps, with a large array counted as several
 
+    @property
+    def is_spent(self) -> bool:
+        return self.work > MOST_WORK
+
     def take(self, k: int, changes: Changes) -> Take:
         journal = self.sides[k].record(changes, self.cotangents[k])
         self.work += sum(1 + step.size / 50_000 for step in journal.steps)
         return Take(journal, gradients.condense(journal))
-
-    def both(self, changes: Sequence[Changes]) -> "Standing":
-        return Standing(self, (self.take(0, changes[0]), self.take(1, changes[1])))
 
     def measure_rounding(self, standing: "Standing") -> None:
         """Finds what float64's own rounding does to each result and each step."""
@@ -94,12 +97,20 @@ class Standing:
 
         return [pair for pair in self.pairs if not is_right(pair)]
 
+    @property
+    def differing(self) -> list[Pair]:
+        """The wrong results that have other numbers, and not just another order."""
+        return [pair for pair in self.wrong if not pair.is_reordered]
+
     @cached_property
     def matching(self) -> Matching:
         tolerances = [np.full(len(journal.steps), TIGHT) for journal in self.journals]
         for tolerance, noise in zip(tolerances, self.runs.noise, strict=True):
             tolerance[: len(noise)] = (MARGIN * noise[: len(tolerance)]).clip(TIGHT, LOOSEST)
         return Matching(self.journals, tolerances)
+
+    def stretch(self, k: int, steps: list[Intermediate]) -> Stretch:
+        return Stretch(self.runs.sides[k].library, self.journals[k], steps)
 
     def changed(self, k: int, **changes: object) -> "Standing":
         """After running side `k` again with these changes besides. A table is added to."""

@@ -25,8 +25,15 @@ class Family:
     @property
     def is_whole(self) -> bool:
         """Whether each side has all the numbers that the other has."""
-        distinct = [{(x.size, f"{x.fingerprint.rms:.9g}") for x in side} for side in self.members]
-        return len({sum(size for size, _ in side) for side in distinct}) == 1
+        return len({sum(size for size, _ in side) for side in self._distinct}) == 1
+
+    @property
+    def has_copies(self) -> bool:
+        return list(map(len, self._distinct)) != list(map(len, self.members))
+
+    @property
+    def _distinct(self) -> list[set[tuple[int, str]]]:
+        return [{(x.size, f"{x.fingerprint.rms:.9g}") for x in side} for side in self.members]
 
 
 class Weights:

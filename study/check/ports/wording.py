@@ -32,7 +32,7 @@ def described(difference: Difference, position: int | None) -> Iterator[str]:
         yield f"  {difference.known.why}"
     for side, other, spot in zip(SIDES[::-1], SIDES, spots[::-1], strict=True):
         if spot.advice:
-            subject = f", with w for {spot.weights[0]}," if spot.weights else ""
+            subject = ", with w for that weight," if spot.weights else ""
             subject = (
                 ", with y for its output," if difference.cause is Cause.OUTPUT_ORDER else subject
             )
@@ -79,6 +79,8 @@ def _spot(side: str, spot: Spot) -> Iterator[str]:
         facts.append("with " + listed([f"{each:.12g}" for each in spot.constants]))
     facts += [*spot.settings, *([f"of {listed(spot.weights)}"] if spot.weights else [])]
     if spot.also:
-        facts.append(f"then {listed([str(place) for place in spot.also])}")
+        facts.append(
+            f"{'made on' if spot.habit else 'see also'} {listed([str(place) for place in spot.also])}"
+        )
     if facts or not spot.place:
         yield label + printable(", ".join(facts) or "has no such step")

@@ -1,5 +1,6 @@
 """What is written down of a run, and the changes that a run can be asked to make."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -55,7 +56,7 @@ class Intermediate:
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape))
+        return math.prod(self.shape)
 
 
 @dataclass(eq=False)
@@ -79,6 +80,14 @@ class Changes:
     lifted: frozenset[Place | None] = frozenset()  # lines where a gradient is not to be stopped
     jiggled: bool = False  # move the last digits of the sources, to see what rounding can do
     keep_from: int = 0  # the first step whose value is wanted
+
+    def beyond(self, earlier: "Changes") -> "Changes":
+        """Its constants, sources and lifted stops that `earlier` didn't have."""
+        return Changes(
+            numbers={x: y for x, y in self.numbers.items() if earlier.numbers.get(x) != y},
+            sources={x: y for x, y in self.sources.items() if earlier.sources.get(x) is not y},
+            lifted=self.lifted - earlier.lifted,
+        )
 
 
 @dataclass(frozen=True)

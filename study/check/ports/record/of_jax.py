@@ -1,7 +1,7 @@
 """A JAX function, traced once and then run equation by equation."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,6 +26,7 @@ from study.check.ports.record.journal import (
     Source,
     in_float64,
 )
+from study.check.ports.record.shortcuts import in_numpy
 from study.check.ports.record.side import Cotangents, Side, returned_arrays
 from study.check.ports.record.sites import Site, site_of
 from study.check.rerun.in_jax import bind_widely, called, is_narrow, wider
@@ -35,18 +36,6 @@ _REARRANGING = {
     *("convert_element_type", "stop_gradient", "reduce_precision", "name"),
 }
 _RANDOM = {"random_bits", "random_gamma", "threefry2x32", "rng_bit_generator", "rng_uniform"}
-# The commonest moves, which JAX would compile anew for every shape.
-_IN_NUMPY: dict[str, Callable] = {
-    "transpose": lambda x, permutation: np.transpose(x, permutation),
-    "squeeze": lambda x, dimensions: np.squeeze(x, dimensions),
-    "stop_gradient": lambda x: x,
-    "reshape": lambda x, new_sizes, dimensions, **_: np.reshape(
-        np.transpose(x, dimensions) if dimensions else x, new_sizes
-    ),
-    "broadcast_in_dim": lambda x, shape, broadcast_dimensions, **_: np.broadcast_to(
-        np.expand_dims(x, [k for k in range(len(shape)) if k not in broadcast_dimensions]), shape
-    ),
-}
 
 Traced = tuple[Any, Intermediate | float]  # an array, and its step or the literal that it is
 
@@ -122,7 +111,9 @@ class JaxSide(Side):
 
     def _source(self, position: int, constant: Any) -> Source:
         array = constant if _is_key(constant) else np.asarray(constant)
-        return Source(("held", position), array, self.around.name_of(constant))
+        return Source(
+            ("held", position), array, self.around.name_of(constant) or self.around.name_of(array)
+        )
 
     def _with_gradients(self, cotangents: Cotangents, lifted: frozenset) -> tuple[Any, list[Key]]:
         """A program that gives the outputs and then the gradients, with the keys of those."""
@@ -190,8 +181,8 @@ class _Run:
         if name.startswith("debug_"):
             return []
         arrays = [array for array, _ in inputs]
-        if name in _IN_NUMPY and not _is_key(arrays[0]):
-            results = [_IN_NUMPY[name](np.asarray(arrays[0]), **params)]
+        if (result := in_numpy(name, arrays, params)) is not None:
+            results = [result]
         elif name == "convert_element_type" and wider(params["new_dtype"]) == arrays[0].dtype:
             results = arrays
         else:

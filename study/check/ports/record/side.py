@@ -28,10 +28,14 @@ class Holdings(Surroundings):
         super().__init__(*roots)
 
     def name_of(self, array: Any) -> str:
-        """Empty if it was made during the call. JAX may have put a view in the array's place."""
-        while array is not None and id(array) not in self.arrays:
-            array = getattr(array, "base", None)
-        return "" if array is None else self.arrays[id(array)][0]
+        """Empty if it was made during the call. JAX puts a view in the place of NumPy's array."""
+        if id(array) in self.arrays:
+            return self.arrays[id(array)][0]
+        if isinstance(array, np.ndarray):
+            for name, held in self.arrays.values():
+                if isinstance(held, np.ndarray) and np.may_share_memory(held, array):
+                    return name
+        return ""
 
     def _visit(self, name: str, value: Any) -> Iterable[tuple[str, Any]]:
         if isinstance(value, np.ndarray) or library_of(value) is Library.JAX:

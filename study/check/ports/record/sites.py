@@ -15,8 +15,21 @@ _ALSO_LIBRARIES = re.compile(r"-packages[/\\](equinox|einops|jaxtyping|opt_einsu
 _LAYERS = re.compile(
     r"-packages[/\\](torch[/\\]nn|flax[/\\](linen|nnx[/\\]nn)|equinox[/\\]nn)[/\\]"
 )
-_LAYER_CALL = re.compile(r"(?!Module|Sequential)([A-Z]\w+)\.(forward|__call__|step)$")
-_PLUMBING = {"bind", "apply", "wrapper", "call", "grad", "backward", "vjp", "eval_jaxpr"}
+_LAYER_CALL = re.compile(r"_?(?!Module|Sequential|Pytree)([A-Z]\w+)\.(forward|__call__|step)$")
+_PLUMBING = {
+    "bind",
+    "apply",
+    "wrapper",
+    "call",
+    "grad",
+    "backward",
+    "vjp",
+    "eval_jaxpr",
+    "api_boundary",
+    "chain",
+    "with_extra_args_support",
+    "true_divide",
+}
 
 
 class Site(NamedTuple):

@@ -1,0 +1,37 @@
+"""Partings that are no difference: one side's table or constant was rounded to float32."""
+
+from study.check.ports.constants import looks_rounded
+from study.check.ports.difference import Aside, Caveat
+from study.check.ports.parting import Parting
+from study.check.ports.record.journal import Intermediate
+from study.check.ports.weights import array_of, name_of
+from study.check.ports.wording import SIDES
+from study.text import number
+
+_ROUNDING = 2.0**-21  # a few times float32's, as a rounded number may be used more than once
+
+
+def rounding_at(parting: Parting) -> Aside | None:
+    """A remark, if a number that only one side holds was rounded, and that explains the gap."""
+    tables = [[x for x in parting.lonely(k) if array_of(x).itemsize <= 4] for k in (0, 1)]
+    if parting.gap > _ROUNDING * _amplification(parting, [*tables[0], *tables[1]]):
+        return None
+    for k, stretch in enumerate(parting.stretches):
+        rounded = set(filter(looks_rounded, stretch.numbers)) - {*parting.stretches[1 - k].numbers}
+        for step in [*tables[k], *(x for x in stretch.steps if not rounded.isdisjoint(x.numbers))]:
+            what = name_of(step) if step.source else f"a constant on {step.site.place}"
+            text = (
+                f"In the {SIDES[k]}, {what} was worked out or stored in float32. That alone makes "
+                f"a gap of {number(parting.gap, 1)}, which we took away."
+            )
+            return Aside(Caveat.ROUNDED, text, step.site.place)
+    return None
+
+
+def _amplification(parting: Parting, tables: list[Intermediate]) -> float:
+    """A table of sines is as wrong as its angles were, and they grow with the position."""
+    steps = [step for stretch in parting.stretches for step in stretch.steps]
+    sines = [x for x in steps if x.operation in ("sin", "cos", "polar") and x.parents]
+    angles = [x.parents[-1].fingerprint.peak for x in sines if tables]
+    lengths = [max(x.shape, default=1) for x in tables if x.fingerprint.peak == 1]
+    return max([1, *(angles or lengths)])

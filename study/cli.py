@@ -81,6 +81,7 @@ Rtol = Annotated[
 
 READ_OPTIONS = ("encoding", "decimal", "header", "sheet", "missing", "summary")
 TIMEOUT = 15.0
+DIFF_TIMEOUT = 120.0  # JAX alone may take a minute over its first call of a large model
 
 
 @app.callback()
@@ -183,6 +184,29 @@ def check(
     else:
         show(answers)
     raise typer.Exit(max(each.status for each in answers))
+
+
+@app.command()
+def diff(
+    first: Annotated[str, Argument(metavar="A.py[:name]", help="A function or a module.")],
+    second: Annotated[str, Argument(metavar="B.py[:name]", help="Its port, or its next version.")],
+    json: Annotated[bool, Option("--json", help="Answer with a JSON list of one entry.")] = False,
+    gradients: Annotated[bool, Option(help="Compare the gradients too.")] = True,
+    timeout: Timeout = DIFF_TIMEOUT,
+) -> None:
+    """Say whether two programs are the same mathematics, or name the lines where they part."""
+    with _without_traceback():
+        from study.check.files.answers import as_json, show
+        from study.check.ports.files import answer
+        from study.host.device import select
+
+        select("cpu")
+        found = answer(first, second, timeout, gradients)
+    if json:
+        typer.echo(as_json([found]))
+    else:
+        show([found])
+    raise typer.Exit(found.status)
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from study.check.ports.difference import Aside, Cause, Caveat, Difference, PortV
 from study.check.ports.pairs import TIGHT, Pair, likeliest_order, of_outputs, order_of
 from study.check.ports.precision import OwnPrecision, casts_that_matter
 from study.check.ports.record.journal import Changes, Journal, Made, ancestors, is_inexact
-from study.check.ports.record.side import Holdings, Side
+from study.check.ports.record.side import Guard, Holdings, Side
 from study.check.ports.runs import LOOSEST, Runs, Standing, Take
 from study.check.ports.search import Search
 from study.check.ports.sides import side_of
@@ -53,15 +53,22 @@ def compare(first: Callable, second: Callable, *args: Any, gradients: bool = Tru
 
     It is `assert_same` without the AssertionError.
     """
+    return compare_guarded([first, second], args, gradients, [nullcontext, nullcontext])
+
+
+def compare_guarded(
+    functions: list, args: tuple, gradients: bool, guards: list[Guard]
+) -> PortVerdict:
+    """The same, with each call of either function inside its guard."""
     with ExitStack() as stack, quietly():
         sides, written = [], []
-        for name, function in zip(SIDES, (first, second), strict=True):
+        for name, function, guard in zip(SIDES, functions, guards, strict=True):
             if not callable(function):
                 kind = type(function).__name__
                 raise BadInput(f"The {name} must be a function or a module, not a {kind}.")
             around = Holdings(function, args)
             stack.enter_context(around)
-            side, outputs = side_of(function, args, around, name)
+            side, outputs = side_of(function, args, around, guard, name)
             stack.callback(side.close)
             sides.append(side)
             written.append(outputs)

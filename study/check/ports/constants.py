@@ -10,7 +10,7 @@ from study.check.ports.fingerprint import is_round
 
 _FAMOUS = [
     each
-    for base in (math.pi, 2 * math.pi, math.pi / 2, math.pi / 180, math.e, math.log(2))
+    for base in (math.pi, 2 * math.pi, math.pi / 2, math.pi / 4, math.pi / 180, math.e, math.log(2))
     for each in (base, 1 / base, math.sqrt(base), 1 / math.sqrt(base))
 ] + [math.log(10), math.log(10_000), math.log(2 * math.pi), math.log(2 * math.pi) / 2]
 _LARGEST_WHOLE = 16_384  # beyond it, too many floats are the root of some whole number by chance

@@ -33,7 +33,7 @@ def next_parting(
     """The parting, and how the programs stand once they are realigned there."""
     waiting, failed = islice(candidates(standing, astray, seen), 10 * _MOST_PAIRS), list[Parting]()
     for ends in waiting:
-        parting, after = _attempt(standing, ends, astray[0])
+        parting, after = _attempt(standing, ends)
         if after is not None:
             break
         failed.append(parting)
@@ -44,7 +44,7 @@ def next_parting(
     if parting.signature in seen:
         return parting, after
     for ends in islice((each for each in waiting if parting.holds(each)), _MOST_NEARER):
-        nearer, then = _attempt(standing, ends, astray[0])
+        nearer, then = _attempt(standing, ends)
         if then is None:
             failed.append(nearer)
         else:
@@ -55,13 +55,13 @@ def next_parting(
     return parting, after
 
 
-def _attempt(standing: Standing, ends: Ends, astray: list[Intermediate]) -> Attempt:
+def _attempt(standing: Standing, ends: Ends) -> Attempt:
     """In whichever arrangement rights most results, and then brings most steps together."""
     first, second = ends
     assert first.value is not None and second.value is not None
     later = [
         step.index
-        for step in descendants(first, astray)
+        for step in descendants(first, standing.journals[0].steps[first.index :])
         if apart(step.fingerprint, first.fingerprint) > 1e-13
         and not standing.matching.is_met[0][step.index]
     ]

@@ -8,7 +8,7 @@ from types import ModuleType
 from study.check.frameworks import Library, library_of
 from study.check.ports.record.journal import Returned
 from study.check.ports.record.of_numpy import NumpySide
-from study.check.ports.record.side import Holdings, Side
+from study.check.ports.record.side import Guard, Holdings, Side
 from study.check.trace.places import failure_of
 from study.check.trees import leaves
 from study.errors import BadInput
@@ -21,10 +21,12 @@ _PACKAGES = {
 }
 
 
-def side_of(function: Callable, args: tuple, around: Holdings, name: str) -> tuple[Side, list]:
+def side_of(
+    function: Callable, args: tuple, around: Holdings, guard: Guard, name: str
+) -> tuple[Side, list]:
     """The function with its recorder, and what it returns when it runs as it is written."""
     errors: list[Exception] = []
-    for side in _possible(function, args, around):
+    for side in _possible(function, args, around, guard):
         try:
             with _noticing_torch() as used:
                 outputs: list[Returned] = side.run_as_written()
@@ -42,19 +44,19 @@ def side_of(function: Callable, args: tuple, around: Holdings, name: str) -> tup
     raise BadInput(f"The {name} could not be run on these arguments{failure}.")
 
 
-def _possible(function: Callable, args: tuple, around: Holdings) -> Iterator[Side]:
+def _possible(function: Callable, args: tuple, around: Holdings, guard: Guard) -> Iterator[Side]:
     for library in dict.fromkeys([*_likeliest(function, args, around), *Library]):
         if library is Library.NUMPY:
-            yield NumpySide(function, args, around)
+            yield NumpySide(function, args, around, guard)
         elif library is Library.JAX and "jax" in sys.modules:
             from study.check.ports.record.of_jax import JaxSide
 
-            yield JaxSide(function, args, around)
+            yield JaxSide(function, args, around, guard)
         elif library is Library.TORCH and "torch" in sys.modules:
             from study.check.ports.record.of_torch import TorchSide
 
-            yield TorchSide(function, args, around)
-            yield TorchSide(function, args, around, takes_numpy=True)
+            yield TorchSide(function, args, around, guard)
+            yield TorchSide(function, args, around, guard, takes_numpy=True)
 
 
 def _likeliest(function: Callable, args: tuple, around: Holdings) -> list[Library]:

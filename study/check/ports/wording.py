@@ -79,8 +79,6 @@ def _spot(side: str, spot: Spot) -> Iterator[str]:
         facts.append("with " + listed([f"{each:.12g}" for each in spot.constants]))
     facts += [*spot.settings, *([f"of {listed(spot.weights)}"] if spot.weights else [])]
     if spot.also:
-        facts.append(
-            f"{'made on' if spot.habit else 'see also'} {listed([str(place) for place in spot.also])}"
-        )
+        facts.append(("made on " if spot.habit else "see also ") + listed([*map(str, spot.also)]))
     if facts or not spot.place:
         yield label + printable(", ".join(facts) or "has no such step")

@@ -3,7 +3,7 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from numbers import Number
 from typing import Any
 
@@ -16,6 +16,7 @@ from study.check.program import quietly
 from study.check.state import Surroundings
 from study.check.trees import is_array, leaves, rebuilt, to_array
 
+Guard = Callable[[], AbstractContextManager]  # what each call of the user's code runs inside
 Cotangents = Sequence[np.ndarray | None]  # a gradient to send into each output, or None
 
 
@@ -48,8 +49,11 @@ class Holdings(Surroundings):
 class Side(ABC):
     library: Library
 
-    def __init__(self, function: Callable, arguments: tuple, around: Holdings) -> None:
+    def __init__(
+        self, function: Callable, arguments: tuple, around: Holdings, guard: Guard
+    ) -> None:
         self.function, self.arguments, self.around = function, arguments, around
+        self.guard = guard
         self.given = [leaf for _, leaf in leaves(arguments)]
         self.inputs = {
             k: Source(("input", k), to_array(leaf), _name_of_argument(path))
@@ -73,7 +77,8 @@ class Side(ABC):
     def call(self, arrays: dict[int, Any]) -> Any:
         """Calls the function with these arrays for its inputs."""
         values = (arrays.get(k, leaf) for k, leaf in enumerate(self.given))
-        return call_users_code(self.function, rebuilt(self.arguments, values))
+        with self.guard():
+            return call_users_code(self.function, rebuilt(self.arguments, values))
 
     def copied(self, result: Any) -> list[Returned]:
         """The outputs, safe from the putting back of the state that they may be part of."""

@@ -29,6 +29,7 @@ _PLUMBING = {
     "chain",
     "with_extra_args_support",
     "true_divide",
+    "rewriting_take",
 }
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 torch.manual_seed(0)
-example = dict(x=torch.randn(4, 16))
+example = {"x": torch.randn(4, 16)}
 
 
 class Block(nn.Module):

@@ -16,7 +16,7 @@ from study.check.ports.recognise import Sighting, recognised, transposed_convolu
 from study.check.ports.record.journal import Intermediate, origin
 from study.check.ports.runs import Standing
 from study.check.ports.stretch import Stretch
-from study.check.ports.weights import name_of
+from study.check.ports.weights import Weights, name_of
 from study.check.trace.places import Place
 from study.check.trace.program import Library
 
@@ -36,10 +36,9 @@ def differences_at(parting: Parting) -> tuple[list[Difference], Standing | None]
         return found, None
     if lonely := _lonely_weights(parting):
         return [lonely], None
-    is_forward = not any(end and end.is_backward for end in parting.ends)
     difference, mended = (
         _of_constant(parting)
-        or (is_forward and (order.of_weight(parting) or order.of_step(parting)))
+        or (not parting.is_backward and (order.of_weight(parting) or order.of_step(parting)))
         or (_of_operation(parting), None)
     )
     first, second = map(transposed_convolution, parting.stretches)
@@ -58,6 +57,15 @@ def with_shapes(difference: Difference, pair: Pair) -> Difference:
         for spot, shape in zip((difference.first, difference.second), shapes, strict=True)
     )
     return Difference(Cause.SHAPE, first, second, subject=pair.name)
+
+
+def of_uncopied_weights(weights: Weights) -> Difference | None:
+    """Weights that were never copied would make every layer a difference."""
+    named = [[x for x in side if x.source and x.source.name] for side in weights.lonely]
+    if weights.families or min(map(len, named)) < 4:
+        return None
+    first, second = (Spot(side[0].site.place, weights=tuple(map(name_of, side))) for side in named)
+    return Difference(Cause.WEIGHT, first, second)
 
 
 def _known(difference: Known, first: Sighting, second: Sighting, parting: Parting) -> Difference:
@@ -110,7 +118,7 @@ def _of_constant(parting: Parting) -> tuple[Difference, Standing | None] | None:
                 replace(
                     stretch.spot(next(x for x in stretch.steps if ours in x.numbers), alone=True),
                     constants=(ours,),
-                    advice=_in_place_of(theirs, ours),
+                    advice="" if parting.is_backward else _in_place_of(theirs, ours),
                 )
                 for stretch, ours, theirs in zip(parting.stretches, swap, swap[::-1], strict=True)
             )

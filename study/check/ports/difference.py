@@ -17,6 +17,7 @@ class Cause(Enum):
     FLIPPED = "flipped"
     ORDER = "order"  # a weight or a step has the same numbers in another order
     OUTPUT_ORDER = "output order"
+    SWAPPED = "swapped outputs"
     SHAPE = "shape"  # of an output
     STOPPED = "stopped gradient"
 

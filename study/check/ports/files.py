@@ -31,10 +31,7 @@ def answer(first: str, second: str, timeout: float, gradients: bool) -> Answer:
             try:
                 verdict = child.start(compare_files, files, gradients)()
             except ChildDied as death:
-                named = [file for file in files if str(file.path) in death.log]
-                raise min(named or files, key=lambda x: death.log.find(str(x.path))).explain(
-                    death
-                ) from None
+                raise _where_it_ended(files, death.log).explain(death) from None
     except BadInput as error:
         return Answer(f"{first} {second}", None, str(error))
     return Answer(f"{first} {second}", verdict)
@@ -138,6 +135,12 @@ class _Script:
                 f"{file.name} has no function or module to compare. Add `def forward(x)`."
             )
         raise BadInput(f"{file.name} has {', '.join(names)}. Choose one with {file.name}:NAME.")
+
+
+def _where_it_ended(files: list[UserFile], log: str) -> UserFile:
+    """The log has the stack, innermost first."""
+    named = [file for file in files if str(file.path) in log]
+    return min(named or files, key=lambda file: log.find(str(file.path)))
 
 
 def _parsed(text: str, timeout: float) -> UserFile:

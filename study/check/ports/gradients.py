@@ -61,7 +61,9 @@ def of_gradients(
     )
     for family in weights.families:
         keys = [[key_of(step) for step in side] for side in family.members]
-        if family.is_whole and all(key in slopes[k] for k in (0, 1) for key in keys[k]):
+        if weights.is_comparable(family) and all(
+            key in slopes[k] for k in (0, 1) for key in keys[k]
+        ):
             ours, theirs = ([slopes[k][key] for key in keys[k]] for k in (0, 1))
             values = _summed(ours, family), _summed(theirs, family)
             made = [steps_of([journals[k].gradients[key] for key in keys[k]]) for k in (0, 1)]
@@ -90,10 +92,15 @@ def left_out(slopes: Sequence[dict[Key, Slope]], weights: Weights) -> list[list[
     found = []
     for k in (0, 1):
         partial = [
-            x for family in weights.families if not family.is_whole for x in family.members[k]
+            x
+            for family in weights.families
+            if not weights.is_comparable(family)
+            for x in family.members[k]
         ]
         blank = [x for x in weights.blank[k] if key_of(x) in slopes[k] and not has_twin(k, x)]
-        alone = [x for x in [*weights.lonely[k], *partial] if key_of(x) in slopes[k]]
+        alone = [
+            x for x in [*weights.lonely[k], *weights.summed[k], *partial] if key_of(x) in slopes[k]
+        ]
         found.append([x for x in [*alone, *blank] if x.source and x.source.name])
     return found
 

@@ -12,6 +12,7 @@ from study.check.ports import layouts
 from study.check.ports.candidates import Ends, candidates
 from study.check.ports.fingerprint import apart
 from study.check.ports.matching import descendants
+from study.check.ports.pairs import largest_gap
 from study.check.ports.parting import Parting
 from study.check.ports.recognise import recognised
 from study.check.ports.record.journal import Intermediate
@@ -20,6 +21,7 @@ from study.check.ports.runs import Standing
 _MOST_PAIRS = 24  # that are tried before one leads to a meeting
 _MOST_NEARER = 6  # and after it, to shorten the stretches
 _MOST_ARRANGEMENTS = 6
+_MOST_HARM = 100  # times as wrong as they were, that realigning may leave the results
 
 
 class Attempt(NamedTuple):
@@ -71,7 +73,9 @@ def _attempt(standing: Standing, ends: Ends) -> Attempt:
         after = parting.realigned()
         righted = max(0, len(standing.differing) - len(after.differing))
         met = int(after.matching.is_met[0][later].sum())
-        gain = (righted, met, -len(after.wrong)) if righted or met else ()
+        # Where the two only order their work differently, it brings them together and then apart.
+        does_harm = largest_gap(after.pairs) > _MOST_HARM * max(largest_gap(standing.pairs), 1e-9)
+        gain = (righted, met, -len(after.wrong)) if (righted or met) and not does_harm else ()
         if gain not in attempts and gain >= max(attempts, default=()):
             attempts = {gain: Attempt(parting, after if gain else None)}
         if not after.wrong:

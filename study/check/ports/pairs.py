@@ -106,6 +106,10 @@ def of_outputs(first: list[Returned], second: list[Returned], order: list[int]) 
     return [pair(output, second[k]) for output, k in zip(first, order, strict=True)]
 
 
+def largest_gap(pairs: list[Pair]) -> float:
+    return max(pair.gap.overall for pair in pairs)
+
+
 def steps_of(results: list[Returned]) -> list[Intermediate]:
     return [each.step for each in results if each.step is not None]
 

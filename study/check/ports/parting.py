@@ -29,6 +29,10 @@ class Parting:
         """What it shares with the same parting in another layer, or at another step of training."""
         return tuple(end and signature(end) for end in self.ends)
 
+    @property
+    def is_backward(self) -> bool:
+        return any(end and end.is_backward for end in self.ends)
+
     @cached_property
     def gap(self) -> float:
         """Between its ends, as a share of their size."""

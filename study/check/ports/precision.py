@@ -13,13 +13,13 @@ from study.check.trees import finfo
 from study.text import number
 
 _MUCH_WORSE = 10  # times the other's error, for a cast to be what sets the two apart
-_RUINED = 0.1  # an error that leaves no digit to speak of
 
 
 @dataclass(frozen=True)
 class OwnPrecision:
     dtype: str  # the narrowest among its outputs
     error: float  # as a share of the outputs' size
+    epsilon: float  # of the narrowest float that it uses
     cast: Intermediate | None  # to less precision than any of its inputs and weights has
 
     @classmethod
@@ -38,16 +38,20 @@ class OwnPrecision:
         ]
         stored = max((_epsilon(array.dtype.name) for array in held), default=0)
         casts = [step for step in steps if step.cast and _epsilon(step.cast) > stored]
-        return cls(dtype, error, max(casts, key=lambda step: _epsilon(step.cast), default=None))
+        epsilon = max(stored, _epsilon(dtype), *(_epsilon(step.cast) for step in casts))
+        return cls(
+            dtype, error, epsilon, max(casts, key=lambda step: _epsilon(step.cast), default=None)
+        )
 
     @property
     def is_ruined(self) -> bool:
-        return self.error > _RUINED
+        """Whether it has lost far more than half its digits: 0.01 off in float32."""
+        return self.error > min(0.5, 30 * self.epsilon**0.5)
 
 
-def casts_that_matter(sides: Sequence[OwnPrecision]) -> list[tuple[Aside, bool]]:
+def casts_that_matter(sides: Sequence[OwnPrecision]) -> dict[Aside, bool]:
     """Each with whether it sets the two apart: a cast to 16 bits or fewer that only one makes."""
-    found = []
+    found = {}
     for name, ours, theirs in zip(SIDES, sides, sides[::-1], strict=True):
         if ours.cast is None:
             continue
@@ -61,7 +65,7 @@ def casts_that_matter(sides: Sequence[OwnPrecision]) -> list[tuple[Aside, bool]]
                 f"{number(ours.error, 2)} of its size."
             )
             is_shared = theirs.cast is not None and theirs.cast.cast == step.cast
-            found.append((Aside(Caveat.CAST, text, place), is_half and is_worse and not is_shared))
+            found[Aside(Caveat.CAST, text, place)] = is_half and is_worse and not is_shared
     return found
 
 

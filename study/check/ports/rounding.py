@@ -1,19 +1,52 @@
-"""Partings that are no difference: one side's table or constant was rounded to float32."""
+"""Gaps that are no difference: one side's weight, table or constant was rounded to float32."""
 
-from study.check.ports.constants import looks_rounded
+from collections.abc import Sequence
+
+from study.check.ports import remarks
+from study.check.ports.constants import looks_rounded, meant
 from study.check.ports.difference import Aside, Caveat
 from study.check.ports.parting import Parting
+from study.check.ports.precision import OwnPrecision
 from study.check.ports.record.journal import Intermediate
-from study.check.ports.weights import array_of, name_of
+from study.check.ports.runs import Standing
+from study.check.ports.sides import Entrant
+from study.check.ports.weights import dtype_of, name_of
 from study.check.ports.wording import SIDES
 from study.text import number
 
+_EPSILON_32, _EPSILON_64 = 2.0**-23, 2.0**-52
 _ROUNDING = 2.0**-21  # a few times float32's, as a rounded number may be used more than once
+
+
+def with_own_epsilons(standing: Standing, entrants: Sequence[Entrant]) -> Standing:
+    """Code that asks for the ε of its precision, as PyTorch's RMS norm does, must get float32's.
+
+    If a program that is float64 anyway has float64's, the other is taken to mean that one too.
+    """
+    asking = [k for k in (0, 1) if _EPSILON_64 in standing.journals[k].numbers]
+    if all(
+        OwnPrecision.of(entrants[k].written, entrants[k].journal).dtype != "float64" for k in asking
+    ):
+        for k in asking:
+            standing = standing.changed(k, numbers={_EPSILON_64: _EPSILON_32})
+    return standing
+
+
+def with_the_same_digits(standing: Standing) -> tuple[Standing, list[Aside]]:
+    """Gives both the same constants and weights, where those differ only by their rounding."""
+    weights, numbers = standing.runs.weights, [journal.numbers for journal in standing.journals]
+    asides = list(remarks.of_rounded_weights(weights))
+    for k in (0, 1):
+        swaps = {x: exact for x in sorted(numbers[k]) if (exact := meant(x, numbers[1 - k])) != x}
+        asides += remarks.of_rounded_constants(k, swaps)
+        if swaps or weights.rounded[k]:
+            standing = standing.changed(k, numbers=swaps, sources=weights.rounded[k])
+    return standing, asides
 
 
 def rounding_at(parting: Parting) -> Aside | None:
     """A remark, if a number that only one side holds was rounded, and that explains the gap."""
-    tables = [[x for x in parting.lonely(k) if array_of(x).itemsize <= 4] for k in (0, 1)]
+    tables = [[x for x in parting.lonely(k) if dtype_of(x).itemsize <= 4] for k in (0, 1)]
     if parting.gap > _ROUNDING * _amplification(parting, [*tables[0], *tables[1]]):
         return None
     for k, stretch in enumerate(parting.stretches):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from study.check.ports import blame, order, stops
-from study.check.ports.difference import Aside, Difference
+from study.check.ports.difference import Aside, Cause, Difference
 from study.check.ports.meeting import next_parting
 from study.check.ports.pairs import Gap, Pair
 from study.check.ports.parting import Parting
@@ -30,7 +30,7 @@ class _Found:
 
 
 class Search:
-    """`run` fills `differences` and `asides`, and leaves `standing` as near agreement as it got."""
+    """Finds `differences` and `asides`, and leaves `standing` as near agreement as it got."""
 
     def __init__(self, standing: Standing) -> None:
         self.start = self.standing = standing
@@ -40,8 +40,14 @@ class Search:
         self._found: dict[tuple, _Found] = {}
         self._seen: set[tuple] = set()  # the signatures of partings
         self._repeats = Repeats()
+        if standing.wrong:
+            standing.runs.measure_rounding(standing)
+        if standing.wrong and (unshared := blame.of_uncopied_weights(standing.runs.weights)):
+            self.differences, self.is_complete = [unshared], False
+        elif standing.wrong:
+            self._run()
 
-    def run(self) -> None:
+    def _run(self) -> None:
         while self._wrong() and self._wrong()[0].is_gradient:
             if (lifted := stops.lifted(self.standing)) is None:
                 break
@@ -115,8 +121,14 @@ class Search:
 
     def _note(self, difference: Difference) -> _Found:
         spots = difference.first, difference.second
-        what = difference.known or tuple(spot.operation for spot in spots)
-        key = what, *((spot.place, spot.weights) for spot in spots)
+        lines = tuple((spot.place, spot.within.partition(" ")[0]) for spot in spots)
+        if difference.cause is Cause.OPERATION and not difference.known:  # what is left of another
+            for key, found in self._found.items():
+                if [place for place, _ in key[0]] == [spot.place for spot in spots] and spots[
+                    0
+                ].within:
+                    return found
+        key = lines, difference.known or tuple(x.weights or x.operation for x in spots)
         return self._found.setdefault(key, _Found(difference))
 
     def _mend(self, difference: Difference, after: Standing) -> None:

@@ -1,81 +1,111 @@
-"""Which framework a function is written in, found by running it."""
+"""Which framework a function is written in, found by running it, and its first two runs."""
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from types import ModuleType
+from typing import Any, NamedTuple
 
-from study.check.frameworks import Library, library_of
-from study.check.ports.record.journal import Returned
+import numpy as np
+
+from study.check.ports.record.journal import Changes, Journal, Returned, ancestors
 from study.check.ports.record.of_numpy import NumpySide
 from study.check.ports.record.side import Guard, Holdings, Side
+from study.check.rerun import CannotWiden
 from study.check.trace.places import failure_of
 from study.check.trees import leaves
 from study.errors import BadInput
 
 _PACKAGES = {
-    "numpy": Library.NUMPY,
-    "scipy": Library.NUMPY,
-    "torch": Library.TORCH,
+    **dict.fromkeys(["numpy", "scipy"], Library.NUMPY),
     **dict.fromkeys(["jax", "jaxlib", "flax", "optax", "equinox"], Library.JAX),
+    "torch": Library.TORCH,
 }
 
 
-def side_of(
-    function: Callable, args: tuple, around: Holdings, guard: Guard, name: str
-) -> tuple[Side, list]:
-    """The function with its recorder, and what it returns when it runs as it is written."""
-    errors: list[Exception] = []
-    for side in _possible(function, args, around, guard):
+class Entrant(NamedTuple):
+    side: Side
+    written: list[Returned]  # what it returns when it runs untouched
+    journal: Journal  # of its run in float64
+
+
+def entered(name: str, function: Callable, args: tuple, around: Holdings, guard: Guard) -> Entrant:
+    """Raises BadInput if it can't be run or followed, or if it draws random numbers."""
+    if not callable(function):
+        raise BadInput(f"The {name} must be a function or a module, not {type(function).__name__}.")
+    args, problems = tuple(map(_as_array, args)), []
+    likeliest = _likeliest(function, args, around)
+    for side in _sides(likeliest, function, args, around, guard):
         try:
-            with _noticing_torch() as used:
-                outputs: list[Returned] = side.run_as_written()
-        except Exception as error:
-            errors.append(error)
+            written = side.run_as_written()
+        except BadInput:
+            raise
+        except (Exception, SystemExit) as error:
+            problems.append(f"could not be run on these arguments: {failure_of(error)}")
             continue
-        if not outputs:
+        if not written:
+            raise BadInput(f"The {name} returns no arrays or numbers to compare.")
+        if side.library in _worked_in(side, likeliest[0]):
+            return Entrant(side, written, _first_journal(name, side))
+    raise BadInput(f"The {name} {next(iter(problems), 'mixes frameworks, so it has no rerun')}.")
+
+
+def _first_journal(name: str, side: Side) -> Journal:
+    try:
+        journal = side.record(Changes())
+    except BadInput:
+        raise
+    except Exception as error:  # it has run as it is written, so this is no fault of the user's
+        reason = error if isinstance(error, CannotWiden) else failure_of(error)
+        raise BadInput(f"The {name} can't be followed in float64: {reason}.") from error
+    for step in ancestors(output.step for output in journal.outputs):
+        if step.is_random:
+            place = step.site.place
+            where = f" on {place} (`{place.code}`)" if place else ""
             raise BadInput(
-                f"The {name} returns no arrays or numbers, so there's nothing to compare."
+                f"The {name} draws random numbers{where}, and no two frameworks draw alike. Turn "
+                "dropout off, with `.eval()` or `deterministic=True`, or pass the numbers in."
             )
-        works_in = side.returns - {Library.NUMPY} or {Library.TORCH if used else Library.NUMPY}
-        if side.library in works_in or (side.library is Library.JAX and _is_narrow(outputs)):
-            return side, outputs
-    failure = f": {failure_of(errors[0])}" if errors else " in any one framework"
-    raise BadInput(f"The {name} could not be run on these arguments{failure}.")
+    return journal
 
 
-def _possible(function: Callable, args: tuple, around: Holdings, guard: Guard) -> Iterator[Side]:
-    for library in dict.fromkeys([*_likeliest(function, args, around), *Library]):
+def _as_array(argument: Any) -> Any:
+    """A list of floats stands for an array. One of whole numbers may be a shape, and stays."""
+    found = [leaf for _, leaf in leaves(argument)] if type(argument) is list else []
+    is_table = found and all(isinstance(leaf, int | float) for leaf in found)
+    return np.array(argument) if is_table and float in map(type, found) else argument
+
+
+def _sides(likeliest: list[Library], *side: Any) -> Iterator[Side]:
+    for library in dict.fromkeys([*likeliest, *Library]):
         if library is Library.NUMPY:
-            yield NumpySide(function, args, around, guard)
+            yield NumpySide(*side)
         elif library is Library.JAX and "jax" in sys.modules:
             from study.check.ports.record.of_jax import JaxSide
 
-            yield JaxSide(function, args, around, guard)
+            yield JaxSide(*side)
         elif library is Library.TORCH and "torch" in sys.modules:
             from study.check.ports.record.of_torch import TorchSide
 
-            yield TorchSide(function, args, around, guard)
-            yield TorchSide(function, args, around, guard, takes_numpy=True)
+            yield TorchSide(*side)
+            yield TorchSide(*side, takes_numpy=True)
 
 
 def _likeliest(function: Callable, args: tuple, around: Holdings) -> list[Library]:
-    """By its class, the names in its code, its weights, its arguments and its file's imports."""
+    """By the names in its code; or else by its weights, its file's imports or its arguments."""
     owner = getattr(function, "__self__", function)
     named = [each.__module__ for each in type(owner).__mro__] + [_home(function)]
     imported: list[str] = []
     for each in around.functions:
         named += [_home(each.__globals__.get(name)) for name in each.__code__.co_names]
         imported += map(_home, each.__globals__.values())
-    held = [library_of(x) for _, x in [*around.arrays.values(), *around.tensors.values()]]
-    found = [*_libraries(named), *held]
-    if found:  # NumPy comes last, as the others' code uses it too
-        return sorted(found, key=lambda library: library is Library.NUMPY)
-    given = [library_of(leaf) for _, leaf in leaves(args)]
-    frameworks = set(_libraries(imported)) - {Library.NUMPY}
-    if len(frameworks) == 1:
-        return list(frameworks)
-    return [library for library in given if library is not Library.NUMPY] or [Library.NUMPY]
+    given = {id(leaf): library_of(leaf) for _, leaf in leaves(args)}
+    arrays = [*around.arrays.values(), *around.tensors.values()]
+    held = [library_of(array) for _, array in arrays if id(array) not in given]
+    frameworks = list(set(_libraries(imported)) - {Library.NUMPY})
+    clues = _libraries(named), held, frameworks * (len(frameworks) == 1), [*given.values()]
+    # NumPy comes last within each clue, as the others' code uses it too.
+    found = [x for clue in clues for x in sorted(clue, key=lambda each: each is Library.NUMPY)]
+    return found or [Library.NUMPY]
 
 
 def _home(value: object) -> str:
@@ -89,19 +119,15 @@ def _libraries(modules: list[str]) -> list[Library]:
     return [_PACKAGES[package] for package in packages if package in _PACKAGES]
 
 
-def _is_narrow(outputs: list[Returned]) -> bool:
-    """Whether JAX may have done the work, though what comes back is NumPy's."""
-    return any(output.value.dtype.name in ("float32", "bfloat16") for output in outputs)
+def _worked_in(side: Side, likeliest: Library) -> set[Library]:
+    """What comes back as NumPy's arrays may have been worked out in another framework."""
+    if found := side.returns - {Library.NUMPY}:
+        return found
+    if "torch" in sys.modules:
+        from study.check.ports.record.of_torch import Noticing
 
-
-@contextmanager
-def _noticing_torch() -> Iterator[list]:
-    """The list gets an entry if PyTorch does any arithmetic, as code may return NumPy's arrays."""
-    used: list = []
-    if "torch" not in sys.modules:
-        yield used
-        return
-    from study.check.ports.record.of_torch import Noticing
-
-    with Noticing(used):
-        yield used
+        with Noticing() as noticing:
+            side.run_as_written()
+        if noticing.has_worked:
+            return {Library.TORCH}
+    return {Library.JAX if likeliest is Library.JAX else Library.NUMPY}

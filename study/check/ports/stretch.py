@@ -54,4 +54,5 @@ class Stretch:
         if step is None:
             return Spot()
         also = () if alone else tuple(x for x in self.places if x != step.site.place)
-        return Spot(step.site.place, step.operation, step.site.library_call, also=also)
+        within = step.site.library_call + (f" `{step.layer}`" if step.layer else "")
+        return Spot(step.site.place, "" if step.source else step.operation, within, also=also)

@@ -57,8 +57,10 @@ class Weights:
                 [x for x in side if (k, x) not in self._families]
                 for k, side in enumerate(self.lonely)
             ]
+        self.summed: list[list[Intermediate]] = [[], []]  # two on one side, and their sum opposite
         for k in (0, 1):
             self._unround_sums(k)
+        self.lonely = [[x for x in self.lonely[k] if x not in self.summed[k]] for k in (0, 1)]
 
     @property
     def families(self) -> list[Family]:
@@ -67,6 +69,15 @@ class Weights:
 
         distinct = {id(family): family for family in self._families.values()}.values()
         return [Family((of_side(family, 0), of_side(family, 1))) for family in distinct]
+
+    def is_comparable(self, family: Family) -> bool:
+        """Whether both sides' gradients by it are whole.
+
+        A side with a spare array of its size may have worked that out from it beforehand.
+        """
+        sizes = {step.size for side in family.members for step in side}
+        first, second = (sizes & {step.size for step in side} for side in self.lonely)
+        return family.is_whole and first == second
 
     def is_lonely(self, k: int, step: Intermediate) -> bool:
         """By its key, so that it holds for a step of any run."""
@@ -85,8 +96,8 @@ class Weights:
                 is_near = (
                     step.size == other.size and apart(step.fingerprint, other.fingerprint) < 0.01
                 )
-                if is_near and array_of(other).itemsize < array_of(step).itemsize:
-                    narrow = array_of(step).astype(array_of(other).dtype)
+                if is_near and dtype_of(other).itemsize < dtype_of(step).itemsize:
+                    narrow = array_of(step).astype(dtype_of(other))
                     if apart(Fingerprint.of(narrow), other.fingerprint) <= TIGHT:
                         self._round(k, step, other)
                         yield (k, step), (1 - k, other)
@@ -106,8 +117,8 @@ class Weights:
                     yield (k, whole), (1 - k, part)
 
     def _round(self, k: int, step: Intermediate, like: Intermediate) -> None:
-        array, dtype = array_of(step), array_of(like).dtype
-        if dtype.itemsize >= array.itemsize or key_of(step) in self.rounded[k]:
+        array, dtype = array_of(step), dtype_of(like)
+        if dtype.itemsize >= dtype_of(step).itemsize or key_of(step) in self.rounded[k]:
             return
         if not np.array_equal(narrow := array.astype(dtype), array):
             self.rounded[k][key_of(step)] = narrow
@@ -115,15 +126,23 @@ class Weights:
 
     def _unround_sums(self, k: int) -> None:
         """PyTorch's recurrent layers have two biases where others hold their sum, rounded."""
-        vectors = [in_float64(array_of(x)) for x in self.lonely[1 - k] if len(x.shape) == 1]
-        sums = [np.sort(a + b) for a, b in pairwise(vectors) if a.shape == b.shape]
+        vectors = [x for x in self.lonely[1 - k] if len(x.shape) == 1]
+        sums = {
+            (a, b): np.sort(in_float64(array_of(a)) + array_of(b))
+            for a, b in pairwise(vectors)
+            if a.shape == b.shape
+        }
         for step in self.lonely[k]:
             array = array_of(step)
-            for exact in sums if array.dtype == np.float32 and array.ndim == 1 else ():
+            for terms, exact in (
+                sums.items() if dtype_of(step) == np.float32 and array.ndim == 1 else ()
+            ):
                 places = np.searchsorted(exact.astype(np.float32), array).clip(max=exact.size - 1)
                 if np.array_equal(exact[places].astype(np.float32), array):
                     self.rounded[k][key_of(step)] = exact[places]
                     self.rounded_to.append((k, step, "float32"))
+                    self.summed[k].append(step)
+                    self.summed[1 - k] += terms
                     break
 
 
@@ -131,6 +150,11 @@ def array_of(step: Intermediate) -> np.ndarray:
     """A source as the program holds it."""
     assert step.source is not None
     return step.source.array
+
+
+def dtype_of(step: Intermediate) -> np.dtype:
+    assert step.source is not None
+    return step.source.dtype
 
 
 def key_of(step: Intermediate) -> Key:

@@ -16,6 +16,7 @@ _TITLES = {
     Cause.FLIPPED: "A weight is flipped",
     Cause.ORDER: "The same numbers are put in another order",
     Cause.OUTPUT_ORDER: "The same numbers come out in another order",
+    Cause.SWAPPED: "Outputs have changed places",
     Cause.SHAPE: "The results have other shapes",
     Cause.STOPPED: "One stops a gradient that the other lets through",
 }
@@ -27,7 +28,7 @@ def described(difference: Difference, position: int | None) -> Iterator[str]:
     yield ("" if position is None else f"{position}. ") + _title(difference)
     spots = difference.first, difference.second
     for side, spot in zip(SIDES, spots, strict=True):
-        yield from _spot(side, spot)
+        yield from _spot(side, spot) if difference.cause is not Cause.SWAPPED else ()
     if difference.known:
         yield f"  {difference.known.why}"
     for side, other, spot in zip(SIDES[::-1], SIDES, spots[::-1], strict=True):
@@ -56,7 +57,7 @@ def _title(difference: Difference) -> str:
     elif difference.in_gradient and difference.cause in (Cause.OPERATION, Cause.CONSTANT):
         title = "The backward passes part"
     if difference.subject and difference.subject != "the output":
-        title += f", in {printable(difference.subject)}"
+        title += f": {printable(difference.subject)}"
     if difference.times > 1:
         title += f", {difference.times} times"
     if difference.moves is None:

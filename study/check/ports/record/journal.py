@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ class Intermediate:
     settings: Mapping[str, Any] = field(default_factory=dict)
     is_random: bool = False
     stops_gradient: bool = False
+    layer: str = ""  # the name of the module that ran it
     cast: str = ""  # the narrow float that the code asked for here, and didn't get
     # The rest is filled in by the journal.
     index: int = -1
@@ -67,6 +69,14 @@ class Source:
     array: np.ndarray
     name: str = ""
     fingerprint: Fingerprint | None = None  # kept, as a weight is the same in every run
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        """That of its digits: a float32 that has been widened is still one."""
+        is_widened = self.array.dtype == float and np.array_equal(
+            self.array, self.array.astype("f")
+        )
+        return np.dtype(np.float32) if is_widened else self.array.dtype
 
 
 @dataclass(frozen=True)
@@ -109,13 +119,19 @@ class Journal:
         self.outputs: list[Returned] = []
         self.gradients: dict[Key, Returned] = {}
         self.carry_gradient: list[bool] = []  # for each output, where the framework says so
-        self.trains = False  # it takes gradients itself, in a way that can't be differentiated
+        self.no_gradient = ""  # why it can't be differentiated, if it can't: "It …"
         self.shifts: dict[int, np.ndarray] = {}  # how far each of `changes.steps` moved its step
         self._escaped: dict[float, Intermediate] = {}
         self._room = MOST_KEPT
 
-    def start_from(self, source: Source, made: Made, site: Site) -> np.ndarray | None:
+    @property
+    def numbers(self) -> set[float]:
+        """All the constants in its steps."""
+        return {number for step in self.steps for number in step.numbers if math.isfinite(number)}
+
+    def start_from(self, source: Source, site: Site) -> np.ndarray | None:
         """Notes an input or a held array. Returns what to use in its place, if anything."""
+        made = Made.INPUT if source.key[0] in ("input", "cotangent") else Made.HELD
         changed = self.changes.sources.get(source.key)
         array = source.array if changed is None else changed
         if self.changes.jiggled and array.size <= LARGE and is_inexact(array):
@@ -141,7 +157,9 @@ class Journal:
             step.made = Made.COMPUTED
         value = value if changed is None else changed
         self._append(step, value, step.parents[0].fingerprint if is_same else None)
-        if not (step.parents or step.is_random) and (value is None or _is_uniform(value)):
+        if not (step.parents or step.is_random or step.made is Made.UNSEEN) and (
+            value is None or _is_uniform(value)
+        ):
             step.made, step.value = Made.CONSTANT, value
         elif value is not None and self._has_room(step, value):
             step.value, self._room = value, self._room - value.size

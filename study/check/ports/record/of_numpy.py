@@ -129,7 +129,7 @@ class _Scribe:
         self._unused: dict[Intermediate, None] = {}  # steps that nothing has been seen to read
 
     def given(self, source: Source) -> Watched:
-        changed = self.journal.start_from(source, Made.INPUT, Site(None))
+        changed = self.journal.start_from(source, Site(None))
         array = np.array(in_float64(source.array if changed is None else changed))
         step = self.journal.sources[source.key]
         self._unused[step] = None
@@ -223,7 +223,7 @@ class _Scribe:
         lost = tuple(step for step in self._unused if step not in beside)
         if name or not lost:
             source = Source(("held", len(self.journal.sources)), seen.copy(), name)
-            changed = self.journal.start_from(source, Made.HELD, site)
+            changed = self.journal.start_from(source, site)
             step = self.journal.sources[source.key]
         else:
             step = Intermediate("array", site, Made.UNSEEN, lost)
@@ -304,10 +304,12 @@ def _stand_in(value: Any) -> Any:
 
 @contextmanager
 def _watching(functions: list, scribe: _Scribe) -> Iterator[None]:
+    """Numba must find the real NumPy under its name, so a file that uses it is left alone."""
     own = [each for each in functions if not is_installed(each.__code__.co_filename)]
     usual = [
         (names, name, value)
         for names in {id(each.__globals__): each.__globals__ for each in own}.values()
+        if not any(type(each).__module__.startswith("numba") for each in list(names.values()))
         for name, value in list(names.items())
         if _stand_in(value) is not value
     ]

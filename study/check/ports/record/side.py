@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from study.check.frameworks import Library, library_of
-from study.check.ports.record.journal import Changes, Journal, Key, Returned, Source
+from study.check.ports.record.journal import Changes, Journal, Returned, Source
 from study.check.ports.record.sites import call_users_code
 from study.check.program import quietly
 from study.check.state import Surroundings
@@ -26,23 +25,33 @@ class Holdings(Surroundings):
     def __init__(self, *roots: Any) -> None:
         self.arrays: dict[int, tuple[str, Any]] = {}
         self.buffers: set[int] = set()  # the ids of PyTorch's, which are state and not weights
+        self.layers: dict[int, str] = {}  # the names of its modules, by their ids
         super().__init__(*roots)
 
     def name_of(self, array: Any) -> str:
-        """Empty if it was made during the call. JAX puts a view in the place of NumPy's array."""
+        """Empty if it was made during the call. JAX puts a view or a copy in NumPy's place."""
         if id(array) in self.arrays:
             return self.arrays[id(array)][0]
-        if isinstance(array, np.ndarray):
-            for name, held in self.arrays.values():
-                if isinstance(held, np.ndarray) and np.may_share_memory(held, array):
-                    return name
-        return ""
+        if not isinstance(array, np.ndarray) or array.size == 0:
+            return ""
+        held = [(name, x) for name, x in self.arrays.values() if isinstance(x, np.ndarray)]
+        alike = [
+            (name, x)
+            for name, x in held
+            if x.shape == array.shape and x.dtype.kind == array.dtype.kind
+        ]
+        views = (name for name, x in held if np.may_share_memory(x, array))
+        copies = (
+            name for name, x in alike if x.flat[0] == array.flat[0] and np.array_equal(x, array)
+        )
+        return next(views, "") or next(copies, "")
 
     def _visit(self, name: str, value: Any) -> Iterable[tuple[str, Any]]:
         if isinstance(value, np.ndarray) or library_of(value) is Library.JAX:
             self.arrays[id(value)] = name.replace("._dict", "").removesuffix("._raw_value"), value
         if "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Module):
             self.buffers.update(map(id, value.buffers(recurse=False)))
+            self.layers[id(value)] = name
         return super()._visit(name, value)
 
 
@@ -61,7 +70,6 @@ class Side(ABC):
             if _is_numeric(leaf)
         }
         self.returns: set[Library] = set()  # whose arrays it was last seen to return
-        self._held: dict[Key, Source] = {}
 
     @abstractmethod
     def run_as_written(self) -> list[Returned]:
@@ -70,9 +78,6 @@ class Side(ABC):
     @abstractmethod
     def record(self, changes: Changes, cotangents: Cotangents | None = None) -> Journal:
         """Runs it in float64, and backward too if there are cotangents."""
-
-    def close(self) -> None:  # noqa: B027  (only JAX has anything to do)
-        """Lets go of whatever would outlast the comparison."""
 
     def call(self, arrays: dict[int, Any]) -> Any:
         """Calls the function with these arrays for its inputs."""
@@ -93,12 +98,6 @@ class Side(ABC):
                 yield
         finally:
             self.around.put_back()
-
-    def held(self, key: Key, make: Callable[[], np.ndarray], name: str) -> Source:
-        """A weight that is the same in every run, and so is read only once."""
-        if key not in self._held:
-            self._held[key] = Source(key, make(), name)
-        return self._held[key]
 
 
 def returned_arrays(result: Any) -> list[tuple[tuple, Any]]:

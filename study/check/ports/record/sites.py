@@ -16,21 +16,11 @@ _LAYERS = re.compile(
     r"-packages[/\\](torch[/\\]nn|flax[/\\](linen|nnx[/\\]nn)|equinox[/\\]nn)[/\\]"
 )
 _LAYER_CALL = re.compile(r"_?(?!Module|Sequential|Pytree)([A-Z]\w+)\.(forward|__call__|step)$")
-_PLUMBING = {
-    "bind",
-    "apply",
-    "wrapper",
-    "call",
-    "grad",
-    "backward",
-    "vjp",
-    "eval_jaxpr",
-    "api_boundary",
-    "chain",
-    "with_extra_args_support",
-    "true_divide",
-    "rewriting_take",
-}
+_PLUMBING = re.compile(
+    r"\b(traceback_util|pjit|core|source_info_util|api|api_util|linear_util|partial_eval|ad|lax|ufuncs"
+    r"|ufunc_api|array_methods|indexing|custom_derivatives|_combining|combine|base|module|overrides"
+    r"|_tensor|_contextlib|_python_dispatch)\.py$"
+)
 
 
 class Site(NamedTuple):
@@ -46,9 +36,9 @@ class Site(NamedTuple):
         """The library's layer or function that the user would know it by, if there is one."""
         names = [name for *_, name in self.frames]
         layers = [found[1] for name in names if (found := _LAYER_CALL.match(name))]
-        functions = [name.partition(".<locals>")[0] for name in names[:6]]
-        public = [name for name in functions if re.fullmatch(r"[a-z]\w*", name)]
-        return next(iter(layers[::-1] + [name for name in public if name not in _PLUMBING]), "")
+        functions = [name for file, _, name in self.frames if not _PLUMBING.search(file)][:2]
+        public = [found[0] for name in functions if (found := re.match(r"[a-z]\w*", name))]
+        return next(iter([*layers[::-1], *public]), "")
 
 
 def call_users_code(function: Callable, arguments: Iterable) -> Any:

@@ -9,7 +9,7 @@ from study.check.ports import layouts
 from study.check.ports.fingerprint import distance
 from study.check.ports.matching import prints_of
 from study.check.ports.parting import signature
-from study.check.ports.record.journal import Intermediate, Made
+from study.check.ports.record.journal import Intermediate, Made, origin
 from study.check.ports.runs import Standing
 
 Ends = tuple[Intermediate, Intermediate]
@@ -17,6 +17,7 @@ Ends = tuple[Intermediate, Intermediate]
 _SOON = 100  # of each side's first steps astray, which are all tried against each other
 _LATER = 1000  # and of those that are tried only if their numbers are alike
 _MOST_LIKENED = 300
+_MISSING = 6  # steps that it counts for to suppose that one side has left a step out
 
 
 def candidates(
@@ -27,10 +28,7 @@ def candidates(
     A large difference soon after a match shows by where it is, and a small one anywhere by its
     numbers. So those two orders take turns.
     """
-    first, second = (
-        [x for x in steps if x.made is not Made.REARRANGED and x.value is not None][:_LATER]
-        for steps in astray
-    )
+    first, second = (_eligible(steps) for steps in astray)
     if not (first and second):
         return
     kinds = [
@@ -38,6 +36,11 @@ def candidates(
     ]
     far = distance(prints_of(first)[:, None], prints_of(second)[None])
     far[(kinds[0][:, None] != kinds[1][None]).any(axis=-1)] = np.inf
+    met = [
+        standing.matching.is_met[k][[x.index for x in side]]
+        for k, side in enumerate((first, second))
+    ]
+    far[met[0][:, None] & met[1][None] & (far < 1e-9)] = np.inf
     soonest = _soonest(standing, first[:_SOON], second[:_SOON], far, seen)
     given: set[Ends | None] = {None}
     for turn in zip_longest(soonest, _alike(first, second, far)):
@@ -52,12 +55,22 @@ def are_alike(first: np.ndarray, second: np.ndarray) -> bool:
     return first.size < 4 or layouts.likeness(first, second) > 0.9
 
 
+def _eligible(astray: list[Intermediate]) -> list[Intermediate]:
+    """With the last steps that had twins, as one of those is the end where a step is missing."""
+    operands = {origin(parent) for step in astray[:_SOON] for parent in step.parents}
+    steps = {*astray, *(step for step in operands if step.made is Made.COMPUTED)}
+    kept = (x for x in steps if x.made is not Made.REARRANGED and x.value is not None)
+    return sorted(kept, key=lambda step: step.index)[:_LATER]
+
+
 def _soonest(
     standing: Standing, first: list, second: list, far: np.ndarray, seen: set[tuple]
 ) -> list[Ends]:
     """By their steps since the last match. Near numbers help, and so do the same weights."""
 
     def length(k: int, step: Intermediate) -> int:
+        if standing.matching.is_met[k][step.index]:
+            return _MISSING
         return 1 + sum(x.made is Made.COMPUTED for x in standing.matching.astray(k, [step]))
 
     lengths = [length(0, step) for step in first], [length(1, step) for step in second]
@@ -66,6 +79,7 @@ def _soonest(
         a, b = first[i], second[j]
         cost = (lengths[0][i] + lengths[1][j]) * (4 if far[i, j] > 0.02 else 1)
         cost *= 1 if lineages[0][a.index] == lineages[1][b.index] else 10
+        cost *= 1 if a.operation == b.operation else 2
         ranked.append((cost / (3 if (signature(a), signature(b)) in seen else 1), i, j))
     return [(first[i], second[j]) for _, i, j in sorted(ranked)]
 

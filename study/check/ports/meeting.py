@@ -4,7 +4,7 @@ The second program is given a value of the first's and run again. If the two the
 those steps were the same quantity, and whatever is still wrong has another cause.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -19,14 +19,15 @@ from study.check.ports.record.journal import Intermediate
 from study.check.ports.runs import Standing
 
 _MOST_PAIRS = 24  # that are tried before one leads to a meeting
-_MOST_NEARER = 6  # and after it, to shorten the stretches
+_MOST_RIVALS = 8  # and after it
 _MOST_ARRANGEMENTS = 6
 _MOST_HARM = 100  # times as wrong as they were, that realigning may leave the results
 
 
 class Attempt(NamedTuple):
     parting: Parting
-    after: Standing | None  # None if the programs did not meet
+    after: Standing | None = None  # None if the programs did not meet
+    gain: tuple[int, int] = (0, 0)  # results that were righted, and steps that met
 
 
 def next_parting(
@@ -35,52 +36,89 @@ def next_parting(
     """The parting, and how the programs stand once they are realigned there."""
     waiting, failed = islice(candidates(standing, astray, seen), 10 * _MOST_PAIRS), list[Parting]()
     for ends in waiting:
-        parting, after = _attempt(standing, ends)
-        if after is not None:
+        if (best := _attempt(standing, ends)).after is not None:
             break
-        failed.append(parting)
+        failed.append(best.parting)
         if len(failed) == _MOST_PAIRS or standing.runs.is_spent:
             return None
     else:
         return None
-    if parting.signature in seen:
-        return parting, after
-    for ends in islice((each for each in waiting if parting.holds(each)), _MOST_NEARER):
-        nearer, then = _attempt(standing, ends)
-        if then is None:
-            failed.append(nearer)
-        else:
-            parting, after = nearer, then
+    if best.parting.signature not in seen:
+        best = _best_of_rivals(best, waiting, failed)
     for inner in failed:
-        if _is_first_of_two(inner, parting):
+        if _is_first_of_two(inner, best.parting):
             return inner, inner.realigned()
-    return parting, after
+    assert best.after is not None
+    return best.parting, best.after
+
+
+def _best_of_rivals(best: Attempt, waiting: Iterator[Ends], failed: list[Parting]) -> Attempt:
+    """Any two steps meet briefly if the same operation follows each, so a meeting is no proof.
+
+    A rival wins if it leads to more of one, or if it comes before on both sides and leads to some.
+    """
+    standing, tried = best.parting.standing, 0
+    for ends in waiting:
+        assert best.after is not None
+        is_before = _is_before(ends, best.parting)
+        is_after = _is_before(best.parting.ends, Parting(standing, ends))
+        if is_after or not (best.after.differing or best.parting.holds(ends)):
+            continue
+        rival = _attempt(standing, ends)
+        is_nearer = best.parting.holds(ends) and rival.gain >= best.gain
+        if rival.after is None:
+            failed.append(rival.parting)
+        elif rival.gain > best.gain or is_nearer or (is_before and rival.gain > (0, 1)):
+            best = rival
+        if (tried := tried + 1) == _MOST_RIVALS:
+            break
+    return best
+
+
+def _is_before(ends: tuple, parting: Parting) -> bool:
+    """Whether both lie on its stretches, short of its own ends."""
+    return parting.holds(ends) and all(a is not b for a, b in zip(ends, parting.ends, strict=True))
 
 
 def _attempt(standing: Standing, ends: Ends) -> Attempt:
     """In whichever arrangement rights most results, and then brings most steps together."""
     first, second = ends
     assert first.value is not None and second.value is not None
-    later = [
-        step.index
-        for step in descendants(first, standing.journals[0].steps[first.index :])
-        if apart(step.fingerprint, first.fingerprint) > 1e-13
-        and not standing.matching.is_met[0][step.index]
-    ]
-    attempts: dict[tuple, Attempt] = {}
+    best, later = None, [step.index for step in _later(standing, 0, first, met=False)]
     for arrangement in layouts.likeliest(first.value, second.value)[:_MOST_ARRANGEMENTS]:
         parting = Parting(standing, ends, arrangement)
-        after = parting.realigned()
-        righted = max(0, len(standing.differing) - len(after.differing))
-        met = int(after.matching.is_met[0][later].sum())
-        # Where the two only order their work differently, it brings them together and then apart.
-        does_harm = largest_gap(after.pairs) > _MOST_HARM * max(largest_gap(standing.pairs), 1e-9)
-        gain = (righted, met, -len(after.wrong)) if (righted or met) and not does_harm else ()
-        if gain not in attempts and gain >= max(attempts, default=()):
-            attempts = {gain: Attempt(parting, after if gain else None)}
+        after, best = parting.realigned(), best or Attempt(parting)
+        righted = 2 * (len(standing.differing) - len(after.differing))
+        righted += righted > 0 and len(after.wrong) < len(standing.wrong)  # in the right order too
+        gain = max(0, righted), int(after.matching.is_met[0][later].sum())
+        if gain > best.gain and not _does_harm(standing, after, second):
+            best = Attempt(parting, after, gain)
         if not after.wrong:
             break
-    return next(iter(attempts.values()), Attempt(Parting(standing, ends), None))
+    return best or Attempt(Parting(standing, ends))
+
+
+def _later(standing: Standing, k: int, step: Intermediate, met: bool) -> list[Intermediate]:
+    """The steps that make new numbers of this one's, and that have twins or haven't."""
+    later = descendants(step, standing.journals[k].steps[step.index :])
+    new = (each for each in later if not _is_copy(each, step))
+    return [each for each in new if standing.matching.is_met[k][each.index] == met]
+
+
+def _is_copy(step: Intermediate, of: Intermediate) -> bool:
+    pairs = zip(step.fingerprint, of.fingerprint, strict=True)
+    return all(abs(ours - theirs) <= 1e-13 * of.fingerprint.peak for ours, theirs in pairs)
+
+
+def _does_harm(standing: Standing, after: Standing, changed: Intermediate) -> bool:
+    """Whether it parts what agreed, as where the two only do their work in another order."""
+    if largest_gap(after.pairs) > _MOST_HARM * max(largest_gap(standing.pairs), 1e-9):
+        return True
+    if not standing.matching.is_met[1][changed.index]:
+        return False
+    is_met = after.matching.is_met[1]
+    agreed = _later(standing, 1, changed, met=True)
+    return any(step.index < len(is_met) and not is_met[step.index] for step in agreed)
 
 
 def _is_first_of_two(inner: Parting, outer: Parting) -> bool:

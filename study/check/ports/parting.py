@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from study.check.ports.fingerprint import apart
-from study.check.ports.layouts import Arrangement
+from study.check.ports.layouts import Arrangement, fitting
 from study.check.ports.pairs import Gap
 from study.check.ports.record.journal import Intermediate
 from study.check.ports.runs import Standing
@@ -67,7 +67,10 @@ class Parting:
             return False
         first, second = (journal.steps[end.index] for end, journal in pairs if end)
         before = apart(*(end.fingerprint for end in self.ends if end))
-        return apart(first.fingerprint, second.fingerprint) < min(1e-10, before / 100)
+        if apart(first.fingerprint, second.fingerprint) >= min(1e-10, before / 100):
+            return False
+        is_kept = first.value is not None and second.value is not None
+        return not is_kept or fitting(first.value, second.value) is not None  # type: ignore[arg-type]
 
 
 def signature(step: Intermediate) -> tuple:

@@ -27,6 +27,17 @@ class _Found:
     difference: Difference
     steps: set[int] = field(default_factory=set)  # of the second program, that were realigned
     mends: list[tuple[int, Changes]] = field(default_factory=list)  # of weights and constants
+    covered: set[tuple[int, int]] = field(default_factory=set)  # its stretches, as side and index
+
+    def explains(self, other: Difference, parting: Parting) -> bool:
+        """Whether another parting is this difference again, reached by another way."""
+        openings = [(k, x.opening.index) for k, x in enumerate(parting.stretches) if x.opening]
+        pairs = (self.difference.first, other.first), (self.difference.second, other.second)
+        in_same_calls = all(
+            ours.place == theirs.place and (theirs.within or ours.habit) for ours, theirs in pairs
+        )
+        is_vague = other.cause is Cause.OPERATION
+        return is_vague and (in_same_calls or not self.covered.isdisjoint(openings))
 
 
 class Search:
@@ -98,7 +109,7 @@ class Search:
             return True
         repeats, self.standing = self._repeats.realigned(parting, after)
         for difference in differences:
-            self._note(difference).steps |= {end.index, *repeats}
+            self._note(difference, parting).steps |= {end.index, *repeats}
         is_long = min(len(stretch.computed) for stretch in parting.stretches) > _LONG
         self.is_complete &= not is_long or any(each.known for each in differences)
         return True
@@ -119,17 +130,17 @@ class Search:
         differences, mended = blame.differences_at(parting)
         return [replace(each, in_gradient=in_gradient) for each in differences], mended
 
-    def _note(self, difference: Difference) -> _Found:
+    def _note(self, difference: Difference, parting: Parting | None = None) -> _Found:
+        """The entry for a difference, which is a new one only if the difference is new."""
         spots = difference.first, difference.second
-        lines = tuple((spot.place, spot.within.partition(" ")[0]) for spot in spots)
-        if difference.cause is Cause.OPERATION and not difference.known:  # what is left of another
-            for key, found in self._found.items():
-                if [place for place, _ in key[0]] == [spot.place for spot in spots] and spots[
-                    0
-                ].within:
-                    return found
-        key = lines, difference.known or tuple(x.weights or x.operation for x in spots)
-        return self._found.setdefault(key, _Found(difference))
+        what = difference.known or tuple(spot.weights or spot.operation for spot in spots)
+        key, found = (what, *(spot.place for spot in spots)), None
+        if parting and not difference.known and key not in self._found:
+            found = next((x for x in self._found.values() if x.explains(difference, parting)), None)
+        found = found or self._found.setdefault(key, _Found(difference))
+        for k, stretch in enumerate(parting.stretches) if parting else ():
+            found.covered |= {(k, step.index) for step in stretch.computed}
+        return found
 
     def _mend(self, difference: Difference, after: Standing) -> None:
         k = 0 if after.takes[1] is self.standing.takes[1] else 1

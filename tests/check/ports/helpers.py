@@ -1,0 +1,39 @@
+"""What the tests of ports share. They use few shapes, as JAX compiles anew for each."""
+
+import numpy as np
+
+from study.check.ports.compare import compare
+from study.check.verdict import Outcome
+
+RANDOM = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RANDOM.normal(size=shape).astype(np.float32)
+
+
+def plain(tensor):
+    return tensor.detach().numpy().copy()
+
+
+def passing(first, second, *args):
+    verdict = compare(first, second, *args)
+    assert verdict.outcome is Outcome.PASS, verdict
+    return verdict
+
+
+def the_difference(first, second, *args):
+    """The only one that there is."""
+    verdict = compare(first, second, *args)
+    assert verdict.outcome is Outcome.FAIL and len(verdict.differences) == 1, verdict
+    return verdict.differences[0]
+
+
+def marks(difference):
+    """The comments on the two lines that are blamed."""
+    spots = difference.first, difference.second
+    return tuple(spot.place.code.partition("# ")[2] for spot in spots)
+
+
+def caveats(verdict):
+    return {aside.caveat for aside in verdict.asides}

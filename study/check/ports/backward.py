@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from study.check.frameworks import Library
 from study.check.ports.difference import Aside, Caveat
 from study.check.ports.record.journal import Journal, Made, ancestors, is_inexact
 from study.check.ports.runs import Runs, Standing, Take
 from study.check.ports.wording import SIDES, listed
 from study.check.trace.places import failure_of
-from study.check.trace.program import Library
 
 _SEED = 0
 

@@ -18,11 +18,10 @@ from study.check.ports.runs import Standing
 from study.check.ports.stretch import Stretch
 from study.check.ports.weights import Weights, name_of
 from study.check.trace.places import Place
-from study.check.trace.program import Library
 
 _PLAIN = (0, 1, -1, 2, 0.5)  # constants that one way of writing a formula has and another hasn't
 _MOST_SWAPS = 4  # of constants that are tried at one parting
-_OPTIMISERS = (known.ADAMW, known.RMSPROP, known.ADAGRAD)
+_OPTIMISERS = (known.ADAMW, known.RMSPROP, known.ADAGRAD, known.NADAM, known.RADAM, known.RPROP)
 _SETTINGS = (
     *("dim", "axis", "axes", "dimension", "dimensions", "padding", "stride", "window_strides"),
     *("dilation", "align_corners", "is_causal", "correction", "ddof", "diagonal", "reduction", "y"),

@@ -1,7 +1,10 @@
 """Pairs of steps, one from each program, that could be the same quantity gone astray."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice, zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,15 +23,36 @@ _MOST_LIKENED = 300
 _MISSING = 6  # steps that it counts for to suppose that one side has left a step out
 
 
+@dataclass
+class Experience:
+    """What earlier rounds of one search have shown."""
+
+    lines: dict[tuple, frozenset] = field(default_factory=dict)  # of partings, by their signatures
+    failures: Counter[tuple[int, int]] = field(default_factory=Counter)  # by the steps' indices
+
+
+class _Profile(NamedTuple):
+    """Where a step stands in its program, in terms that mean the same in the other."""
+
+    length: int  # steps since the last match
+    operands: frozenset[int]  # those matches, each as the first program's earliest such step
+    lineage: int  # the weights and inputs that it comes from, as a set of bits
+    twin: int | None  # like an operand, if it has a twin itself
+
+
 def candidates(
-    standing: Standing, astray: Sequence[list[Intermediate]], seen: set[tuple]
+    standing: Standing, astray: Sequence[list[Intermediate]], experience: Experience
 ) -> Iterator[Ends]:
-    """The likeliest first. `seen` has the signatures of earlier partings.
+    """The likeliest first.
 
     A large difference soon after a match shows by where it is, and a small one anywhere by its
     numbers. So those two orders take turns.
     """
-    first, second = (_eligible(steps) for steps in astray)
+    given_before = standing.journals[1].changes.steps
+    first, second = (
+        _eligible(astray[0]),
+        [x for x in _eligible(astray[1]) if x.index not in given_before],
+    )
     if not (first and second):
         return
     kinds = [
@@ -36,12 +60,9 @@ def candidates(
     ]
     far = distance(prints_of(first)[:, None], prints_of(second)[None])
     far[(kinds[0][:, None] != kinds[1][None]).any(axis=-1)] = np.inf
-    met = [
-        standing.matching.is_met[k][[x.index for x in side]]
-        for k, side in enumerate((first, second))
-    ]
-    far[met[0][:, None] & met[1][None] & (far < 1e-9)] = np.inf
-    soonest = _soonest(standing, first[:_SOON], second[:_SOON], far, seen)
+    soonest = _soonest(standing, first[:_SOON], second[:_SOON], far, experience)
+    for k, side in enumerate((first, second)):
+        np.moveaxis(far, k, 0)[standing.matching.is_met[k][[x.index for x in side]]] = np.inf
     given: set[Ends | None] = {None}
     for turn in zip_longest(soonest, _alike(first, second, far)):
         for ends in turn:
@@ -64,24 +85,45 @@ def _eligible(astray: list[Intermediate]) -> list[Intermediate]:
 
 
 def _soonest(
-    standing: Standing, first: list, second: list, far: np.ndarray, seen: set[tuple]
+    standing: Standing, first: list, second: list, far: np.ndarray, experience: Experience
 ) -> list[Ends]:
-    """By their steps since the last match. Near numbers help, and so do the same weights."""
-
-    def length(k: int, step: Intermediate) -> int:
-        if standing.matching.is_met[k][step.index]:
-            return _MISSING
-        return 1 + sum(x.made is Made.COMPUTED for x in standing.matching.astray(k, [step]))
-
-    lengths = [length(0, step) for step in first], [length(1, step) for step in second]
-    lineages, ranked = _lineages(standing), []
+    """By their steps since the last match, weighed by whatever else they have in common."""
+    lineages = _lineages(standing)
+    profiles = [
+        [_profile(standing, k, step, lineages[k][step.index]) for step in side]
+        for k, side in enumerate((first, second))
+    ]
+    ranked = []
     for i, j in np.argwhere(np.isfinite(far[: len(first), : len(second)])):
-        a, b = first[i], second[j]
-        cost = (lengths[0][i] + lengths[1][j]) * (4 if far[i, j] > 0.02 else 1)
-        cost *= 1 if lineages[0][a.index] == lineages[1][b.index] else 10
-        cost *= 1 if a.operation == b.operation else 2
-        ranked.append((cost / (3 if (signature(a), signature(b)) in seen else 1), i, j))
+        a, b, ours, theirs = first[i], second[j], profiles[0][i], profiles[1][j]
+        if _could_follow(ours, theirs) and _could_follow(theirs, ours):
+            cost = (ours.length + theirs.length) * (1 + experience.failures[a.index, b.index])
+            cost *= (4 if far[i, j] > 0.02 else 1) * (1 if a.operation == b.operation else 2)
+            cost *= 1 if ours.lineage == theirs.lineage else 10
+            cost *= 1 if ours.operands == theirs.operands or ours.twin or theirs.twin else 3
+            cost *= 1 if (signature(a), signature(b)) in experience.lines else 3
+            ranked.append((cost, i, j))
     return [(first[i], second[j]) for _, i, j in sorted(ranked)]
+
+
+def _profile(standing: Standing, k: int, step: Intermediate, lineage: int) -> _Profile:
+    def label(met: Intermediate) -> int:
+        twins = standing.matching.twin
+        return twins[1][met.index if k else twins[0][met.index]]
+
+    if standing.matching.is_met[k][step.index]:
+        return _Profile(_MISSING, frozenset(), lineage, label(step))
+    stretch = standing.stretch(k, standing.matching.behind(k, [step]))
+    # What a fused kernel works out on its way follows its results in the journal.
+    after = standing.journals[k].steps[step.index + 1 : step.index + 16]
+    inner = [x for x in after if x.made is Made.LANDMARK and x.parents == step.parents]
+    met = [x for x in [*stretch.operands, *inner] if standing.matching.is_met[k][x.index]]
+    return _Profile(1 + len(stretch.computed), frozenset(map(label, met)), lineage, None)
+
+
+def _could_follow(ours: _Profile, theirs: _Profile) -> bool:
+    """A step with a twin lacks something only if the other goes on from that twin."""
+    return ours.twin is None or ours.twin in theirs.operands
 
 
 def _alike(first: list, second: list, far: np.ndarray) -> Iterator[Ends]:

@@ -11,13 +11,13 @@ from study.check.ports.conclusion import concluded, doubt_about
 from study.check.ports.difference import Aside, Cause, Caveat, Difference, PortVerdict, Spot
 from study.check.ports.gradients import left_out
 from study.check.ports.pairs import TIGHT, largest_gap, likeliest_order, of_outputs, order_of
-from study.check.ports.record.side import Guard, Holdings
+from study.check.ports.record.side import Holdings
 from study.check.ports.runs import Runs, Standing, Take
 from study.check.ports.search import Search
 from study.check.ports.sides import Entrant, entered
 from study.check.ports.weights import Weights
 from study.check.ports.wording import SIDES, listed
-from study.check.trace.program import quietly
+from study.check.program import Guard, quietly
 from study.errors import BadInput
 
 

@@ -14,7 +14,8 @@ from study.check.files.file import NOT_NEEDED, UserFile
 from study.check.files.siblings import Siblings
 from study.check.ports.compare import compare_guarded
 from study.check.ports.difference import PortVerdict
-from study.check.ports.record.side import Guard, Holdings
+from study.check.program import Guard
+from study.check.state import Surroundings
 from study.check.trace.places import failure_of, is_installed, is_users
 from study.errors import BadInput
 from study.host.child import Child, ChildDied, watchdog
@@ -56,7 +57,7 @@ def compare_files(files: list[UserFile], gradients: bool) -> PortVerdict:
     whose = files[first.example is None].name
     return verdict.adding(
         "", f"The first is {used[0]} and the second {used[1]}, at the example in {whose}."
-    )  # type: ignore[return-value]
+    )
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class _Script:
         used = {
             name
             for value in own.values()
-            for function in Holdings(value).functions
+            for function in Surroundings(value, keep=False).functions
             for name in function.__code__.co_names
             if own.get(name) is not value
         }
@@ -180,7 +181,7 @@ def _is_program(value: Any, path: Path) -> bool:
     file = getattr(sys.modules.get(type(value).__module__), "__file__", None) or ""
     if homes & {"torch", "flax", "equinox"} or (is_users(file) and file and not is_installed(file)):
         return True
-    functions = Holdings(value).functions
+    functions = Surroundings(value, keep=False).functions
     return bool(functions) and functions[0].__code__.co_filename == str(path)
 
 

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from study.check.ports import layouts
-from study.check.ports.candidates import Ends, candidates
+from study.check.ports.candidates import Ends, Experience, candidates
 from study.check.ports.fingerprint import apart
 from study.check.ports.matching import descendants
 from study.check.ports.pairs import largest_gap
@@ -31,10 +31,13 @@ class Attempt(NamedTuple):
 
 
 def next_parting(
-    standing: Standing, astray: Sequence[list[Intermediate]], seen: set[tuple]
+    standing: Standing, astray: Sequence[list[Intermediate]], experience: Experience
 ) -> tuple[Parting, Standing] | None:
     """The parting, and how the programs stand once they are realigned there."""
-    waiting, failed = islice(candidates(standing, astray, seen), 10 * _MOST_PAIRS), list[Parting]()
+    waiting, failed = (
+        islice(candidates(standing, astray, experience), 10 * _MOST_PAIRS),
+        list[Parting](),
+    )
     for ends in waiting:
         if (best := _attempt(standing, ends)).after is not None:
             break
@@ -43,8 +46,10 @@ def next_parting(
             return None
     else:
         return None
-    if best.parting.signature not in seen:
+    if best.parting.lines != experience.lines.get(best.parting.signature):
         best = _best_of_rivals(best, waiting, failed)
+    experience.lines.setdefault(best.parting.signature, best.parting.lines)
+    experience.failures.update((a.index, b.index) for a, b in (x.ends for x in failed) if a and b)
     for inner in failed:
         if _is_first_of_two(inner, best.parting):
             return inner, inner.realigned()

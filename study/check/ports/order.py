@@ -6,6 +6,7 @@ from itertools import islice, permutations
 
 import numpy as np
 
+from study.check.frameworks import Library
 from study.check.ports import layouts
 from study.check.ports.difference import Cause, Difference, Spot
 from study.check.ports.fingerprint import apart
@@ -15,7 +16,6 @@ from study.check.ports.record.journal import Intermediate, Made, origin
 from study.check.ports.runs import Standing
 from study.check.ports.stretch import Stretch
 from study.check.ports.weights import array_of, key_of, name_of
-from study.check.trace.program import Library
 
 _MOST_TRIED = 14  # rearrangements of weights, at one parting
 _KEEPING_ORDER = {

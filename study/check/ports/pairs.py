@@ -8,6 +8,7 @@ import numpy as np
 
 from study.check.ports.fingerprint import MASKED, Fingerprint, apart
 from study.check.ports.record.journal import Intermediate, Returned, in_float64
+from study.check.trees import label
 from study.errors import BadInput
 
 TIGHT = 1e-12  # float64's rounding stays below this, unless the sums are ill-conditioned
@@ -100,7 +101,7 @@ def likeliest_order(first: list[Returned], second: list[Returned]) -> list[int]:
 
 def of_outputs(first: list[Returned], second: list[Returned], order: list[int]) -> list[Pair]:
     def pair(a: Returned, b: Returned) -> Pair:
-        name = "the output" if len(first) == 1 else "output" + "".join(f"[{k!r}]" for k in a.path)
+        name = "the output" if len(first) == 1 else label(("output", *a.path))
         return Pair(name, (a.value, b.value), (steps_of([a]), steps_of([b])))
 
     return [pair(output, second[k]) for output, k in zip(first, order, strict=True)]

@@ -30,6 +30,10 @@ class Parting:
         return tuple(end and signature(end) for end in self.ends)
 
     @property
+    def lines(self) -> frozenset:
+        return frozenset(place for stretch in self.stretches for place in stretch.places)
+
+    @property
     def is_backward(self) -> bool:
         return any(end and end.is_backward for end in self.ends)
 

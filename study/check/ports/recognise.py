@@ -1,6 +1,7 @@
 """Which of the known habits a stretch of a program has, read from its steps."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -105,18 +106,45 @@ def _running_variance(stretch: Stretch) -> Sighting | None:
     return None
 
 
-def _padding(stretch: Stretch) -> Sighting | None:
+def _paddings(stretch: Stretch) -> Iterator[tuple[Intermediate, list]]:
+    """Each plain convolution or pooling, with what it adds at both ends of each axis."""
     if stretch.having("constant_pad_nd", "pad") or transposed_convolution(stretch):
-        return None
+        return
     for step in stretch.computed:
-        padding = step.settings.get("padding")
-        if stretch.library is Library.TORCH and padding and any(padding):
+        if isinstance(padding := step.settings.get("padding"), list | tuple):
+            yield step, [(each, each) if isinstance(each, int) else each for each in padding]
+
+
+def _uneven_padding(stretch: Stretch) -> Sighting | None:
+    for step, padding in _paddings(stretch):
+        if any(end == start + 1 for start, end in padding):
+            return Sighting(known.SAME_PADDING.of_jax, step)
+        if any(map(any, padding)):
             return Sighting(known.SAME_PADDING.of_torch, step, by_library=False)
-        if stretch.library is Library.JAX and padding:
-            is_uneven = any(end == start + 1 for start, end in padding)
-            habit = known.SAME_PADDING.of_jax if is_uneven else known.SAME_PADDING.of_torch
-            return Sighting(habit, step, by_library=is_uneven) if any(map(any, padding)) else None
     return None
+
+
+def _any_padding(stretch: Stretch) -> Sighting | None:
+    for step, padding in _paddings(stretch):
+        is_padded = any(map(any, padding))
+        if step.operation.startswith("conv") and not is_padded:
+            return Sighting(known.CONVOLUTION.of_torch, step)
+        if step.operation.startswith("conv") and set(_strides(step)) == {1}:
+            return Sighting(known.CONVOLUTION.of_jax, step)
+    return None
+
+
+def _pooling(difference: Known, operations: tuple[str, str], stretch: Stretch) -> Sighting | None:
+    for step in stretch.having(*operations):
+        window = step.settings.get("kernel_size") or step.settings["window_dimensions"]
+        strides = _strides(step) or window
+        if max(strides) in (1, max(window)):
+            return Sighting(difference.of_jax if max(strides) == 1 else difference.of_torch, step)
+    return None
+
+
+def _strides(step: Intermediate) -> Sequence[int]:
+    return step.settings.get("stride") or step.settings.get("window_strides") or ()
 
 
 def transposed_convolution(stretch: Stretch) -> Sighting | None:
@@ -169,6 +197,30 @@ def _adagrad(stretch: Stretch) -> Sighting | None:
     return None
 
 
+def _amsgrad(stretch: Stretch) -> Sighting | None:
+    for step in stretch.computed:
+        if step.settings.get("optimiser's amsgrad"):
+            return Sighting(known.AMSGRAD.of_torch, step)
+    return _optimiser(known.AMSGRAD, "", "scale_by_amsgrad", stretch)
+
+
+def _nadam(stretch: Stretch) -> Sighting | None:
+    for step in stretch.within("NAdam"):
+        is_fixed = step.settings.get("optimiser's momentum_decay") == math.inf
+        return Sighting(known.NADAM.of_jax if is_fixed else known.NADAM.of_torch, step)
+    return _optimiser(known.NADAM, "", "scale_by_adam", stretch)
+
+
+def _optimiser(
+    difference: Known, in_torch: str, in_optax: str, stretch: Stretch
+) -> Sighting | None:
+    """One whose habit is its library's, and shows by the names of the functions that ran."""
+    for habit, name in ((difference.of_torch, in_torch), (difference.of_jax, in_optax)):
+        for step in stretch.within(name):
+            return Sighting(habit, step)
+    return None
+
+
 _READERS: dict[Known, Reader] = {
     known.GELU: _gelu,
     known.LAYER_NORM: partial(_epsilon, known.LAYER_NORM, ("LayerNorm", "native_layer_norm")),
@@ -177,7 +229,14 @@ _READERS: dict[Known, Reader] = {
     known.VARIANCE: _variance,
     known.MOMENTUM: _momentum,
     known.RUNNING_VARIANCE: _running_variance,
-    known.SAME_PADDING: _padding,
+    known.SAME_PADDING: _uneven_padding,
+    known.CONVOLUTION: _any_padding,
+    known.MAX_POOLING: partial(
+        _pooling, known.MAX_POOLING, ("max_pool2d_with_indices", "reduce_window_max")
+    ),
+    known.AVERAGE_POOLING: partial(
+        _pooling, known.AVERAGE_POOLING, ("avg_pool2d", "reduce_window_sum")
+    ),
     known.BICUBIC: partial(
         _resizing,
         known.BICUBIC,
@@ -199,4 +258,8 @@ _READERS: dict[Known, Reader] = {
     known.ADAMW: _adamw,
     known.RMSPROP: _rmsprop,
     known.ADAGRAD: _adagrad,
+    known.AMSGRAD: _amsgrad,
+    known.NADAM: _nadam,
+    known.RADAM: partial(_optimiser, known.RADAM, "RAdam", "scale_by_radam"),
+    known.RPROP: partial(_optimiser, known.RPROP, "Rprop", "scale_by_rprop"),
 }

@@ -4,57 +4,71 @@ Where the same two lines run again with like numbers, the programs are realigned
 hide another difference before one of those steps, so each is checked when all else is done.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from study.check.ports.candidates import are_alike
 from study.check.ports.fingerprint import apart
+from study.check.ports.layouts import Arrangement
 from study.check.ports.parting import Parting, signature
 from study.check.ports.record.journal import Intermediate, Made
 from study.check.ports.runs import Standing
+from study.check.ports.training import updated_weights
 
 
 class Repeats:
     def __init__(self) -> None:
-        self._presumed: dict[int, tuple[int, Parting]] = {}  # the first's step, by the second's
+        # By the second's step: the first's, and what the two may cover without hiding anything.
+        self._presumed: dict[int, tuple[int, set]] = {}
         self._withdrawn: set[int] = set()
 
-    def realigned(self, model: Parting, standing: Standing) -> tuple[list[int], Standing]:
-        """The second's later steps that are like the end of `model`, and all of them realigned."""
-        firsts, seconds = (
-            [step for step in journal.steps if signature(step) == wanted]
-            for journal, wanted in zip(standing.journals, model.signature, strict=True)
-        )
-        assert model.arrangement and model.ends[1]
+    def realigned(
+        self, model: Parting, standing: Standing, is_optimiser: bool = False
+    ) -> tuple[list[int], Standing]:
+        """The second's later steps that repeat `model`, and all of them realigned."""
+        covered = _covered([*model.stretches[0].steps, *model.stretches[1].steps])
+        updates = list(updated_weights(*standing.journals)) if is_optimiser else []
         values = {}
-        for a, b in zip(firsts, seconds, strict=True) if len(firsts) == len(seconds) else ():
-            is_new = b.index > model.ends[1].index and b.index not in self._presumed
-            is_open = is_new and b.source is None and not standing.matching.is_met[1][b.index]
-            if not is_open or a.value is None or b.value is None:
-                continue
-            value = model.arrangement.of(a.value)
-            if are_alike(value, b.value) and apart(a.fingerprint, b.fingerprint) < 0.9:
-                values[b.index] = value
-                self._presumed[b.index] = a.index, model
+        for a, b, arrangement in updates or _like(model, standing):
+            is_new = b.index not in self._presumed and not standing.matching.is_met[1][b.index]
+            if is_new and a.value is not None:
+                values[b.index] = arrangement.of(a.value)
+                self._presumed[b.index] = a.index, covered | _covered([a, b])
         return list(values), standing.changed(1, steps=values) if values else standing
 
     def checked(self, standing: Standing) -> Standing:
         """Without the realignments that turn out to cover more lines than their model did."""
         changes = standing.journals[1].changes
-        kept = {n: value for n, value in changes.steps.items() if self._is_sound(n, standing)}
-        if len(kept) == len(changes.steps):
+        doubtful = {index for index in changes.steps if not self._is_sound(index, standing)}
+        if not doubtful:
             return standing
+        self._withdrawn |= doubtful
+        kept = {index: value for index, value in changes.steps.items() if index not in doubtful}
         return standing.retaken(1, replace(changes, steps=kept))
 
     def _is_sound(self, index: int, standing: Standing) -> bool:
         if index not in self._presumed or index in self._withdrawn:
             return True
-        donor, model = self._presumed[index]
-        for k, end in enumerate((donor, index)):
-            steps = standing.matching.behind(k, standing.journals[k].steps[end : end + 1])
-            if not _covered(steps) <= _covered(model.stretches[k].steps):
-                self._withdrawn.add(index)
-                return False
-        return True
+        donor, allowed = self._presumed[index]
+        ends = [x.steps[n : n + 1] for x, n in zip(standing.journals, (donor, index), strict=True)]
+        return all(_covered(standing.matching.behind(k, ends[k])) <= allowed for k in (0, 1))
+
+
+def _like(
+    model: Parting, standing: Standing
+) -> Iterator[tuple[Intermediate, Intermediate, Arrangement]]:
+    """The later runs of its two lines, in pairs, if both run equally often."""
+    firsts, seconds = (
+        [step for step in journal.steps if signature(step) == wanted]
+        for journal, wanted in zip(standing.journals, model.signature, strict=True)
+    )
+    assert model.arrangement and model.ends[1]
+    for a, b in zip(firsts, seconds, strict=True) if len(firsts) == len(seconds) else ():
+        if b.index <= model.ends[1].index or b.source or a.value is None or b.value is None:
+            continue
+        is_near = apart(a.fingerprint, b.fingerprint) < 0.9
+        if is_near and are_alike(model.arrangement.of(a.value), b.value):
+            yield a, b, model.arrangement
 
 
 def _covered(steps: list[Intermediate]) -> set:

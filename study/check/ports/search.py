@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from study.check.ports import blame, order, stops
+from study.check.ports.candidates import Experience
 from study.check.ports.difference import Aside, Cause, Difference
 from study.check.ports.meeting import next_parting
 from study.check.ports.pairs import Gap, Pair
@@ -49,7 +50,7 @@ class Search:
         self.asides: list[Aside] = []
         self.is_complete = True
         self._found: dict[tuple, _Found] = {}
-        self._seen: set[tuple] = set()  # the signatures of partings
+        self._experience = Experience()
         self._repeats = Repeats()
         if standing.wrong:
             standing.runs.measure_rounding(standing)
@@ -91,12 +92,11 @@ class Search:
     def _take_away_next(self) -> bool:
         """False if the next difference can only be pointed at."""
         self._keep_values()
-        if (found := next_parting(self.standing, self._astray(), self._seen)) is None:
+        if (found := next_parting(self.standing, self._astray(), self._experience)) is None:
             self._point_at()
             return False
         parting, after = found
         _refuse_unseen(parting)
-        self._seen.add(parting.signature)
         if aside := rounding_at(parting):
             self.asides += [aside] * all(each.place != aside.place for each in self.asides)
             self.standing = self._repeats.realigned(parting, after)[1]
@@ -107,7 +107,8 @@ class Search:
         if mended or end.source:
             self._mend(differences[0], mended or after)
             return True
-        repeats, self.standing = self._repeats.realigned(parting, after)
+        is_optimiser = any(stretch.within("step", "apply_updates") for stretch in parting.stretches)
+        repeats, self.standing = self._repeats.realigned(parting, after, is_optimiser)
         for difference in differences:
             self._note(difference, parting).steps |= {end.index, *repeats}
         is_long = min(len(stretch.computed) for stretch in parting.stretches) > _LONG

@@ -2,14 +2,18 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from copy import copy
+from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from study.check.frameworks import Library, library_of
 from study.check.ports.record.journal import Changes, Journal, Returned, ancestors
 from study.check.ports.record.of_numpy import NumpySide
-from study.check.ports.record.side import Guard, Holdings, Side
+from study.check.ports.record.side import Holdings, Side
+from study.check.program import Guard
 from study.check.rerun import CannotWiden
 from study.check.trace.places import failure_of
 from study.check.trees import leaves
@@ -126,8 +130,10 @@ def _worked_in(side: Side, likeliest: Library) -> set[Library]:
     if "torch" in sys.modules:
         from study.check.ports.record.of_torch import Noticing
 
-        with Noticing() as noticing:
-            side.run_as_written()
+        noticing = Noticing()
+        watched = copy(side)
+        watched.function = partial(noticing.call, side.function)
+        watched.run_as_written()
         if noticing.has_worked:
             return {Library.TORCH}
     return {Library.JAX if likeliest is Library.JAX else Library.NUMPY}

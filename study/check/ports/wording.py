@@ -1,6 +1,7 @@
 """A difference, in words."""
 
 from collections.abc import Iterator, Sequence
+from textwrap import indent
 
 from study.check.ports.difference import Cause, Difference, Spot
 from study.text import number, printable
@@ -37,7 +38,8 @@ def described(difference: Difference, position: int | None) -> Iterator[str]:
             subject = (
                 ", with y for its output," if difference.cause is Cause.OUTPUT_ORDER else subject
             )
-            yield f"  To do as the {other}, the {side}{subject} needs: {spot.advice}"
+            code = f"\n{indent(spot.advice, '    ')}" if "\n" in spot.advice else f" {spot.advice}"
+            yield f"  To do as the {other}, the {side}{subject} needs:{code}"
             break
 
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from study.check.frameworks import Library
 from study.check.ports.record.jax_steps import JaxRun, Operand
 from study.check.ports.record.jax_tracing import Traced, traced, with_gradients
 from study.check.ports.record.journal import (
@@ -20,7 +21,6 @@ from study.check.ports.record.journal import (
 )
 from study.check.ports.record.side import Cotangents, Side
 from study.check.ports.record.sites import Site
-from study.check.trace.program import Library
 
 
 class JaxSide(Side):

@@ -60,7 +60,9 @@ class NumpySide(Side):
     def record(self, changes: Changes, cotangents: Cotangents | None = None) -> Journal:
         journal = Journal(changes)
         scribe = _Scribe(journal, self)
-        with self.leaving_no_trace(), _watching(self.around.functions, scribe):
+        # Numba must find the real NumPy under its name.
+        functions = [] if self.around.has_numba else self.around.functions
+        with self.leaving_no_trace(), _watching(functions, scribe):
             outputs = returned_arrays(
                 self.call({k: scribe.given(x) for k, x in self.inputs.items()})
             )
@@ -304,12 +306,10 @@ def _stand_in(value: Any) -> Any:
 
 @contextmanager
 def _watching(functions: list, scribe: _Scribe) -> Iterator[None]:
-    """Numba must find the real NumPy under its name, so a file that uses it is left alone."""
     own = [each for each in functions if not is_installed(each.__code__.co_filename)]
     usual = [
         (names, name, value)
         for names in {id(each.__globals__): each.__globals__ for each in own}.values()
-        if not any(type(each).__module__.startswith("numba") for each in list(names.values()))
         for name, value in list(names.items())
         if _stand_in(value) is not value
     ]

@@ -1,7 +1,7 @@
 """A PyTorch function or module, run on copies of its weights."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from study.check.frameworks import Library
 from study.check.ports.record.journal import Changes, Journal, Key, Returned, Source, in_float64
 from study.check.ports.record.side import Cotangents, Side, returned_arrays
 from study.check.ports.record.sites import Site
@@ -120,6 +121,10 @@ class Noticing(TorchFunctionMode):
     """Sees whether PyTorch works out any tensor from another, beyond handing weights over."""
 
     has_worked = False
+
+    def call(self, function: Callable, *args: Any) -> Any:
+        with self:
+            return function(*args)
 
     def __torch_function__(
         self, func: Any, _types: Any, args: tuple = (), kwargs: Any = None

@@ -3,19 +3,19 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
+from study.check.frameworks import Library, library_of
 from study.check.ports.record.journal import Changes, Journal, Returned, Source
 from study.check.ports.record.sites import call_users_code
-from study.check.program import quietly
+from study.check.program import Guard, quietly
 from study.check.state import Surroundings
-from study.check.trees import is_array, leaves, rebuilt, to_array
+from study.check.trees import is_array, label, leaves, rebuilt, to_array
 
-Guard = Callable[[], AbstractContextManager]  # what each call of the user's code runs inside
 Cotangents = Sequence[np.ndarray | None]  # a gradient to send into each output, or None
 
 
@@ -112,4 +112,4 @@ def _is_numeric(value: Any) -> bool:
 
 
 def _name_of_argument(path: tuple) -> str:
-    return f"argument {path[0] + 1}" + "".join(f"[{key!r}]" for key in path[1:])
+    return label((f"argument {path[0] + 1}", *path[1:]))

@@ -11,7 +11,7 @@ from study.check.trace.places import Place, is_users
 
 Frame = tuple[str, int, str]  # the file, the line and the function
 
-_ALSO_LIBRARIES = re.compile(r"-packages[/\\](equinox|einops|jaxtyping|opt_einsum|chex)[/\\]")
+_ALSO_LIBRARIES = re.compile(r"-packages[/\\](einops|jaxtyping|opt_einsum|chex)[/\\]")
 _LAYERS = re.compile(
     r"-packages[/\\](torch[/\\]nn|flax[/\\](linen|nnx[/\\]nn)|equinox[/\\]nn)[/\\]"
 )

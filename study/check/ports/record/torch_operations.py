@@ -32,7 +32,7 @@ def described(
     ]
     settings = {each.name: each.default_value for each in arguments} | given
     settings = {key: value for key, value in settings.items() if not tensors_in(value)}
-    if site.is_within("Adam", "RMSprop"):
+    if site.is_within("Adam", "NAdam", "RMSprop"):
         settings |= _optimisers_settings()
     dtype = given.get("dtype") if name == "_to_copy" else None
     return Intermediate(
@@ -67,7 +67,7 @@ def _running_layer(layers: dict[int, str]) -> str:
 
 def _optimisers_settings() -> dict[str, Any]:
     """They reach the kernels only mixed with the rate, so they are read from the running call."""
-    wanted = ("weight_decay", "decoupled_weight_decay", "alpha")
+    wanted = ("weight_decay", "decoupled_weight_decay", "alpha", "amsgrad", "momentum_decay")
     for frame in stack():
         if frame.f_code.co_name.startswith(("_single_tensor_", "_multi_tensor_")):
             return {f"optimiser's {name}": frame.f_locals.get(name) for name in wanted}

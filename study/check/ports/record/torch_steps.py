@@ -12,6 +12,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
+from study.check.frameworks.in_torch import TORCH
 from study.check.ports.record import fused
 from study.check.ports.record.journal import (
     Intermediate,
@@ -237,9 +238,7 @@ def unwatched() -> Iterator[None]:
 
 
 def as_tensor(array: np.ndarray) -> Tensor:
-    if array.dtype.name == "bfloat16":
-        return torch.from_numpy(array.astype(np.float32)).bfloat16()
-    return torch.from_numpy(np.array(array, order="C"))
+    return TORCH.array(np.array(array, order="C"), "cpu")
 
 
 def _view(tensor: Tensor) -> tuple:

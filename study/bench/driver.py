@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from study.bench import checks, fits, schedule, standings, stopwatch
+from study.bench import checks, fits, ports, schedule, standings, stopwatch
 from study.bench.contestant import Contestant, Dropped, Source, dropping, environment
 from study.bench.plans import Plan, teams
 from study.bench.race import race
@@ -19,6 +19,7 @@ from study.results.cost import (
     Kind,
     LargeCheckTiming,
     Layout,
+    PortTiming,
     Race,
     SolverCheckTiming,
     Timed,
@@ -40,6 +41,7 @@ def measure(
     checked: list[CheckTiming] = []
     large: list[LargeCheckTiming] = []
     solved: list[SolverCheckTiming] = []
+    ported: list[PortTiming] = []
     timings, by_width, failures = [], [], []
     stopwatch.settle()
     with ExitStack() as children:
@@ -93,6 +95,8 @@ def measure(
             )
         for name in checks.installed_solvers() if plan.solvers else ():
             solved += alone(f"the checker on {name}", checks.solver, name)
+        for with_slip in (False, True) if plan.ported_layers else ():
+            ported += alone("a port", ports.transformer, plan.ported_layers, with_slip)
     by_shape = [[t for t in timings if t.shape == shape and t.call] for shape in plan.shapes]
     overall = [standings.standing(rows) for rows in by_shape if rows]
     by_layout = [standings.standing(rows, each) for rows in by_shape if rows for each in Layout]
@@ -113,6 +117,7 @@ def measure(
         checks=checked,
         large_checks=large,
         solver_checks=solved,
+        ports=ported,
     )
     return cost, _failures(timings + by_width) + failures
 

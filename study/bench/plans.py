@@ -33,6 +33,7 @@ class Plan:
     networks: tuple[tuple[str, int], ...] = ()  # the kind and width of each, for the checker
     large_models: tuple[str, ...] = ()  # the activation of each
     solvers: bool = False
+    ported_layers: int = 0  # of the transformer that is compared with its port
     rounds: int = 2
     seconds: float = 0.006  # for each entry in each round
     full: bool = False  # with the variants that are slow to start
@@ -66,6 +67,7 @@ _FULL = Plan(
     networks=_NETWORKS,
     large_models=("gelu", "relu"),
     solvers=True,
+    ported_layers=15,
     rounds=7,
     seconds=0.03,
     full=True,
@@ -79,6 +81,7 @@ _FULL_ON_GPU = replace(
     networks=(),
     large_models=(),
     solvers=False,
+    ported_layers=0,
 )
 FULL = {"cpu": _FULL, "cuda": _FULL_ON_GPU}
 

@@ -58,14 +58,20 @@ def peak_bytes(call: Callable[[], object]) -> int | None:
     if platform.libc_ver()[0] != "glibc":
         return None
 
-    def peak() -> int:
-        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
     ctypes.CDLL(None).malloc_trim(0)
     try:
         Path("/proc/self/clear_refs").write_text("5")
     except OSError:  # a sandbox may not allow it
         return None
-    before = peak()
+    before = _peak()
     call()
-    return max(0, peak() - before)
+    return max(0, _peak() - before)
+
+
+def highest_bytes() -> int | None:
+    """The most resident memory that this process has had, where Linux tells."""
+    return _peak() if platform.system() == "Linux" else None
+
+
+def _peak() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])

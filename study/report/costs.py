@@ -257,6 +257,21 @@ def large_checks(cost: Cost) -> Markup:
     return table(["model", "weights", "verdict", "as many gradients", "bytes a weight"], rows)
 
 
+def ports(cost: Cost) -> Markup:
+    rows = [
+        [
+            "with the other GELU, whose line is named"
+            if each.with_slip
+            else "right, with gradients",
+            f"{each.weights:,}",
+            duration(each.seconds),
+            number(each.peak_bytes and each.peak_bytes / 1e9, 2),
+        ]
+        for each in cost.ports
+    ]
+    return table(["port", "weights", "verdict", "memory, GB"], rows)
+
+
 def solver_checks(cost: Cost) -> Markup:
     rows = [[s.solver, duration(s.first_call), duration(s.check)] for s in cost.solver_checks]
     return table(["solver", "its own first call", "verdict"], rows)

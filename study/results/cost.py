@@ -161,6 +161,16 @@ class SolverCheckTiming:
 
 
 @dataclass(frozen=True)
+class PortTiming:
+    layers: int
+    weights: int
+    tokens: int
+    with_slip: bool  # which is found and named; or else the gradients are compared too
+    seconds: float
+    peak_bytes: int | None  # of the whole process
+
+
+@dataclass(frozen=True)
 class Cost:
     full: bool  # or else without the variants that are slow to start
     spread: tuple[int, int]  # the percentiles that `low` and `high` are
@@ -178,3 +188,4 @@ class Cost:
     checks: list[CheckTiming] = field(default_factory=list)
     large_checks: list[LargeCheckTiming] = field(default_factory=list)
     solver_checks: list[SolverCheckTiming] = field(default_factory=list)
+    ports: list[PortTiming] = field(default_factory=list)

@@ -7,7 +7,7 @@ import numpy as np
 from study.check.frameworks import Library
 from study.check.ports.difference import Aside, Caveat
 from study.check.ports.record.journal import Journal, Made, ancestors, is_inexact
-from study.check.ports.runs import Runs, Standing, Take
+from study.check.ports.runs import PortStanding, Runs, Take
 from study.check.ports.wording import SIDES, listed
 from study.check.trace.places import failure_of
 
@@ -18,7 +18,7 @@ class NoGradients(Exception):
     """The message completes "Gradients were not compared:"."""
 
 
-def backward_runs(values: Standing) -> tuple[Standing, list[Aside]]:
+def backward_runs(values: PortStanding) -> tuple[PortStanding, list[Aside]]:
     """With a remark on any outputs that had to be left out."""
     sides, asides = values.runs.sides, []
     for name, side, journal in zip(SIDES, sides, values.journals, strict=True):
@@ -47,7 +47,7 @@ def backward_runs(values: Standing) -> tuple[Standing, list[Aside]]:
             text = f"In the {SIDES[k]}, {names} carries no gradient to compare."
             asides.append(Aside(Caveat.NO_GRADIENT, text))
             sent, takes = {n: x for n, x in sent.items() if n not in bare}, {k: takes[k]}
-    standing = Standing(_sending(values.runs, sent), (takes[0], takes[1]))
+    standing = PortStanding(_sending(values.runs, sent), (takes[0], takes[1]))
     if not any(pair.is_gradient for pair in standing.pairs):
         raise NoGradients("the two share no input or weight of real floats")
     return standing, asides

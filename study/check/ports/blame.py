@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from study.check.frameworks import Library
 from study.check.ports import known, order
-from study.check.ports.difference import Cause, Difference, Spot
+from study.check.ports.difference import Cause, Difference, PortSpot
 from study.check.ports.fingerprint import MASKED
 from study.check.ports.known import Known
 from study.check.ports.pairs import Pair
-from study.check.ports.parting import Parting
+from study.check.ports.parting import PortParting
 from study.check.ports.recognise import Sighting, recognised, transposed_convolution
 from study.check.ports.record.journal import Intermediate, origin
-from study.check.ports.runs import Standing
+from study.check.ports.runs import PortStanding
 from study.check.ports.stretch import Stretch
 from study.check.ports.weights import Weights, name_of
 from study.check.trace.places import Place
@@ -29,7 +29,7 @@ _SETTINGS = (
 )
 
 
-def differences_at(parting: Parting) -> tuple[list[Difference], Standing | None]:
+def differences_at(parting: PortParting) -> tuple[list[Difference], PortStanding | None]:
     """What differs there. If mending a weight or a constant took it away, also how things stand."""
     if found := [_known(*each, parting) for each in recognised(*parting.stretches)]:
         return found, None
@@ -63,12 +63,16 @@ def of_uncopied_weights(weights: Weights) -> Difference | None:
     named = [[x for x in side if x.source and x.source.name] for side in weights.lonely]
     if weights.families or min(map(len, named)) < 4:
         return None
-    first, second = (Spot(side[0].site.place, weights=tuple(map(name_of, side))) for side in named)
+    first, second = (
+        PortSpot(side[0].site.place, weights=tuple(map(name_of, side))) for side in named
+    )
     return Difference(Cause.WEIGHT, first, second)
 
 
-def _known(difference: Known, first: Sighting, second: Sighting, parting: Parting) -> Difference:
-    def spot(ours: Sighting, theirs: Sighting, stretch: Stretch) -> Spot:
+def _known(
+    difference: Known, first: Sighting, second: Sighting, parting: PortParting
+) -> Difference:
+    def spot(ours: Sighting, theirs: Sighting, stretch: Stretch) -> PortSpot:
         wanted = theirs.filled
         codes = {Library.TORCH: wanted.torch, Library.JAX: wanted.jax, Library.NUMPY: wanted.numpy}
         advice = codes[stretch.library]
@@ -95,8 +99,8 @@ def _made_on(step: Place | None, code: str) -> tuple[Place, ...]:
     return tuple(found) if len(found) == 1 else ()
 
 
-def _lonely_weights(parting: Parting) -> Difference | None:
-    def spot(k: int) -> Spot:
+def _lonely_weights(parting: PortParting) -> Difference | None:
+    def spot(k: int) -> PortSpot:
         weights, stretch = parting.lonely(k), parting.stretches[k]
         uses = [x for x in stretch.computed if any(origin(p) in weights for p in x.parents)]
         found = stretch.spot(next(iter([*uses, *weights]), None), alone=bool(weights))
@@ -106,7 +110,7 @@ def _lonely_weights(parting: Parting) -> Difference | None:
     return Difference(Cause.WEIGHT, *spots) if any(each.weights for each in spots) else None
 
 
-def _of_constant(parting: Parting) -> tuple[Difference, Standing | None] | None:
+def _of_constant(parting: PortParting) -> tuple[Difference, PortStanding | None] | None:
     """A constant of each, if the gap closes when one side is given the other's."""
     own = _own_numbers(*parting.stretches), _own_numbers(*parting.stretches[::-1])
     swaps = [(a, b) for a in own[0] for b in own[1]] if parting.arrangement else []
@@ -126,7 +130,7 @@ def _of_constant(parting: Parting) -> tuple[Difference, Standing | None] | None:
     return None
 
 
-def _of_operation(parting: Parting) -> Difference:
+def _of_operation(parting: PortParting) -> Difference:
     stretches = parting.stretches
     steps = _suspect(*stretches), _suspect(*stretches[::-1])
     first, second = (

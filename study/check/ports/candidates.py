@@ -13,7 +13,7 @@ from study.check.ports.fingerprint import distance
 from study.check.ports.matching import prints_of
 from study.check.ports.parting import signature
 from study.check.ports.record.journal import Intermediate, Made, origin
-from study.check.ports.runs import Standing
+from study.check.ports.runs import PortStanding
 
 Ends = tuple[Intermediate, Intermediate]
 
@@ -41,7 +41,7 @@ class _Profile(NamedTuple):
 
 
 def candidates(
-    standing: Standing, astray: Sequence[list[Intermediate]], experience: Experience
+    standing: PortStanding, astray: Sequence[list[Intermediate]], experience: Experience
 ) -> Iterator[Ends]:
     """The likeliest first.
 
@@ -85,7 +85,7 @@ def _eligible(astray: list[Intermediate]) -> list[Intermediate]:
 
 
 def _soonest(
-    standing: Standing, first: list, second: list, far: np.ndarray, experience: Experience
+    standing: PortStanding, first: list, second: list, far: np.ndarray, experience: Experience
 ) -> list[Ends]:
     """By their steps since the last match, weighed by whatever else they have in common."""
     lineages = _lineages(standing)
@@ -106,7 +106,7 @@ def _soonest(
     return [(first[i], second[j]) for _, i, j in sorted(ranked)]
 
 
-def _profile(standing: Standing, k: int, step: Intermediate, lineage: int) -> _Profile:
+def _profile(standing: PortStanding, k: int, step: Intermediate, lineage: int) -> _Profile:
     def label(met: Intermediate) -> int:
         twins = standing.matching.twin
         return twins[1][met.index if k else twins[0][met.index]]
@@ -137,7 +137,7 @@ def _alike(first: list, second: list, far: np.ndarray) -> Iterator[Ends]:
             yield a, b
 
 
-def _lineages(standing: Standing) -> list[list[int]]:
+def _lineages(standing: PortStanding) -> list[list[int]]:
     """For each step, which of the sources that both sides have it comes from, as a set of bits."""
 
     def label(step: Intermediate) -> tuple | None:

@@ -8,11 +8,11 @@ from typing import Any
 from study.check.ports import remarks, rounding
 from study.check.ports.backward import NoGradients, backward_runs
 from study.check.ports.conclusion import concluded, doubt_about
-from study.check.ports.difference import Aside, Cause, Caveat, Difference, PortVerdict, Spot
+from study.check.ports.difference import Aside, Cause, Caveat, Difference, PortSpot, PortVerdict
 from study.check.ports.gradients import left_out
 from study.check.ports.pairs import TIGHT, largest_gap, likeliest_order, of_outputs, order_of
 from study.check.ports.record.side import Holdings
-from study.check.ports.runs import Runs, Standing, Take
+from study.check.ports.runs import PortStanding, Runs, Take
 from study.check.ports.search import Search
 from study.check.ports.sides import Entrant, entered
 from study.check.ports.weights import Weights
@@ -31,10 +31,7 @@ def assert_same(
     and the weights. Raises ValueError for code that draws random numbers or can't be followed.
     """
     __tracebackhide__ = True
-    verdict = compare(first, second, *args, gradients=gradients)
-    if not verdict.passed:
-        raise AssertionError(str(verdict))
-    return verdict
+    return compare(first, second, *args, gradients=gradients).asserted()
 
 
 def compare(first: Callable, second: Callable, *args: Any, gradients: bool = True) -> PortVerdict:
@@ -64,7 +61,7 @@ def _of_values(entrants: list[Entrant]) -> Search:
     order = order_of(first.outputs, second.outputs)
     runs = Runs([each.side for each in entrants], order, Weights(journals))
     standing = rounding.with_own_epsilons(
-        Standing(runs, (Take(first, {}), Take(second, {}))), entrants
+        PortStanding(runs, (Take(first, {}), Take(second, {}))), entrants
     )
     asides, swapped = list[Aside](), list[Difference]()
     if standing.wrong:
@@ -91,17 +88,17 @@ def _of_gradients(values: Search) -> Search | None:
     return search
 
 
-def _in_order(standing: Standing) -> tuple[Standing, list[Difference]]:
+def _in_order(standing: PortStanding) -> tuple[PortStanding, list[Difference]]:
     """Outputs that are right but for changing places are a difference of their own."""
     if len(standing.wrong) < 2:
         return standing, []
     order = likeliest_order(standing.journals[0].outputs, standing.journals[1].outputs)
-    other = Standing(replace(standing.runs, order=order), standing.takes)
+    other = PortStanding(replace(standing.runs, order=order), standing.takes)
     moved = [other.pairs[k] for k, n in enumerate(order) if n != standing.runs.order[k]]
     if not moved or largest_gap(moved) > TIGHT:
         return standing, []
     subject = listed([pair.name for pair in moved])
-    return other, [Difference(Cause.SWAPPED, Spot(), Spot(), subject=subject)]
+    return other, [Difference(Cause.SWAPPED, PortSpot(), PortSpot(), subject=subject)]
 
 
 def _refuse_unsteady(entrants: list[Entrant]) -> None:

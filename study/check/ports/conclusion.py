@@ -10,7 +10,7 @@ from study.check.ports import remarks, wording
 from study.check.ports.difference import Difference, PortVerdict
 from study.check.ports.pairs import TIGHT, largest_gap, of_outputs
 from study.check.ports.precision import OwnPrecision, casts_that_matter
-from study.check.ports.runs import LOOSEST, Standing
+from study.check.ports.runs import LOOSEST, PortStanding
 from study.check.ports.search import Search
 from study.check.ports.sides import Entrant
 from study.check.verdict import Outcome
@@ -50,7 +50,7 @@ def concluded(entrants: Sequence[Entrant], values: Search, gradients: Search | N
     )
 
 
-def doubt_about(standing: Standing) -> str:
+def doubt_about(standing: PortStanding) -> str:
     """Why results that agree within their rounding are no pass, if they aren't."""
     sources = standing.journals[0].sources.values()
     nothing = TIGHT * max((step.fingerprint.peak for step in sources), default=1)

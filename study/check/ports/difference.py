@@ -23,7 +23,7 @@ class Cause(Enum):
 
 
 @dataclass(frozen=True)
-class Spot:
+class PortSpot:
     """One program's part in a difference."""
 
     place: Place | None = None
@@ -51,8 +51,8 @@ class Spot:
 @dataclass(frozen=True)
 class Difference:
     cause: Cause
-    first: Spot
-    second: Spot
+    first: PortSpot
+    second: PortSpot
     known: Known | None = None
     in_gradient: bool = False
     subject: str = ""  # the output, if the difference is in no step but in that

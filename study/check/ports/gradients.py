@@ -13,14 +13,14 @@ import numpy as np
 
 from study.check.ports.fingerprint import Fingerprint, apart
 from study.check.ports.pairs import TIGHT, Pair, steps_of
-from study.check.ports.record.journal import Intermediate, Journal, Key, Returned
+from study.check.ports.record.journal import Intermediate, Journal, Key, Output
 from study.check.ports.weights import Family, Weights, key_of, name_of
 
 _PIECE = 1 << 16
 _SMALLEST = 1e-3  # a gradient that is 0 but for rounding is judged by this share of the largest
 
 
-class Slope(NamedTuple):
+class GradientSummary(NamedTuple):
     """What is kept of the gradient by one weight."""
 
     along: float  # the weight's own direction
@@ -29,7 +29,7 @@ class Slope(NamedTuple):
     fingerprint: Fingerprint
 
 
-def condense(journal: Journal) -> dict[Key, Slope]:
+def condense(journal: Journal) -> dict[Key, GradientSummary]:
     """Takes the gradients by the weights out of the journal, which they would make large."""
     slopes = {}
     for key, gradient in journal.gradients.items():
@@ -40,13 +40,13 @@ def condense(journal: Journal) -> dict[Key, Slope]:
                 gradient.step.fingerprint if gradient.step else Fingerprint.of(gradient.value)
             )
             total = fingerprint.magnitude * weight.size
-            slopes[key] = Slope(*_along(weight, gradient.value), total, fingerprint)
-            journal.gradients[key] = Returned((), np.zeros(0), gradient.step)
+            slopes[key] = GradientSummary(*_along(weight, gradient.value), total, fingerprint)
+            journal.gradients[key] = Output((), np.zeros(0), gradient.step)
     return slopes
 
 
 def of_gradients(
-    journals: Sequence[Journal], slopes: Sequence[dict[Key, Slope]], weights: Weights
+    journals: Sequence[Journal], slopes: Sequence[dict[Key, GradientSummary]], weights: Weights
 ) -> list[Pair]:
     """One pair for each input, and one for each family of weights, that both sides can vary."""
     pairs = []
@@ -77,7 +77,9 @@ def of_gradients(
     return pairs
 
 
-def left_out(slopes: Sequence[dict[Key, Slope]], weights: Weights) -> list[list[Intermediate]]:
+def left_out(
+    slopes: Sequence[dict[Key, GradientSummary]], weights: Weights
+) -> list[list[Intermediate]]:
     """The named weights of each side whose gradients had nothing to be compared with.
 
     Weights that are all 0 or all 1 can't be told apart, so their gradients need only have twins.
@@ -105,7 +107,7 @@ def left_out(slopes: Sequence[dict[Key, Slope]], weights: Weights) -> list[list[
     return found
 
 
-def _summed(slopes: list[Slope], family: Family) -> np.ndarray:
+def _summed(slopes: list[GradientSummary], family: Family) -> np.ndarray:
     """Copies of one weight share out its gradient, so for them only the linear measure holds."""
     size = sum(step.size for step in family.members[0])
     total = 0 if family.has_copies else sum(slope.total for slope in slopes) / math.sqrt(size)

@@ -12,7 +12,7 @@ _MOST_AXES = 6
 _SAMPLE = 4096  # entries that are enough to tell one arrangement from another
 
 
-class Arrangement(NamedTuple):
+class Rearrangement(NamedTuple):
     """Reshape to `split`, permute the axes, and reshape to `shape`."""
 
     split: tuple[int, ...]
@@ -27,21 +27,21 @@ class Arrangement(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def arrangements(start: tuple[int, ...], shape: tuple[int, ...]) -> list[Arrangement]:
+def arrangements(start: tuple[int, ...], shape: tuple[int, ...]) -> list[Rearrangement]:
     """Every way to permute, join or split whole axes so as to get `shape`, the plainest first."""
     ours, theirs = (tuple(n for n in each if n != 1) for each in (start, shape))
-    found = [Arrangement(ours, p, shape) for p in _orders(ours) if _nest(_pick(ours, p), theirs)]
+    found = [Rearrangement(ours, p, shape) for p in _orders(ours) if _nest(_pick(ours, p), theirs)]
     for order in _orders(theirs):
         if _nest(split := _pick(theirs, order), ours):
-            found.append(Arrangement(split, tuple(np.argsort(order).tolist()), shape))
+            found.append(Rearrangement(split, tuple(np.argsort(order).tolist()), shape))
     numbered = np.arange(np.prod(start, dtype=int))
     found.sort(key=lambda each: (_pick(each.split, each.axes) != theirs, _swaps(each.axes)))
     distinct = {each.sample(numbered).tobytes(): each for each in reversed(found)}
     return [each for each in found if each in distinct.values()][:24]
 
 
-def likeliest(array: np.ndarray, like: np.ndarray) -> list[Arrangement]:
-    """Arrangements of `array` in the shape of `like`. A clear best comes alone."""
+def likeliest(array: np.ndarray, like: np.ndarray) -> list[Rearrangement]:
+    """Rearrangements of `array` in the shape of `like`. A clear best comes alone."""
     array, target = np.ascontiguousarray(array), _sample(like)
     found = {
         each: likeness(each.sample(array), target) for each in arrangements(array.shape, like.shape)
@@ -51,7 +51,7 @@ def likeliest(array: np.ndarray, like: np.ndarray) -> list[Arrangement]:
     return [each for each, alike in found.items() if alike == best or not stands_out]
 
 
-def fitting(array: np.ndarray, like: np.ndarray) -> Arrangement | None:
+def fitting(array: np.ndarray, like: np.ndarray) -> Rearrangement | None:
     """The arrangement under which the two are equal, if there is one."""
     array, target = np.ascontiguousarray(array), _sample(like)
     margin = 1e-9 * np.abs(target).max(initial=0)

@@ -13,10 +13,10 @@ from study.check.ports.candidates import Ends, Experience, candidates
 from study.check.ports.fingerprint import apart
 from study.check.ports.matching import descendants
 from study.check.ports.pairs import largest_gap
-from study.check.ports.parting import Parting
+from study.check.ports.parting import PortParting
 from study.check.ports.recognise import recognised
-from study.check.ports.record.journal import Intermediate
-from study.check.ports.runs import Standing
+from study.check.ports.record.journal import Intermediate, ancestors
+from study.check.ports.runs import PortStanding
 
 _MOST_PAIRS = 24  # that are tried before one leads to a meeting
 _MOST_RIVALS = 8  # and after it
@@ -24,19 +24,19 @@ _MOST_ARRANGEMENTS = 6
 _MOST_HARM = 100  # times as wrong as they were, that realigning may leave the results
 
 
-class Attempt(NamedTuple):
-    parting: Parting
-    after: Standing | None = None  # None if the programs did not meet
+class Realignment(NamedTuple):
+    parting: PortParting
+    after: PortStanding | None = None  # None if the programs did not meet
     gain: tuple[int, int] = (0, 0)  # results that were righted, and steps that met
 
 
 def next_parting(
-    standing: Standing, astray: Sequence[list[Intermediate]], experience: Experience
-) -> tuple[Parting, Standing] | None:
+    standing: PortStanding, astray: Sequence[list[Intermediate]], experience: Experience
+) -> tuple[PortParting, PortStanding] | None:
     """The parting, and how the programs stand once they are realigned there."""
     waiting, failed = (
         islice(candidates(standing, astray, experience), 10 * _MOST_PAIRS),
-        list[Parting](),
+        list[PortParting](),
     )
     for ends in waiting:
         if (best := _attempt(standing, ends)).after is not None:
@@ -54,10 +54,41 @@ def next_parting(
         if _is_first_of_two(inner, best.parting):
             return inner, inner.realigned()
     assert best.after is not None
-    return best.parting, best.after
+    found = best.parting, best.after
+    while earlier := _before_known(found[0]):
+        found = earlier
+    return found
 
 
-def _best_of_rivals(best: Attempt, waiting: Iterator[Ends], failed: list[Parting]) -> Attempt:
+def _before_known(outer: PortParting) -> tuple[PortParting, PortStanding] | None:
+    """Another difference, if the two are apart already where a known one takes its operand."""
+    for _, *sightings in recognised(*outer.stretches):
+        earlier = [
+            [x for x in ancestors(seen.step.parents) if x in stretch.computed]
+            for seen, stretch in zip(sightings, outer.stretches, strict=True)
+        ]
+        k = int(
+            len(earlier[1]) < len(earlier[0])
+        )  # the side that makes less of it is the fused one
+        if not earlier[k] or (operand := earlier[k][-1]).value is None:
+            continue
+        others = [x for x in earlier[1 - k] if x.size == operand.size and x.value is not None]
+        other = min(others, key=lambda x: apart(x.fingerprint, operand.fingerprint), default=None)
+        if other is None:
+            continue
+        first, second = (other, operand) if k else (operand, other)
+        assert first.value is not None and second.value is not None
+        for arrangement in layouts.likeliest(first.value, second.value)[:1]:
+            inner = PortParting(outer.standing, (first, second), arrangement)
+            # Had the two only shared out their work in other ways, this would widen the gap.
+            if inner.gap < 0.5 and outer.gap_in(after := inner.realigned()) < 3 * outer.gap:
+                return inner, after
+    return None
+
+
+def _best_of_rivals(
+    best: Realignment, waiting: Iterator[Ends], failed: list[PortParting]
+) -> Realignment:
     """Any two steps meet briefly if the same operation follows each, so a meeting is no proof.
 
     A rival wins if it leads to more of one, or if it comes before on both sides and leads to some.
@@ -66,7 +97,7 @@ def _best_of_rivals(best: Attempt, waiting: Iterator[Ends], failed: list[Parting
     for ends in waiting:
         assert best.after is not None
         is_before = _is_before(ends, best.parting)
-        is_after = _is_before(best.parting.ends, Parting(standing, ends))
+        is_after = _is_before(best.parting.ends, PortParting(standing, ends))
         if is_after or not (best.after.differing or best.parting.holds(ends)):
             continue
         rival = _attempt(standing, ends)
@@ -80,30 +111,30 @@ def _best_of_rivals(best: Attempt, waiting: Iterator[Ends], failed: list[Parting
     return best
 
 
-def _is_before(ends: tuple, parting: Parting) -> bool:
+def _is_before(ends: tuple, parting: PortParting) -> bool:
     """Whether both lie on its stretches, short of its own ends."""
     return parting.holds(ends) and all(a is not b for a, b in zip(ends, parting.ends, strict=True))
 
 
-def _attempt(standing: Standing, ends: Ends) -> Attempt:
+def _attempt(standing: PortStanding, ends: Ends) -> Realignment:
     """In whichever arrangement rights most results, and then brings most steps together."""
     first, second = ends
     assert first.value is not None and second.value is not None
     best, later = None, [step.index for step in _later(standing, 0, first, met=False)]
     for arrangement in layouts.likeliest(first.value, second.value)[:_MOST_ARRANGEMENTS]:
-        parting = Parting(standing, ends, arrangement)
-        after, best = parting.realigned(), best or Attempt(parting)
+        parting = PortParting(standing, ends, arrangement)
+        after, best = parting.realigned(), best or Realignment(parting)
         righted = 2 * (len(standing.differing) - len(after.differing))
         righted += righted > 0 and len(after.wrong) < len(standing.wrong)  # in the right order too
         gain = max(0, righted), int(after.matching.is_met[0][later].sum())
         if gain > best.gain and not _does_harm(standing, after, second):
-            best = Attempt(parting, after, gain)
+            best = Realignment(parting, after, gain)
         if not after.wrong:
             break
-    return best or Attempt(Parting(standing, ends))
+    return best or Realignment(PortParting(standing, ends))
 
 
-def _later(standing: Standing, k: int, step: Intermediate, met: bool) -> list[Intermediate]:
+def _later(standing: PortStanding, k: int, step: Intermediate, met: bool) -> list[Intermediate]:
     """The steps that make new numbers of this one's, and that have twins or haven't."""
     later = descendants(step, standing.journals[k].steps[step.index :])
     new = (each for each in later if not _is_copy(each, step))
@@ -115,7 +146,7 @@ def _is_copy(step: Intermediate, of: Intermediate) -> bool:
     return all(abs(ours - theirs) <= 1e-13 * of.fingerprint.peak for ours, theirs in pairs)
 
 
-def _does_harm(standing: Standing, after: Standing, changed: Intermediate) -> bool:
+def _does_harm(standing: PortStanding, after: PortStanding, changed: Intermediate) -> bool:
     """Whether it parts what agreed, as where the two only do their work in another order."""
     if largest_gap(after.pairs) > _MOST_HARM * max(largest_gap(standing.pairs), 1e-9):
         return True
@@ -126,7 +157,7 @@ def _does_harm(standing: Standing, after: Standing, changed: Intermediate) -> bo
     return any(step.index < len(is_met) and not is_met[step.index] for step in agreed)
 
 
-def _is_first_of_two(inner: Parting, outer: Parting) -> bool:
+def _is_first_of_two(inner: PortParting, outer: PortParting) -> bool:
     """Whether `inner` is a difference too, after which the programs part again before they meet.
 
     It is if it shows a known one and ends both its lines, or if the two go line for line.
@@ -149,7 +180,7 @@ def _is_first_of_two(inner: Parting, outer: Parting) -> bool:
     return len(counts) == 1 and all(end is stretch.opening for end, stretch in pairs)
 
 
-def _is_nearest(inner: Parting, outer: Parting) -> bool:
+def _is_nearest(inner: PortParting, outer: PortParting) -> bool:
     """Whether neither of its ends has nearer numbers in any other step of the other stretch."""
     first, second = inner.ends
     assert first and second

@@ -8,12 +8,12 @@ import numpy as np
 
 from study.check.frameworks import Library
 from study.check.ports import layouts
-from study.check.ports.difference import Cause, Difference, Spot
+from study.check.ports.difference import Cause, Difference, PortSpot
 from study.check.ports.fingerprint import apart
 from study.check.ports.pairs import Pair
-from study.check.ports.parting import Parting
+from study.check.ports.parting import PortParting
 from study.check.ports.record.journal import Intermediate, Made, origin
-from study.check.ports.runs import Standing
+from study.check.ports.runs import PortStanding
 from study.check.ports.stretch import Stretch
 from study.check.ports.weights import array_of, key_of, name_of
 
@@ -24,7 +24,7 @@ _KEEPING_ORDER = {
 }
 
 
-def of_weight(parting: Parting) -> tuple[Difference, Standing | None] | None:
+def of_weight(parting: PortParting) -> tuple[Difference, PortStanding | None] | None:
     """A weight whose rearranging closes the gap, and how the programs stand once that is done.
 
     The last is None if other lines use the weight too, as they may be right.
@@ -52,7 +52,7 @@ def of_weight(parting: Parting) -> tuple[Difference, Standing | None] | None:
     return None
 
 
-def of_step(parting: Parting) -> tuple[Difference, None] | None:
+def of_step(parting: PortParting) -> tuple[Difference, None] | None:
     """An array that both have, but that a reshape or a transposition has put in another order."""
     pairs = [
         (a, b)
@@ -74,9 +74,9 @@ def of_step(parting: Parting) -> tuple[Difference, None] | None:
     return None
 
 
-def of_result(pair: Pair, standing: Standing) -> Difference:
+def of_result(pair: Pair, standing: PortStanding) -> Difference:
     """Results with the same numbers. The advice is an arrangement that was seen to fit."""
-    spots = [Spot(), Spot()]
+    spots = [PortSpot(), PortSpot()]
     if all(pair.steps):
         ends = [standing.stretch(k, pair.steps[k]) for k in (0, 1)]
         spots = list(_spots(pair.steps[0][-1], pair.steps[1][-1], ends))
@@ -90,7 +90,7 @@ def of_result(pair: Pair, standing: Standing) -> Difference:
     )
 
 
-def _code(found: layouts.Arrangement, array: np.ndarray, library: Library) -> str:
+def _code(found: layouts.Rearrangement, array: np.ndarray, library: Library) -> str:
     permute = "permute" if library is Library.TORCH else "transpose"
     if found.axes == tuple(sorted(found.axes)):
         return f"y.reshape({found.shape})"
@@ -100,7 +100,7 @@ def _code(found: layouts.Arrangement, array: np.ndarray, library: Library) -> st
     return f"y.reshape({found.split}).{permute}{found.axes}.reshape({found.shape})"
 
 
-def _weights_in(parting: Parting, k: int) -> list[Intermediate]:
+def _weights_in(parting: PortParting, k: int) -> list[Intermediate]:
     """Those with a twin on the first side have been tried on the second."""
     stretch = parting.stretches[k]
     found = [origin(step) for step in [*stretch.steps, *(stretch.operands if k == 1 else [])]]
@@ -128,7 +128,7 @@ def _variants(
                 yield Cause.ORDER, "", each.of(other)
 
 
-def _use_of(weight: Intermediate | None, stretch: Stretch) -> Spot:
+def _use_of(weight: Intermediate | None, stretch: Stretch) -> PortSpot:
     """Where a weight is rearranged on its way into the stretch, or else where it is used."""
     for step in stretch.computed if weight else ():
         for operand in (parent for parent in step.parents if origin(parent) is weight):
@@ -154,7 +154,7 @@ def _is_scrambled(a: Intermediate, b: Intermediate) -> bool:
 
 def _spots(
     a: Intermediate, b: Intermediate, stretches: tuple[Stretch, Stretch] | list[Stretch]
-) -> tuple[Spot, Spot]:
+) -> tuple[PortSpot, PortSpot]:
     """The moves to blame, going back through any steps that work entry by entry."""
     differ: Callable = _is_scrambled if _is_scrambled(a, b) else _is_transposed
     while differ(origin(a), origin(b)):

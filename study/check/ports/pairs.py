@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from study.check.ports.fingerprint import MASKED, Fingerprint, apart
-from study.check.ports.record.journal import Intermediate, Returned, in_float64
+from study.check.ports.record.journal import Intermediate, Output, in_float64
 from study.check.trees import label
 from study.errors import BadInput
 
@@ -66,7 +66,7 @@ class Pair:
         return Gap.between(np.sort(first), np.sort(second)).overall < 100 * TIGHT
 
 
-def order_of(first: list[Returned], second: list[Returned]) -> list[int]:
+def order_of(first: list[Output], second: list[Output]) -> list[int]:
     """For each of the first's outputs, which of the second's stands in the same place.
 
     Those under keys that the two don't share, as weights have, go by their likeness.
@@ -83,7 +83,7 @@ def order_of(first: list[Returned], second: list[Returned]) -> list[int]:
     return likeliest_order(first, second) if is_named else list(range(len(first)))
 
 
-def likeliest_order(first: list[Returned], second: list[Returned]) -> list[int]:
+def likeliest_order(first: list[Output], second: list[Output]) -> list[int]:
     from scipy.optimize import linear_sum_assignment
 
     prints = [[Fingerprint.of(output.value) for output in side] for side in (first, second)]
@@ -99,8 +99,8 @@ def likeliest_order(first: list[Returned], second: list[Returned]) -> list[int]:
     return linear_sum_assignment(costs)[1].tolist()
 
 
-def of_outputs(first: list[Returned], second: list[Returned], order: list[int]) -> list[Pair]:
-    def pair(a: Returned, b: Returned) -> Pair:
+def of_outputs(first: list[Output], second: list[Output], order: list[int]) -> list[Pair]:
+    def pair(a: Output, b: Output) -> Pair:
         name = "the output" if len(first) == 1 else label(("output", *a.path))
         return Pair(name, (a.value, b.value), (steps_of([a]), steps_of([b])))
 
@@ -111,7 +111,7 @@ def largest_gap(pairs: list[Pair]) -> float:
     return max(pair.gap.overall for pair in pairs)
 
 
-def steps_of(results: list[Returned]) -> list[Intermediate]:
+def steps_of(results: list[Output]) -> list[Intermediate]:
     return [each.step for each in results if each.step is not None]
 
 

@@ -6,18 +6,20 @@ from functools import cached_property
 import numpy as np
 
 from study.check.ports.fingerprint import apart
-from study.check.ports.layouts import Arrangement, fitting
+from study.check.ports.layouts import Rearrangement, fitting
 from study.check.ports.pairs import Gap
-from study.check.ports.record.journal import Intermediate
-from study.check.ports.runs import Standing
+from study.check.ports.record.journal import Intermediate, Made
+from study.check.ports.runs import PortStanding
 from study.check.ports.stretch import Stretch
 
 
 @dataclass(frozen=True)
-class Parting:
-    standing: Standing
+class PortParting:
+    standing: PortStanding
     ends: tuple[Intermediate | None, Intermediate | None]
-    arrangement: Arrangement | None = None  # of the first's end as the second's, if they are a pair
+    arrangement: Rearrangement | None = (
+        None  # of the first's end as the second's, if they are a pair
+    )
 
     @cached_property
     def stretches(self) -> tuple[Stretch, Stretch]:
@@ -45,6 +47,14 @@ class Parting:
             return np.inf
         return Gap.between(self.arrangement.of(first), second).overall
 
+    def gap_in(self, after: PortStanding) -> float:
+        """The same after some change."""
+        first, second = (
+            journal.steps[end.index] if end and end.index < len(journal.steps) else None
+            for end, journal in zip(self.ends, after.journals, strict=True)
+        )
+        return PortParting(after, (first, second), self.arrangement).gap
+
     def lonely(self, k: int) -> list[Intermediate]:
         """The weights and tables on one stretch that the other program has nothing like."""
         weights = self.standing.runs.weights
@@ -55,7 +65,7 @@ class Parting:
         pairs = zip(ends, self.stretches, strict=True)
         return ends != self.ends and all(end in stretch.steps for end, stretch in pairs)
 
-    def realigned(self) -> Standing:
+    def realigned(self) -> PortStanding:
         """How the programs stand once the second is given the first's end for its own."""
         first, second = self.ends
         assert first and second and first.value is not None and self.arrangement
@@ -64,7 +74,7 @@ class Parting:
             return self.standing.changed(1, sources={second.source.key: value})
         return self.standing.changed(1, steps={second.index: value})
 
-    def is_closed_in(self, after: Standing) -> bool:
+    def is_closed_in(self, after: PortStanding) -> bool:
         """Whether its ends agree after some change."""
         pairs = list(zip(self.ends, after.journals, strict=True))
         if self.arrangement is None or any(x is None or x.index >= len(j.steps) for x, j in pairs):
@@ -78,4 +88,4 @@ class Parting:
 
 
 def signature(step: Intermediate) -> tuple:
-    return step.operation, step.site, step.shape
+    return step.operation, step.site, step.shape, step.made is Made.LANDMARK

@@ -7,7 +7,7 @@ import numpy as np
 
 from study.check.ports.difference import Aside, Caveat
 from study.check.ports.pairs import Gap
-from study.check.ports.record.journal import Intermediate, Journal, Returned, ancestors, is_inexact
+from study.check.ports.record.journal import Intermediate, Journal, Output, ancestors, is_inexact
 from study.check.ports.wording import SIDES
 from study.check.trees import finfo
 from study.text import number
@@ -23,7 +23,7 @@ class OwnPrecision:
     cast: Intermediate | None  # to less precision than any of its inputs and weights has
 
     @classmethod
-    def of(cls, written: list[Returned], journal: Journal) -> "OwnPrecision":
+    def of(cls, written: list[Output], journal: Journal) -> "OwnPrecision":
         floats = [
             (a, b) for a, b in zip(written, journal.outputs, strict=True) if is_inexact(a.value)
         ]

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from study.check.ports.candidates import are_alike
 from study.check.ports.fingerprint import apart
-from study.check.ports.layouts import Arrangement
-from study.check.ports.parting import Parting, signature
+from study.check.ports.layouts import Rearrangement
+from study.check.ports.parting import PortParting, signature
 from study.check.ports.record.journal import Intermediate, Made
-from study.check.ports.runs import Standing
+from study.check.ports.runs import PortStanding
 from study.check.ports.training import updated_weights
 
 
@@ -23,8 +23,8 @@ class Repeats:
         self._withdrawn: set[int] = set()
 
     def realigned(
-        self, model: Parting, standing: Standing, is_optimiser: bool = False
-    ) -> tuple[list[int], Standing]:
+        self, model: PortParting, standing: PortStanding, is_optimiser: bool = False
+    ) -> tuple[list[int], PortStanding]:
         """The second's later steps that repeat `model`, and all of them realigned."""
         covered = _covered([*model.stretches[0].steps, *model.stretches[1].steps])
         updates = list(updated_weights(*standing.journals)) if is_optimiser else []
@@ -36,7 +36,7 @@ class Repeats:
                 self._presumed[b.index] = a.index, covered | _covered([a, b])
         return list(values), standing.changed(1, steps=values) if values else standing
 
-    def checked(self, standing: Standing) -> Standing:
+    def checked(self, standing: PortStanding) -> PortStanding:
         """Without the realignments that turn out to cover more lines than their model did."""
         changes = standing.journals[1].changes
         doubtful = {index for index in changes.steps if not self._is_sound(index, standing)}
@@ -46,7 +46,7 @@ class Repeats:
         kept = {index: value for index, value in changes.steps.items() if index not in doubtful}
         return standing.retaken(1, replace(changes, steps=kept))
 
-    def _is_sound(self, index: int, standing: Standing) -> bool:
+    def _is_sound(self, index: int, standing: PortStanding) -> bool:
         if index not in self._presumed or index in self._withdrawn:
             return True
         donor, allowed = self._presumed[index]
@@ -55,8 +55,8 @@ class Repeats:
 
 
 def _like(
-    model: Parting, standing: Standing
-) -> Iterator[tuple[Intermediate, Intermediate, Arrangement]]:
+    model: PortParting, standing: PortStanding
+) -> Iterator[tuple[Intermediate, Intermediate, Rearrangement]]:
     """The later runs of its two lines, in pairs, if both run equally often."""
     firsts, seconds = (
         [step for step in journal.steps if signature(step) == wanted]

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from study.check.ports import remarks
 from study.check.ports.constants import looks_rounded, meant
 from study.check.ports.difference import Aside, Caveat
-from study.check.ports.parting import Parting
+from study.check.ports.parting import PortParting
 from study.check.ports.precision import OwnPrecision
 from study.check.ports.record.journal import Intermediate
-from study.check.ports.runs import Standing
+from study.check.ports.runs import PortStanding
 from study.check.ports.sides import Entrant
 from study.check.ports.weights import dtype_of, name_of
 from study.check.ports.wording import SIDES
@@ -18,7 +18,7 @@ _EPSILON_32, _EPSILON_64 = 2.0**-23, 2.0**-52
 _ROUNDING = 2.0**-21  # a few times float32's, as a rounded number may be used more than once
 
 
-def with_own_epsilons(standing: Standing, entrants: Sequence[Entrant]) -> Standing:
+def with_own_epsilons(standing: PortStanding, entrants: Sequence[Entrant]) -> PortStanding:
     """Code that asks for the ε of its precision, as PyTorch's RMS norm does, must get float32's.
 
     If a program that is float64 anyway has float64's, the other is taken to mean that one too.
@@ -32,7 +32,7 @@ def with_own_epsilons(standing: Standing, entrants: Sequence[Entrant]) -> Standi
     return standing
 
 
-def with_the_same_digits(standing: Standing) -> tuple[Standing, list[Aside]]:
+def with_the_same_digits(standing: PortStanding) -> tuple[PortStanding, list[Aside]]:
     """Gives both the same constants and weights, where those differ only by their rounding."""
     weights, numbers = standing.runs.weights, [journal.numbers for journal in standing.journals]
     asides = list(remarks.of_rounded_weights(weights))
@@ -44,7 +44,7 @@ def with_the_same_digits(standing: Standing) -> tuple[Standing, list[Aside]]:
     return standing, asides
 
 
-def rounding_at(parting: Parting) -> Aside | None:
+def rounding_at(parting: PortParting) -> Aside | None:
     """A remark, if a number that only one side holds was rounded, and that explains the gap."""
     tables = [[x for x in parting.lonely(k) if dtype_of(x).itemsize <= 4] for k in (0, 1)]
     if parting.gap > _ROUNDING * _amplification(parting, [*tables[0], *tables[1]]):
@@ -61,7 +61,7 @@ def rounding_at(parting: Parting) -> Aside | None:
     return None
 
 
-def _amplification(parting: Parting, tables: list[Intermediate]) -> float:
+def _amplification(parting: PortParting, tables: list[Intermediate]) -> float:
     """A table of sines is as wrong as its angles were, and they grow with the position."""
     steps = [step for stretch in parting.stretches for step in stretch.steps]
     sines = [x for x in steps if x.operation in ("sin", "cos", "polar") and x.parents]

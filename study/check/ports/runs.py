@@ -8,7 +8,7 @@ import numpy as np
 
 from study.check.ports import gradients
 from study.check.ports.fingerprint import distance
-from study.check.ports.gradients import Slope
+from study.check.ports.gradients import GradientSummary
 from study.check.ports.matching import Matching, prints_of
 from study.check.ports.pairs import TIGHT, Gap, Pair, of_outputs
 from study.check.ports.record.journal import Changes, Intermediate, Journal, Key
@@ -19,6 +19,7 @@ from study.check.ports.weights import Weights
 MOST_WORK = 400_000  # steps over all runs: a count and not a clock, so that a verdict repeats
 MARGIN = 16  # a gap may be this many times what moving the sources' last digits does
 LOOSEST = 1e-7  # however noisy a step is, beyond this it would match others by chance
+_JIGGLES = (16, -13, 11, -7, 5, -3)  # in units of float64's last place
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Take:
     """One run of one side."""
 
     journal: Journal
-    slopes: dict[Key, Slope]
+    slopes: dict[Key, GradientSummary]
 
 
 @dataclass
@@ -50,9 +51,18 @@ class Runs:
         self.work += sum(1 + step.size / 50_000 for step in journal.steps)
         return Take(journal, gradients.condense(journal))
 
-    def measure_rounding(self, standing: "Standing") -> None:
-        """Finds what float64's own rounding does to each result and each step."""
-        jiggled = [standing.changed(k, jiggled=True) for k in (0, 1)]
+    def measure_rounding(self, standing: "PortStanding") -> None:
+        """Finds what float64's own rounding does to each result and each step.
+
+        A result of few entries may round the same way twice, so that gets further tries.
+        """
+        for units in _JIGGLES:
+            self._jiggle(standing, units * 2.0**-52)
+            if not any(x.values[0].size < 8 and x.gap.overall < LOOSEST for x in standing.wrong):
+                break
+
+    def _jiggle(self, standing: "PortStanding", share: float) -> None:
+        jiggled = [standing.changed(k, jiggle=share) for k in (0, 1)]
         for n, pair in enumerate(standing.pairs):
             gaps = [
                 Gap.between(pair.values[k], jiggled[k].pairs[n].values[k], pair.floor)
@@ -61,8 +71,9 @@ class Runs:
             overall, by_entry = (
                 np.nan_to_num(sum(each), posinf=0) for each in zip(*map(_both, gaps), strict=True)
             )
+            known = self.allowed.get(pair.name, Gap(TIGHT, TIGHT))
             self.allowed[pair.name] = Gap(
-                max(TIGHT, MARGIN * overall), max(TIGHT, MARGIN * by_entry)
+                max(known.overall, MARGIN * overall), max(known.by_entry, MARGIN * by_entry)
             )
         before = [prints_of(journal.steps) for journal in standing.journals]
         after = [prints_of(jiggled[k].journals[k].steps) for k in (0, 1)]
@@ -73,7 +84,7 @@ class Runs:
 
 
 @dataclass(frozen=True)
-class Standing:
+class PortStanding:
     """How the two programs compare under one set of changes."""
 
     runs: Runs
@@ -112,7 +123,7 @@ class Standing:
     def stretch(self, k: int, steps: list[Intermediate]) -> Stretch:
         return Stretch(self.runs.sides[k].library, self.journals[k], steps)
 
-    def changed(self, k: int, **changes: object) -> "Standing":
+    def changed(self, k: int, **changes: object) -> "PortStanding":
         """After running side `k` again with these changes besides. A table is added to."""
         usual = self.journals[k].changes
         merged = {
@@ -121,9 +132,9 @@ class Standing:
         }
         return self.retaken(k, replace(usual, **merged))  # type: ignore[arg-type]
 
-    def retaken(self, k: int, changes: Changes) -> "Standing":
+    def retaken(self, k: int, changes: Changes) -> "PortStanding":
         take = self.runs.take(k, changes)
-        return Standing(self.runs, (take, self.takes[1]) if k == 0 else (self.takes[0], take))
+        return PortStanding(self.runs, (take, self.takes[1]) if k == 0 else (self.takes[0], take))
 
 
 def _both(gap: Gap) -> tuple[float, float]:

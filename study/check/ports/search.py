@@ -9,11 +9,11 @@ from study.check.ports.candidates import Experience
 from study.check.ports.difference import Aside, Cause, Difference
 from study.check.ports.meeting import next_parting
 from study.check.ports.pairs import Gap, Pair
-from study.check.ports.parting import Parting
+from study.check.ports.parting import PortParting
 from study.check.ports.record.journal import Changes, Intermediate, Made, origin
 from study.check.ports.repeats import Repeats
 from study.check.ports.rounding import rounding_at
-from study.check.ports.runs import Standing
+from study.check.ports.runs import PortStanding
 from study.check.ports.wording import SIDES
 from study.errors import BadInput
 
@@ -30,7 +30,7 @@ class _Found:
     mends: list[tuple[int, Changes]] = field(default_factory=list)  # of weights and constants
     covered: set[tuple[int, int]] = field(default_factory=set)  # its stretches, as side and index
 
-    def explains(self, other: Difference, parting: Parting) -> bool:
+    def explains(self, other: Difference, parting: PortParting) -> bool:
         """Whether another parting is this difference again, reached by another way."""
         openings = [(k, x.opening.index) for k, x in enumerate(parting.stretches) if x.opening]
         pairs = (self.difference.first, other.first), (self.difference.second, other.second)
@@ -44,7 +44,7 @@ class _Found:
 class Search:
     """Finds `differences` and `asides`, and leaves `standing` as near agreement as it got."""
 
-    def __init__(self, standing: Standing) -> None:
+    def __init__(self, standing: PortStanding) -> None:
         self.start = self.standing = standing
         self.differences: list[Difference] = []
         self.asides: list[Aside] = []
@@ -124,14 +124,14 @@ class Search:
             if is_new and any(step.value is None for step in first):
                 self.standing = self.standing.changed(k, keep_from=start)
 
-    def _differences_at(self, parting: Parting) -> tuple[list[Difference], Standing | None]:
+    def _differences_at(self, parting: PortParting) -> tuple[list[Difference], PortStanding | None]:
         in_gradient = self.standing.runs.cotangents[0] is not None
         if in_gradient and (stop := stops.behind(parting)):
             return [stop], None
         differences, mended = blame.differences_at(parting)
         return [replace(each, in_gradient=in_gradient) for each in differences], mended
 
-    def _note(self, difference: Difference, parting: Parting | None = None) -> _Found:
+    def _note(self, difference: Difference, parting: PortParting | None = None) -> _Found:
         """The entry for a difference, which is a new one only if the difference is new."""
         spots = difference.first, difference.second
         what = difference.known or tuple(spot.weights or spot.operation for spot in spots)
@@ -143,7 +143,7 @@ class Search:
             found.covered |= {(k, step.index) for step in stretch.computed}
         return found
 
-    def _mend(self, difference: Difference, after: Standing) -> None:
+    def _mend(self, difference: Difference, after: PortStanding) -> None:
         k = 0 if after.takes[1] is self.standing.takes[1] else 1
         mend = after.journals[k].changes.beyond(self.standing.journals[k].changes)
         self._note(difference).mends.append((k, mend))
@@ -153,9 +153,9 @@ class Search:
         """With no pair of steps to go on from, all we have is the first astray on each side."""
         astray = self._astray()
         first, second = (steps[-1] if steps else None for steps in astray)
-        _refuse_unseen(Parting(self.standing, (first, second)))
+        _refuse_unseen(PortParting(self.standing, (first, second)))
         first, second = (self.standing.stretch(k, astray[k]).opening for k in (0, 1))
-        differences, _ = self._differences_at(Parting(self.standing, (first, second)))
+        differences, _ = self._differences_at(PortParting(self.standing, (first, second)))
         named = {
             (x.difference.first.place, x.difference.second.place) for x in self._found.values()
         }
@@ -185,7 +185,7 @@ class Search:
         return replace(found.difference, times=times, moves=moves if np.isfinite(moves) else None)
 
 
-def _refuse_unseen(parting: Parting) -> None:
+def _refuse_unseen(parting: PortParting) -> None:
     for name, stretch in zip(SIDES, parting.stretches, strict=True):
         for step in (each for each in stretch.steps if each.made is Made.UNSEEN):
             where = f"before {step.site.place}" if step.site.place else "before it returns"

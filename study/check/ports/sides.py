@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from study.check.frameworks import Library, library_of
-from study.check.ports.record.journal import Changes, Journal, Returned, ancestors
+from study.check.ports.record.journal import Changes, Journal, Output, ancestors
 from study.check.ports.record.of_numpy import NumpySide
 from study.check.ports.record.side import Holdings, Side
 from study.check.program import Guard
@@ -28,7 +28,7 @@ _PACKAGES = {
 
 class Entrant(NamedTuple):
     side: Side
-    written: list[Returned]  # what it returns when it runs untouched
+    written: list[Output]  # what it returns when it runs untouched
     journal: Journal  # of its run in float64
 
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from study.check.ports.difference import Cause, Difference, Spot
+from study.check.ports.difference import Cause, Difference, PortSpot
 from study.check.ports.matching import prints_of, twins
-from study.check.ports.parting import Parting
+from study.check.ports.parting import PortParting
 from study.check.ports.record.journal import Intermediate, origin
-from study.check.ports.runs import Standing
+from study.check.ports.runs import PortStanding
 
 _MOST_TRIED = 8
 _LIFTABLE = ("detach", "stop_gradient")
 _HARMLESS_IN = ("softmax", "_softmax", "log_softmax", "logsumexp")  # they stop a shift that cancels
 
 
-def lifted(standing: Standing) -> tuple[Difference, Standing] | None:
+def lifted(standing: PortStanding) -> tuple[Difference, PortStanding] | None:
     """A stop whose lifting brings the backward passes together, and how they stand then."""
     for k in (1, 0):
         stops = [step for step in _own_stops(standing, k) if step.operation in _LIFTABLE]
@@ -24,7 +24,7 @@ def lifted(standing: Standing) -> tuple[Difference, Standing] | None:
     return None
 
 
-def behind(parting: Parting) -> Difference | None:
+def behind(parting: PortParting) -> Difference | None:
     """A stop that can't be lifted, as by `no_grad`, on a line where the other's gradient flows."""
     standing = parting.standing
     for k in (1, 0):
@@ -36,7 +36,7 @@ def behind(parting: Parting) -> Difference | None:
     return None
 
 
-def _own_stops(standing: Standing, k: int) -> list[Intermediate]:
+def _own_stops(standing: PortStanding, k: int) -> list[Intermediate]:
     """Those of side `k` at which the other side stops nothing."""
     ours, theirs = (
         [
@@ -50,14 +50,14 @@ def _own_stops(standing: Standing, k: int) -> list[Intermediate]:
     return [step for step, is_shared in zip(ours, shared, strict=True) if not is_shared]
 
 
-def _agreement(standing: Standing, k: int) -> tuple[int, int]:
+def _agreement(standing: PortStanding, k: int) -> tuple[int, int]:
     met = standing.matching.is_met[k]
     return -len(standing.wrong), sum(
         met[x.index] for x in standing.journals[k].steps if x.is_backward
     )
 
 
-def _flowing(standing: Standing, k: int, stop: Intermediate) -> Iterator[Intermediate]:
+def _flowing(standing: PortStanding, k: int, stop: Intermediate) -> Iterator[Intermediate]:
     """The other side's twins of the steps that use the stopped value, and of that value."""
     users = [x for x in standing.journals[k].steps if stop in x.parents and not x.is_backward]
     for step in [*(users if stop.operation in _LIFTABLE else []), stop]:
@@ -65,11 +65,13 @@ def _flowing(standing: Standing, k: int, stop: Intermediate) -> Iterator[Interme
             yield origin(twin)
 
 
-def _difference(standing: Standing, k: int, stop: Intermediate) -> Difference:
+def _difference(standing: PortStanding, k: int, stop: Intermediate) -> Difference:
     operation = stop.operation if stop.operation in _LIFTABLE else "no_grad"
     twin = next((x for x in _flowing(standing, k, stop) if x.source is None), None)
     spots = {
-        k: Spot(stop.site.place, operation, settings=("stops the gradient",)),
-        1 - k: Spot(twin.site.place, twin.operation, twin.site.library_call) if twin else Spot(),
+        k: PortSpot(stop.site.place, operation, settings=("stops the gradient",)),
+        1 - k: PortSpot(twin.site.place, twin.operation, twin.site.library_call)
+        if twin
+        else PortSpot(),
     }
     return Difference(Cause.STOPPED, spots[0], spots[1], in_gradient=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from study.check.frameworks import Library
-from study.check.ports.difference import Spot
+from study.check.ports.difference import PortSpot
 from study.check.ports.record.journal import Intermediate, Journal, Made
 from study.check.trace.places import Place
 
@@ -48,11 +48,11 @@ class Stretch:
     def within(self, *functions: str) -> list[Intermediate]:
         return [step for step in self.computed if step.site.is_within(*functions)]
 
-    def spot(self, step: Intermediate | None = None, alone: bool = False) -> Spot:
+    def spot(self, step: Intermediate | None = None, alone: bool = False) -> PortSpot:
         """Points at a step, and unless that is `alone` at fault, at the other lines too."""
         step = step or self.opening
         if step is None:
-            return Spot()
+            return PortSpot()
         also = () if alone else tuple(x for x in self.places if x != step.site.place)
         within = step.site.library_call + (f" `{step.layer}`" if step.layer else "")
-        return Spot(step.site.place, "" if step.source else step.operation, within, also=also)
+        return PortSpot(step.site.place, "" if step.source else step.operation, within, also=also)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from study.check.ports import layouts
-from study.check.ports.layouts import Arrangement
+from study.check.ports.layouts import Rearrangement
 from study.check.ports.record.journal import Intermediate, Journal, Made, origin
 
 _UPDATES = ("add", "addcdiv", "addcmul")
@@ -12,7 +12,7 @@ _UPDATES = ("add", "addcdiv", "addcmul")
 
 def updated_weights(
     first: Journal, second: Journal
-) -> Iterator[tuple[Intermediate, Intermediate, Arrangement]]:
+) -> Iterator[tuple[Intermediate, Intermediate, Rearrangement]]:
     """Each weight of the first after each step, with the second's and their arrangement."""
     ours, theirs = _histories(first), _histories(second)
     for start, history in ours.items():

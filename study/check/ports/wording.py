@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
-from study.check.ports.difference import Cause, Difference, Spot
+from study.check.ports.difference import Cause, Difference, PortSpot
 from study.text import number, printable
 
 SIDES = ("first", "second")
@@ -69,7 +69,7 @@ def _title(difference: Difference) -> str:
     return f"{title}. That moves the {moved} by {number(difference.moves, 2)} of {size} size."
 
 
-def _spot(side: str, spot: Spot) -> Iterator[str]:
+def _spot(side: str, spot: PortSpot) -> Iterator[str]:
     label = f"  {side + ':':8}"
     if spot.place:
         yield f"{label}{spot.place}" + (f": {spot.place.code}" if spot.place.code else "")

@@ -5,11 +5,10 @@ import numpy as np
 from study.check.ports.compare import compare
 from study.check.verdict import Outcome
 
-RANDOM = np.random.default_rng(0)
-
 
 def normal(*shape):
-    return RANDOM.normal(size=shape).astype(np.float32)
+    """The same numbers for one shape, whichever tests are run."""
+    return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
 
 
 def plain(tensor):

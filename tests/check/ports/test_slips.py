@@ -81,8 +81,9 @@ def test_two_slips_in_a_row_are_both_named_with_what_each_moves():
 
 def test_a_failure_raises_and_gradients_can_be_left_out():
     stopped = partial(ported_block, stop=jax.lax.stop_gradient)
-    with pytest.raises(AssertionError, match="FAIL"):
+    with pytest.raises(AssertionError) as raised:
         study.assert_same(block, stopped, X)
+    assert raised.value.verdict.differences[0].cause is Cause.STOPPED
     assert study.assert_same(block, stopped, X, gradients=False).gradient_gap is None
 
 
@@ -99,6 +100,14 @@ def test_a_difference_in_one_layer_alone_is_not_lost_among_the_repeats_of_anothe
     )
     found = compare(first, lambda x: second(jnp.asarray(x)), torch.tensor(X)).differences
     assert [marks(each) for each in found] == [("gelu", "gelu"), ("scale", "scale")]
+
+
+def test_a_slip_just_before_a_known_one_is_not_taken_for_it():
+    found = compare(lambda x: F.gelu(x * 0.9), lambda x: jax.nn.gelu(x * 0.91), X).differences
+    assert [(each.known, each.second.constants) for each in found] == [
+        (None, (0.91,)),
+        (known.GELU, ()),
+    ]
 
 
 def run(code):
@@ -358,3 +367,11 @@ def test_small_entries_are_not_hidden_by_a_mask():
         return np.where(x > 1, scale * x, -1e30)
 
     the_difference(partial(masked, scale=0.3), partial(masked, scale=0.31), X)
+
+
+def test_the_gradient_checker_points_here_when_it_has_two_frameworks():
+    def loss(w):
+        return F.gelu(w).sum()
+
+    with pytest.raises(AssertionError, match="assert_same"):
+        study.assert_gradient(jax.grad(lambda w: jax.nn.gelu(w).sum()), SCALE, loss=loss)

@@ -32,7 +32,7 @@ _QUESTIONS: dict[str, Callable] = {
 
 
 @dataclass(frozen=True)
-class Traced:
+class FlatProgram:
     """A program whose arguments are the function's held arrays and then its inputs."""
 
     jaxpr: Any
@@ -90,7 +90,7 @@ class _Oracle:
         return next((tracer for answer, tracer in floats if answer is output), output)
 
 
-def traced(side: Side, inputs: dict[int, np.ndarray]) -> Traced:
+def traced(side: Side, inputs: dict[int, np.ndarray]) -> FlatProgram:
     oracle, paths, leaks = _Oracle(), list[tuple](), [False]
 
     def flat(*arrays: Any) -> list:
@@ -125,10 +125,12 @@ def traced(side: Side, inputs: dict[int, np.ndarray]) -> Traced:
     ]
     del closed
     _forget(doubles)
-    return Traced(jaxpr, held, paths, jax.enable_x64.value, leaks[0])
+    return FlatProgram(jaxpr, held, paths, jax.enable_x64.value, leaks[0])
 
 
-def with_gradients(trace: Traced, sent: Sequence[int], lifted: frozenset) -> tuple[Any, list[int]]:
+def with_gradients(
+    trace: FlatProgram, sent: Sequence[int], lifted: frozenset
+) -> tuple[Any, list[int]]:
     """A program that also takes a gradient for each output in `sent`, and gives gradients too.
 
     The second result says which of its arguments those are by.

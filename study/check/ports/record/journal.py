@@ -88,7 +88,7 @@ class Changes:
     steps: Mapping[int, np.ndarray] = field(default_factory=dict)  # values, by the steps' indices
     shifts: Mapping[int, np.ndarray] = field(default_factory=dict)  # to be added to steps
     lifted: frozenset[Place | None] = frozenset()  # lines where a gradient is not to be stopped
-    jiggled: bool = False  # move the last digits of the sources, to see what rounding can do
+    jiggle: float = 0  # a share to add to the sources, to see what rounding can do
     keep_from: int = 0  # the first step whose value is wanted
 
     def beyond(self, earlier: "Changes") -> "Changes":
@@ -101,7 +101,7 @@ class Changes:
 
 
 @dataclass(frozen=True)
-class Returned:
+class Output:
     """One array among the outputs, or the gradient by one source."""
 
     path: tuple
@@ -116,8 +116,8 @@ class Journal:
         self.changes = changes
         self.steps: list[Intermediate] = []
         self.sources: dict[Key, Intermediate] = {}
-        self.outputs: list[Returned] = []
-        self.gradients: dict[Key, Returned] = {}
+        self.outputs: list[Output] = []
+        self.gradients: dict[Key, Output] = {}
         self.carry_gradient: list[bool] = []  # for each output, where the framework says so
         self.no_gradient = ""  # why it can't be differentiated, if it can't: "It …"
         self.shifts: dict[int, np.ndarray] = {}  # how far each of `changes.steps` moved its step
@@ -134,8 +134,8 @@ class Journal:
         made = Made.INPUT if source.key[0] in ("input", "cotangent") else Made.HELD
         changed = self.changes.sources.get(source.key)
         array = source.array if changed is None else changed
-        if self.changes.jiggled and array.size <= LARGE and is_inexact(array):
-            changed = array = _jiggled(array)
+        if self.changes.jiggle and array.size <= LARGE and is_inexact(array):
+            changed = array = _jiggled(array, self.changes.jiggle)
         if changed is None and source.fingerprint is None:
             source.fingerprint = Fingerprint.of(array)
         step = Intermediate(made.name.lower(), site, made, source=source, value=array)
@@ -248,7 +248,7 @@ def _is_uniform(value: np.ndarray) -> bool:
     return value.size == 0 or bool((value == value.flat[0]).all()) or value.size == 1
 
 
-def _jiggled(array: np.ndarray) -> np.ndarray:
+def _jiggled(array: np.ndarray, share: float) -> np.ndarray:
     """Whole numbers and halves stay, as code may compare them exactly."""
     wide = in_float64(array)
-    return np.where(np.round(2 * wide) == 2 * wide, wide, wide * (1 + 2.0**-48))
+    return np.where(np.round(2 * wide) == 2 * wide, wide, wide * (1 + share))

@@ -9,13 +9,13 @@ import numpy as np
 
 from study.check.frameworks import Library
 from study.check.ports.record.jax_steps import JaxRun, Operand
-from study.check.ports.record.jax_tracing import Traced, traced, with_gradients
+from study.check.ports.record.jax_tracing import FlatProgram, traced, with_gradients
 from study.check.ports.record.journal import (
     Changes,
     Intermediate,
     Journal,
     Made,
-    Returned,
+    Output,
     Source,
     in_float64,
 )
@@ -31,7 +31,7 @@ class JaxSide(Side):
         self._sites: dict[int, tuple[Any, Site]] = {}  # of equations, by their ids
         self._programs: dict[tuple, tuple[Any, list[int]]] = {}  # that give gradients
 
-    def run_as_written(self) -> list[Returned]:
+    def run_as_written(self) -> list[Output]:
         with self.leaving_no_trace():
             return self.copied(self.call({k: jnp.asarray(x.array) for k, x in self.inputs.items()}))
 
@@ -57,7 +57,7 @@ class JaxSide(Side):
         return journal
 
     @cached_property
-    def _trace(self) -> Traced:
+    def _trace(self) -> FlatProgram:
         """With wide inputs if the code takes them, as JAX rounds the literals to their type."""
         try:
             with jax.enable_x64(True):
@@ -77,9 +77,9 @@ class JaxSide(Side):
         return self._programs[sent, lifted]
 
 
-def _returned(path: tuple, result: Operand) -> Returned:
+def _returned(path: tuple, result: Operand) -> Output:
     array, step = result
-    return Returned(path, np.asarray(array), step if isinstance(step, Intermediate) else None)
+    return Output(path, np.asarray(array), step if isinstance(step, Intermediate) else None)
 
 
 def _leaked(output: Operand, journal: Journal) -> Operand:

@@ -21,7 +21,7 @@ from study.check.ports.record.journal import (
     Intermediate,
     Journal,
     Made,
-    Returned,
+    Output,
     Source,
     in_float64,
     is_inexact,
@@ -52,7 +52,7 @@ _running = threading.local()
 class NumpySide(Side):
     library = Library.NUMPY
 
-    def run_as_written(self) -> list[Returned]:
+    def run_as_written(self) -> list[Output]:
         with self.leaving_no_trace():
             result = self.call({k: source.array.copy() for k, source in self.inputs.items()})
             return self.copied(result)
@@ -138,15 +138,15 @@ class _Scribe:
         self._new_block(array).write(_view(array), step, whole=True)
         return array.view(Watched)
 
-    def returned(self, path: tuple, output: Any) -> Returned:
+    def returned(self, path: tuple, output: Any) -> Output:
         if not isinstance(output, np.ndarray):
             step = Intermediate("return", Site(None), Made.REARRANGED, numbers=(output.real,))
             self.journal.note(step, np.array(output))
             if step.made is Made.CONSTANT and self._unused:
                 step.made, step.parents = Made.UNSEEN, tuple(self._unused)
-            return Returned(path, np.array(output), step)
+            return Output(path, np.array(output), step)
         array, step = self.read(output, Site(None), ())
-        return Returned(path, array.copy(), step)
+        return Output(path, array.copy(), step)
 
     def call(self, name: str, function: Callable, args: tuple, kwargs: dict) -> Any:
         site, parents, numbers, casts = current_site(), [], [], []

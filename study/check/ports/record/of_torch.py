@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from study.check.frameworks import Library
-from study.check.ports.record.journal import Changes, Journal, Key, Returned, Source, in_float64
+from study.check.ports.record.journal import Changes, Journal, Key, Output, Source, in_float64
 from study.check.ports.record.side import Cotangents, Side, returned_arrays
 from study.check.ports.record.sites import Site
 from study.check.ports.record.torch_steps import Intentions, TorchRun, as_tensor, unwatched
@@ -34,7 +34,7 @@ class TorchSide(Side):
         self._originals = [x.detach() for x in self._tensors]  # untouched while those are lent
         self._sources = {source.key: source for source in self.inputs.values()}
 
-    def run_as_written(self) -> list[Returned]:
+    def run_as_written(self) -> list[Output]:
         """Where the code won't take the inputs as they are, they get its weights' precision."""
         given = set(map(id, self.given))
         weights = [tensor for tensor in self._tensors if id(tensor) not in given]
@@ -54,7 +54,7 @@ class TorchSide(Side):
         except RuntimeError:  # it does what a tensor with a gradient may not, such as `w -= step`
             return self._record(changes, cotangents, track_all=False)
 
-    def _run_in(self, dtype: torch.dtype | None) -> list[Returned]:
+    def _run_in(self, dtype: torch.dtype | None) -> list[Output]:
         arrays = {k: self._argument(k, source.array, dtype) for k, source in self.inputs.items()}
         with self.leaving_no_trace(), self._lending(wide=False):
             return self.copied(self.call(arrays))
@@ -161,7 +161,7 @@ def _go_back(
         for (key, tensor), gradient in zip(by.items(), gradients, strict=True):
             step = None if gradient is None else run.step_of(gradient, Site(None))
             value = np.zeros(tensor.shape) if gradient is None else gradient.numpy(force=True)
-            journal.gradients[key] = Returned((), value, step)
+            journal.gradients[key] = Output((), value, step)
 
 
 def _is_dense_float(tensor: Tensor) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from study.check.frameworks import Library, library_of
-from study.check.ports.record.journal import Changes, Journal, Returned, Source
+from study.check.ports.record.journal import Changes, Journal, Output, Source
 from study.check.ports.record.sites import call_users_code
 from study.check.program import Guard, quietly
 from study.check.state import Surroundings
@@ -72,7 +72,7 @@ class Side(ABC):
         self.returns: set[Library] = set()  # whose arrays it was last seen to return
 
     @abstractmethod
-    def run_as_written(self) -> list[Returned]:
+    def run_as_written(self) -> list[Output]:
         """What it returns when it runs untouched, in its own precision."""
 
     @abstractmethod
@@ -85,11 +85,11 @@ class Side(ABC):
         with self.guard():
             return call_users_code(self.function, rebuilt(self.arguments, values))
 
-    def copied(self, result: Any) -> list[Returned]:
+    def copied(self, result: Any) -> list[Output]:
         """The outputs, safe from the putting back of the state that they may be part of."""
         outputs = returned_arrays(result)
         self.returns = {library_of(output) for _, output in outputs}
-        return [Returned(path, to_array(output), None) for path, output in outputs]
+        return [Output(path, to_array(output), None) for path, output in outputs]
 
     @contextmanager
     def leaving_no_trace(self) -> Iterator[None]:

@@ -19,7 +19,7 @@ from study.check.ports.record.journal import (
     Journal,
     Key,
     Made,
-    Returned,
+    Output,
     Source,
     is_large_weight,
     origin,
@@ -109,11 +109,11 @@ class TorchRun(Widening):
         self._block(tensor).write(_view(tensor), self.journal.sources[source.key], whole=False)
         return self.journal.sources[source.key]
 
-    def returned(self, path: tuple, output: Any) -> Returned:
+    def returned(self, path: tuple, output: Any) -> Output:
         """What comes back from NumPy or as a number may be known by its value."""
         if isinstance(output, Tensor):
             with unwatched():
-                return Returned(path, self._array(output), self.step_of(output, Site(None)))
+                return Output(path, self._array(output), self.step_of(output, Site(None)))
         step, value = (
             Intermediate("return", Site(None), Made.UNSEEN, (*self.exported,)),
             np.array(output),
@@ -122,7 +122,7 @@ class TorchRun(Widening):
         self.journal.note(step, value)
         for parent in (each for each in step.parents if each.fingerprint == step.fingerprint):
             step.made, step.parents, step.site = Made.REARRANGED, (parent,), parent.site
-        return Returned(path, value, step)
+        return Output(path, value, step)
 
     def _note(self, step: Intermediate, tensor: Tensor, is_alias: bool = False) -> Tensor:
         """Notes one result of an operation, and returns the tensor to go on with."""

@@ -1,8 +1,7 @@
 """Each framework's values and slopes for a piece of code, and a program that repeats them."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from textwrap import indent
 from typing import Any, TypeVar
@@ -63,18 +62,6 @@ def answers(
         )
         for k, (y, slopes) in results.items()
     }
-
-
-@contextmanager
-def compiling_in_a_hurry() -> Iterator[None]:
-    """JAX skips most optimisation, which may move a last digit. Grade no slope under it."""
-    flag = "jax_disable_most_optimizations"
-    usual = jax.config.read(flag)
-    jax.config.update(flag, True)
-    try:
-        yield
-    finally:
-        jax.config.update(flag, usual)
 
 
 def _cast(argument: np.ndarray | float, dtype: str) -> np.ndarray:

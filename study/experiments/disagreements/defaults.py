@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from study import SEED
+from study.experiments.compiling import compiling_in_a_hurry
 from study.experiments.disagreements import autodiff, grading, likeness, truth
 from study.experiments.disagreements.autodiff import SlopeAnswer, SlopeRequest
 from study.experiments.disagreements.batches import as_tuple
@@ -24,7 +25,7 @@ def compare_defaults(namesakes: Sequence[Namesake], refusals: list[str]) -> list
             requests[each.name, "example"] = SlopeRequest(usual, *_example(each))
             requests[each.name, "usual"] = SlopeRequest(usual, *_trials(each), one_by_one=True)
             requests[each.name, "imitation"] = SlopeRequest(line, *_trials(each), one_by_one=True)
-        with autodiff.compiling_in_a_hurry():
+        with compiling_in_a_hurry():
             answers[framework] = autodiff.answers(framework, requests, "float64", refusals)
     found = []
     for each in namesakes:

@@ -7,7 +7,7 @@ from typing import TypeVar
 import jax
 import torch
 
-from study.experiments.disagreements.autodiff import compiling_in_a_hurry
+from study.experiments.compiling import compiling_in_a_hurry
 from study.experiments.disagreements.snippets import names_in
 from study.experiments.layers import initial, programs
 from study.experiments.layers.catalogue import LAYERS, SIZES, Layer

@@ -11,6 +11,7 @@ import torch
 
 from study.check import frameworks
 from study.check.trees import to_array
+from study.experiments.compiling import compiling_in_a_hurry
 from study.fit.implementation import Implementation
 from study.results.cost import Kind
 
@@ -23,25 +24,20 @@ Gradient = Callable[[np.ndarray], np.ndarray]
 # From a gradient and a start, both in its own framework's arrays, to w after each step.
 Rule = Callable[[Callable, Any], Iterator]
 
-QUICK_COMPILING = "jax_disable_most_optimizations"
-
 
 @contextmanager
 def in_float64() -> Iterator[None]:
     """Both libraries in float64 on the CPU, and as they were afterwards.
 
     PyTorch keeps some of an optimiser's state in its default dtype, whatever that of the weights.
-    JAX would spend longer optimising each tiny program than running it.
     """
-    dtype, quick = torch.get_default_dtype(), jax.config.values[QUICK_COMPILING]
+    dtype = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
-    jax.config.update(QUICK_COMPILING, True)
     try:
-        with jax.enable_x64(True), jax.default_device("cpu"):
+        with jax.enable_x64(True), jax.default_device("cpu"), compiling_in_a_hurry():
             yield
     finally:
         torch.set_default_dtype(dtype)
-        jax.config.update(QUICK_COMPILING, quick)
 
 
 def follow(

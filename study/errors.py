@@ -28,3 +28,7 @@ class CallFailed(Exception):
 
 class Unreplayable(Exception):
     """The code does something that exact arithmetic can't follow. The message names it."""
+
+
+class Degenerate(Unreplayable):
+    """A matrix has repeated eigenvalues or too low a rank here, though perhaps not close by."""

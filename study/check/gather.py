@@ -14,11 +14,11 @@ from study.check.exact import branches
 from study.check.examine import MUCH_WORK, PATIENCE, examine, examine_after
 from study.check.finding import Finding, Point, Whose
 from study.check.frameworks import Library
-from study.check.margins import FAR_GAP, cancellation
+from study.check.margins import FAR_GAP, SHARP, cancellation
 from study.check.trace.tape import Unaffordable
 from study.check.trees import length, roundoff_of
 from study.check.verdict import Evidence
-from study.errors import BadInput, CallFailed, Unreplayable
+from study.errors import BadInput, CallFailed, Degenerate, Unreplayable
 
 FEWEST_LINES = 200_000  # of Python, that a point of ours may take in any case
 FURTHER_ESTIMATES = 3
@@ -48,6 +48,8 @@ def near(claim: Claim, point: Point) -> list[Finding]:
         first = examine(claim, point)
         if first is None and np.isfinite(claim.results(point)).all():
             raise Unreplayable("it is finite in floats, and has no slope in exact arithmetic")
+    except Degenerate as obstacle:
+        findings = _around_degenerate(claim, point, str(obstacle))
     except Unreplayable as obstacle:
         findings = _estimates(claim, point, str(obstacle))
     else:
@@ -73,6 +75,25 @@ def _if_they_tell_more(claim: Claim, blunt: list[Finding]) -> list[Finding]:
     obstacle = "its replay turns on the last bits of a constant"
     estimates = _estimates(claim, blunt[0].point, obstacle) if blunt[0].finite else []
     return estimates if any(finding.sharp for finding in estimates) else blunt
+
+
+def _around_degenerate(claim: Claim, point: Point, obstacle: str) -> list[Finding]:
+    """Eigenvalues that meet may make a kink, and then only a replay beside the point can accuse."""
+
+    def replayed(near: Point) -> Finding | None:
+        with suppress(CallFailed, Endless, Unreplayable), limited(claim):
+            return examine(claim, near)
+        return None
+
+    first = estimate(by_conventions(claim, point) or claim, point, obstacle)
+    if first is None or (beside := replayed(claim.beside(point))) is None:
+        return _estimates(claim, point, obstacle)
+    if first.fails:
+        mirrored = 2 * claim.flat(point) - claim.flat(beside.point)
+        other = replayed(claim.moved(point, beside.point.name, mirrored, Whose.BESIDE))
+        if other is None or not length(other.true - beside.true) <= SHARP * beside.size:
+            first.kinks = []
+    return [first, beside]
 
 
 def _estimates(claim: Claim, point: Point, obstacle: str) -> list[Finding]:
@@ -102,8 +123,8 @@ def _needs_locating(claim: Claim, finding: Finding) -> bool:
 
 
 def _further(claim: Claim, known: list[Finding]) -> list[Finding]:
-    first, found = known[0], list[Finding]()
-    on_ties = first.replay is not None and bool(first.replay.ties)
+    first, found = next((f for f in known if f.replay), known[0]), list[Finding]()
+    on_ties = first.replay is not None and (bool(first.replay.ties) or first is not known[0])
     for point in filter(claim.is_made_at, claim.further()):
         if on_ties and claim.flat(point).any():  # a multiple is on the same ties
             point = claim.beside(point)
@@ -119,14 +140,14 @@ def _one_of_ours(claim: Claim, point: Point, first: Finding) -> list[Finding]:
     obstacle = first.obstacle
     is_straight = first.evidence is Evidence.PROOF and not _has_branches(first)
     with (
-        suppress(CallFailed, Endless, Unaffordable),
+        suppress(CallFailed, Endless, Unaffordable, Degenerate),
         nullcontext() if is_straight else limited(claim),
     ):
         if first.replay is not None:
             try:
                 finding = examine_after(first, claim, point)
                 return [finding] if finding and _is_inside_domain(finding, first) else []
-            except Unaffordable:
+            except (Unaffordable, Degenerate):
                 raise
             except Unreplayable as error:
                 obstacle = str(error)

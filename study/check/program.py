@@ -84,8 +84,12 @@ class Program:
         current.tape, current.dtype = tape, as_real(values[self.varied[0]]).dtype
         current.in_numpy = self.library is Library.NUMPY
         try:
-            found = self.library.framework.replay(self, tape, values, cells)
-            results = [x if isinstance(x, Cells) else of_numpy.unwrap(x) for x in found]
+            given = [
+                known.paired() if known is not None and value.dtype.kind == "c" else known
+                for value, known in zip(values, cells, strict=True)
+            ]
+            found = self.library.framework.replay(self, tape, values, given)
+            results = [(x if isinstance(x, Cells) else of_numpy.unwrap(x)).as_real() for x in found]
             results = self.finish(results, cells) if self.finish else results
             return np.concatenate([Cells(tape, 0).lift(x).ids.ravel() for x in results])
         except Unreplayable:

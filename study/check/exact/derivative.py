@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from study.check.exact.arithmetic import ELEMENTARY
-from study.check.trace.cells import Cells
+from study.check.trace.cells import Cells, where
 from study.check.trace.steps import (
     ZERO,
     Apply,
     Collect,
     Copy,
     Detour,
+    Eigen,
     Origin,
     Product,
     Reason,
@@ -52,11 +53,15 @@ def derivative(
 def pull_back(forward: Callable[..., Cells], inputs: list[Cells], outer: Cells) -> list[Cells]:
     """What a framework's own backward kernel stands for: the derivative of its forward one."""
     tape = outer.tape
-    fresh = [tape.copy(x.ids, varied=True) for x in inputs]
-    result = forward(*(Cells(tape, ids) for ids in fresh))
+
+    def like(x: Cells, ids: np.ndarray) -> Cells:
+        return Cells(tape, ids).paired() if x.is_complex else Cells(tape, ids)
+
+    fresh = [tape.copy(x.as_real().ids, varied=True) for x in inputs]
+    result, outer = forward(*map(like, inputs, fresh)).as_real(), outer.as_real()
     every = np.concatenate([ids.ravel() for ids in fresh])
     slopes = derivative(tape, result.ids.ravel(), outer.ids.ravel(), every, conventions)
-    return [Cells(tape, slopes[ids - every[0]]) for ids in fresh]
+    return [like(x, slopes[ids - every[0]]) for x, ids in zip(inputs, fresh, strict=True)]
 
 
 class _Slopes:
@@ -100,6 +105,29 @@ def _back(tape: Tape, step: Step, at: np.ndarray, outer: np.ndarray, follows: Fo
                 yield a.ravel(), tape.product(outers, b.mT).ravel()
             if (tape.origins[b] == Origin.VARIED).any():
                 yield b.ravel(), tape.product(a.mT, outers).ravel()
+        elif isinstance(step, Eigen):
+            yield from _back_through_eigen(tape, step, whole)
+
+
+def _back_through_eigen(tape: Tape, step: Eigen, outer: np.ndarray) -> Shares:
+    """A small change dA moves λₖ by vₖᴴ·dA·vₖ, and vₖ by Σ vⱼ·(vⱼᴴ·dA·vₖ)/(λₖ − λⱼ) over j ≠ k."""
+    count, n, _ = step.inputs[0].shape
+
+    def unpacked(cells: np.ndarray) -> tuple[Cells, Cells]:
+        rows = Cells(tape, cells.reshape(count, -1, n))
+        real, imaginary = rows[:, 1 : n + 1], rows[:, n + 1 :]
+        return rows[:, :1], real.plus_i(imaginary) if len(step.inputs) == 2 else real
+
+    values, V = unpacked(step.first + np.arange(step.count))
+    by_values, by_vectors = unpacked(outer)
+    diagonal = np.eye(n, dtype=bool)
+    inner = where(diagonal, by_values, 0)
+    if by_vectors.ids.any():
+        gaps = where(diagonal, 1, values - values.mT)
+        inner = where(diagonal, by_values, V.mH @ by_vectors / gaps)
+    slopes = V @ inner @ V.mH
+    for cells, part in zip(step.inputs, (slopes.real, slopes.imag), strict=False):
+        yield cells.ravel(), part.ids.ravel()
 
 
 def _back_through_function(tape: Tape, step: Apply, at: np.ndarray, outer: np.ndarray) -> Shares:

@@ -7,8 +7,19 @@ import numpy as np
 from flint import arb, arb_mat
 
 from study.check.exact.arithmetic import ELEMENTARY, in_floats
+from study.check.exact.eigen import enclosures
 from study.check.exact.precision import working_precision
-from study.check.trace.steps import Apply, Collect, Constant, Copy, Detour, Input, Product, Step
+from study.check.trace.steps import (
+    Apply,
+    Collect,
+    Constant,
+    Copy,
+    Detour,
+    Eigen,
+    Input,
+    Product,
+    Step,
+)
 from study.check.trees import finfo
 
 CONSTANT_ULPS = 2
@@ -86,6 +97,8 @@ class Balls:
                 self._enter(step, step.numbers, step.position in self.assumptions.rounded)
             case Copy() | Detour():
                 self._copy(step)
+            case Eigen():
+                self._decompose(step)
 
     def floats(self, cells: np.ndarray) -> np.ndarray:
         """The nearest float64, where only a cell that is not finite becomes NaN or infinite."""
@@ -174,6 +187,13 @@ class Balls:
         self.values[step.cells] = values
         if not self.all_finite:
             self._store(step, values, are_finite(values))
+
+    def _decompose(self, step: Eigen) -> None:
+        n = step.inputs[0].shape[-1]
+        parts = [self._widened(self.values[cells], n) for cells in step.inputs]
+        found = [enclosures(*matrix)[: 1 + n * len(parts)] for matrix in zip(*parts, strict=True)]
+        values = np.ravel(found)
+        self._store(step, values, are_finite(values))
 
     def _store(self, step: Step, values: np.ndarray, finite: np.ndarray) -> None:
         self.values[step.cells] = values

@@ -1,13 +1,16 @@
 """An array on the tape, with enough of NumPy's manners for a rule to read like its formula."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from study.check.trace import complex_numbers
 from study.check.trace.steps import ZERO, Origin, Reason
 from study.check.trace.tape import Tape
+from study.check.trees import as_real
 from study.errors import Unreplayable
 
 Axes = int | Sequence[int] | None
@@ -18,11 +21,22 @@ def _arithmetic(name: str) -> tuple[Callable, Callable]:
 
 
 def _comparison(test: np.ufunc) -> Callable:
-    return lambda a, b: test(a.tape.order(a.ids, a.lift(b).ids), 0)
+    def compare(a: "Cells", b: Any) -> np.ndarray:
+        b = a.lift(b)
+        if (a.is_complex or b.is_complex) and test in (np.equal, np.not_equal):
+            a, b = complex_numbers.squared_modulus(a - b), a.lift(0)
+        return test(a.tape.order(a.ids, b.ids), 0)
+
+    return compare
 
 
 class Cells:
-    """Comparisons give plain arrays of booleans: the decisions of exact arithmetic."""
+    """Comparisons give plain arrays of booleans: the decisions of exact arithmetic.
+
+    A complex array has complex `ids`: the cell of each real part, plus i times that of its
+    imaginary part. So whatever moves real cells moves these, and a real array among complex ones
+    gets the imaginary part ZERO.
+    """
 
     __array_ufunc__ = None  # or NumPy would take it apart
 
@@ -31,6 +45,10 @@ class Cells:
     def __init__(self, tape: Tape, ids: Any) -> None:
         self.tape, self.ids = tape, np.asarray(ids)
 
+    __add__: Callable
+    __sub__: Callable
+    __mul__: Callable
+    __truediv__: Callable
     __add__, __radd__ = _arithmetic("add")
     __sub__, __rsub__ = _arithmetic("subtract")
     __mul__, __rmul__ = _arithmetic("multiply")
@@ -48,7 +66,9 @@ class Cells:
         return Cells(self.tape, self.ids[index])
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self.ids[index] = self.lift(value).ids
+        if (value := self.lift(value)).is_complex:
+            self.ids = self.ids.astype(complex, copy=False)
+        self.ids[index] = value.ids
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -66,13 +86,51 @@ class Cells:
         return self.moved(np.swapaxes, -1, -2)
 
     @property
+    def mH(self) -> "Cells":
+        return self.mT.conj()
+
+    @property
+    def is_complex(self) -> bool:
+        return self.ids.dtype.kind == "c"
+
+    @property
+    def real(self) -> "Cells":
+        return Cells(self.tape, self.ids.real.astype(int))
+
+    @property
+    def imag(self) -> "Cells":
+        return Cells(self.tape, self.ids.imag.astype(int))
+
+    def plus_i(self, imaginary: "Cells") -> "Cells":
+        """The complex array that has these real parts."""
+        return Cells(self.tape, self.ids + 1j * imaginary.ids)
+
+    def conj(self) -> "Cells":
+        return self.real.plus_i(-self.imag) if self.is_complex else self
+
+    def partwise(self, change: Callable[["Cells"], "Cells"]) -> "Cells":
+        """A complex array, with the same change to its real and to its imaginary parts."""
+        return change(self.real).plus_i(change(self.imag))
+
+    def as_complex(self) -> "Cells":
+        return Cells(self.tape, self.ids.astype(complex, copy=False))
+
+    def as_real(self) -> "Cells":
+        """A complex array gets a last axis for its two parts. A real one stays as it is."""
+        return Cells(self.tape, as_real(self.ids).astype(int)) if self.is_complex else self
+
+    def paired(self) -> "Cells":
+        """The complex array whose two parts are along the last axis."""
+        return self[..., 0].plus_i(self[..., 1])
+
+    @property
     def varies(self) -> bool:
-        return bool((self.tape.origins[self.ids] == Origin.VARIED).any())
+        return bool((self.tape.origins[self.as_real().ids] == Origin.VARIED).any())
 
     @property
     def is_whole(self) -> bool:
         """Whether it holds only small whole numbers, exactly, that don't vary."""
-        balls = np.ravel(self.tape.balls.values[self.ids])
+        balls = np.ravel(self.tape.balls.values[self.as_real().ids])
         return not self.varies and all(ball.is_integer() and abs(ball) < 2**53 for ball in balls)
 
     def moved(self, move: Callable, *arguments: Any, **options: Any) -> "Cells":
@@ -85,6 +143,8 @@ class Cells:
         return value if isinstance(value, Cells) else Cells(self.tape, self.tape.constant(value))
 
     def floats(self) -> np.ndarray:
+        if self.is_complex:
+            return np.ascontiguousarray(self.as_real().floats()).view(complex)[..., 0]
         return self.tape.floats(self.ids)
 
     def then(self, function: str, *others: Any) -> "Cells":
@@ -95,10 +155,14 @@ class Cells:
         """`stop_gradient` and `detach` change no value, so the true derivative goes through."""
         if self.tape.operation.place is None or not self.varies:
             return self
+        if self.is_complex:
+            return self.as_real().stopped().paired()
         return Cells(self.tape, self.tape.detour(self.ids, np.array(ZERO), Reason.STOP))
 
     def documented_as(self, other: "Cells") -> "Cells":
         """The same values, whose slope the framework documents to be that of `other`."""
+        if self.is_complex:
+            return self.as_real().documented_as(other.as_real()).paired()
         return Cells(self.tape, self.tape.detour(self.ids, other.ids, Reason.CONVENTION))
 
     def reduce(self, of_rows: Callable, axes: Axes = None, keep: bool = False) -> Any:
@@ -111,6 +175,9 @@ class Cells:
         return of_rows(self.moved(np.transpose, rest + over).reshape(size)).reshape(shape)
 
     def sum(self, axes: Axes = None, keep: bool = False) -> "Cells":
+        if self.is_complex:
+            return self.partwise(lambda part: part.sum(axes, keep))
+
         def of_rows(rows: Cells) -> Cells:
             bins = np.arange(len(rows)).repeat(rows.shape[1])
             return Cells(self.tape, self.tape.collect(rows.ids.flatten(), bins, len(rows)))
@@ -123,11 +190,15 @@ class Cells:
 
     def collect(self, bins: np.ndarray, count: int) -> "Cells":
         """`count` sums: each entry goes to the one that `bins` names, or to none for −1."""
+        if self.is_complex:
+            return self.partwise(lambda part: part.collect(bins, count))
         ids, bins = (each.ravel() for each in np.broadcast_arrays(self.ids, bins))
         return Cells(self.tape, self.tape.collect(ids[bins >= 0], bins[bins >= 0], count))
 
     def __matmul__(self, other: Any) -> "Cells":
         a, b = self, self.lift(other)
+        if a.is_complex or b.is_complex:
+            return complex_numbers.product(operator.matmul, a, b)
         if a.ndim == 1:
             return (a[None] @ b).moved(np.squeeze, -2 if b.ndim > 1 else -1)
         if b.ndim == 1:
@@ -150,8 +221,17 @@ def lifted(*values: Any) -> list[Cells]:
     return [first.lift(value) for value in values]
 
 
+def from_floats(tape: Tape, ids: np.ndarray) -> Cells:
+    """From cell numbers that a framework has moved about as if they were values."""
+    return Cells(tape, ids.astype(complex if ids.dtype.kind == "c" else int))
+
+
 def apply(name: str, *operands: Any) -> Cells:
     cells = lifted(*operands)
+    if cells[0].is_complex or cells[-1].is_complex:
+        if name not in complex_numbers.OF_COMPLEX:
+            raise Unreplayable(f"there is no rule for {cells[0].tape.operation} of complex numbers")
+        return complex_numbers.OF_COMPLEX[name](*cells)
     if name == "power" and not cells[1].ndim and cells[1].is_whole and cells[1].floats() == 2:
         name, cells = "multiply", cells[:1] * 2  # which is much quicker
     tape = cells[0].tape

@@ -13,7 +13,8 @@ def lu(A: Cells) -> tuple[Cells, np.ndarray, np.ndarray]:
     each, order = np.arange(len(A)), np.tile(np.arange(n), (len(A), 1))
     swaps = np.zeros((len(A), min(n, m)), int)
     for k in range(min(n, m)):
-        swaps[:, k] = pivot = k + np.abs(A[:, k:, k].floats()).argmax(axis=1)
+        column = A[:, k:, k].floats()
+        swaps[:, k] = pivot = k + (np.abs(column.real) + np.abs(column.imag)).argmax(axis=1)
         for rows in (A.ids, order):
             rows[each, k], rows[each, pivot] = rows[each, pivot], rows[each, k]
         A[:, k + 1 :, k] /= A[:, k, k, None]
@@ -62,14 +63,16 @@ def signed_log_determinant(A: Cells) -> tuple[Cells, Cells]:
 
 def symmetric(A: Cells) -> Cells:
     """The matrix that its lower triangle stands for. Autodiff splits the slope between both."""
-    mirrored = where(np.tri(A.shape[-1], dtype=bool), A, A.mT)
-    return mirrored.documented_as((A + A.mT) / 2)
+    mirrored = where(np.tri(A.shape[-1], dtype=bool), A, A.mH)
+    if A.is_complex:
+        mirrored = where(np.eye(A.shape[-1], dtype=bool), A.real, mirrored)
+    return mirrored.documented_as((A + A.mH) / 2)
 
 
 def cholesky(A: Cells) -> Cells:
     """From the lower triangle."""
     L = where(np.tri(A.shape[-1], dtype=bool), symmetric(A), 0)
     for k in range(A.shape[-1]):
-        column = L[..., k:, k] - (L[..., k:, :k] @ L[..., k, :k, None])[..., 0]
-        L[..., k:, k] = column / sqrt(column[..., :1])
+        column = L[..., k:, k] - (L[..., k:, :k] @ L[..., k, :k, None].conj())[..., 0]
+        L[..., k:, k] = column / sqrt(column[..., :1].real)
     return L

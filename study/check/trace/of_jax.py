@@ -1,5 +1,6 @@
 """JAX's operations, read from the jaxpr. A custom backward rule's are in there too."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,9 +12,9 @@ import numpy as np
 from jax.extend.core import Literal
 
 from study.check.exact.derivative import pull_back
-from study.check.trace import matrices
+from study.check.trace import fourier, matrices, spectra
 from study.check.trace import operations as ops
-from study.check.trace.cells import Cells, join
+from study.check.trace.cells import Cells, from_floats, join
 from study.check.trace.operations import FUNCTIONS
 from study.check.trace.places import Operation, Place, innermost, is_users
 from study.check.trace.tape import Tape
@@ -28,7 +29,7 @@ def _dtype(atom: Any) -> np.dtype:
 
 
 def _is_float(aval: Any) -> bool:
-    return bool(jnp.issubdtype(aval.dtype, jnp.floating))
+    return bool(jnp.issubdtype(aval.dtype, jnp.inexact))
 
 
 def evaluate(tape: Tape, closed: Any, arguments: Sequence[Any], place: Place | None = None) -> list:
@@ -36,11 +37,9 @@ def evaluate(tape: Tape, closed: Any, arguments: Sequence[Any], place: Place | N
     jaxpr, constants = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
 
     def enter(value: Any, aval: Any) -> Any:
-        if jnp.issubdtype(aval.dtype, jnp.complexfloating):
-            raise Unreplayable(f"{tape.operation} has complex numbers")
-        if _is_float(aval) and not isinstance(value, Cells):
-            return Cells(tape, tape.constant(value, aval.dtype))
-        return value
+        if isinstance(value, Cells):
+            return value.as_complex() if aval.dtype.kind == "c" else value
+        return Cells(tape, tape.constant(value, aval.dtype)) if _is_float(aval) else value
 
     def read(atom: Any) -> Any:
         if isinstance(atom, Literal):
@@ -117,10 +116,10 @@ def _move(tape: Tape, equation: Any, inputs: list) -> list:
     changes = {}
     tape.charge(CELLS_PER_KERNEL)
     if equation.params.get("fill_value") is not None:
-        changes["fill_value"] = float(tape.constant(equation.params["fill_value"]))
-    numbered = [x.ids.astype(np.float64) if isinstance(x, Cells) else x for x in inputs]
+        changes["fill_value"] = 1.0 * tape.constant(equation.params["fill_value"]).item()
+    numbered = [1.0 * x.ids if isinstance(x, Cells) else x for x in inputs]
     results = _bind(equation, numbered, **changes)
-    return [Cells(tape, np.asarray(result).astype(int)) for result in results]
+    return [from_floats(tape, np.asarray(result)) for result in results]
 
 
 def _either(move: Callable) -> Callable:
@@ -275,8 +274,44 @@ def _pick_pooled(picked: Cells, x: Cells, select_prim: Any, **p: Any) -> Cells:
 
 
 def _triangular(A: Cells, B: Cells, transpose_a: bool, lower: bool, **p: Any) -> Cells:
+    A = A.conj() if p["conjugate_a"] else A
     A = A.mT if transpose_a else A
     return matrices.solve_triangular(A, B, lower != transpose_a, p["unit_diagonal"], p["left_side"])
+
+
+def _fft(x: Cells, fft_type: Any, fft_lengths: Sequence[int]) -> Cells:
+    kinds, axes = jax.lax.FftType, range(-len(fft_lengths), 0)
+    if fft_type == kinds.RFFT:
+        return fourier.half_spectrum(x, axes)
+    if fft_type == kinds.IRFFT:
+        return fourier.from_half_spectrum(x, axes, fft_lengths[-1]) / math.prod(fft_lengths)
+    if fft_type == kinds.IFFT:
+        return fourier.transform(x, axes, inverse=True) / math.prod(fft_lengths)
+    return fourier.transform(x, axes)
+
+
+def _kernel(primitive: Any, **params: Any) -> Callable:
+    return jax.enable_x64(True)(partial(primitive.bind, **params))
+
+
+def _eigh(A: Cells, **p: Any) -> tuple[Cells, Cells]:
+    kernel = _kernel(jax.lax.linalg.eigh_p, **p)
+    return spectra.eigh(A, p["lower"], lambda floats: kernel(floats)[::-1])[::-1]
+
+
+def _svd(A: Cells, **p: Any) -> list[Cells]:
+    """JAX has the singular values first."""
+    if not p["compute_uv"]:
+        return [spectra.singular_values(A)]
+    kernel = _kernel(jax.lax.linalg.svd_p, **p)
+    U, values, Vh = spectra.svd(A, lambda floats: operator.itemgetter(1, 0, 2)(kernel(floats)))
+    return [values, U, Vh]
+
+
+def _qr(A: Cells, full_matrices: bool, pivoting: bool, **_: Any) -> tuple[Cells, Cells]:
+    if pivoting:
+        raise Unreplayable(f"there is no rule for pivoting in {A.tape.operation}")
+    return spectra.qr(A, full_matrices)
 
 
 def _over_axes(reduce: Callable) -> Callable:
@@ -323,6 +358,11 @@ RULES: dict[str, Callable] = {
     "lu": matrices.lu,
     "cholesky": matrices.cholesky,
     "triangular_solve": _triangular,
+    "eigh": _eigh,
+    "svd": _svd,
+    "qr": _qr,
+    "fft": _fft,
+    "conj": lambda x, **_: x.conj(),
 }
 
 

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.linalg import _linalg
 
-from study.check.trace import matrices, places
+from study.check.trace import fourier, matrices, places, spectra
 from study.check.trace import operations as ops
 from study.check.trace.cells import Cells, where
 from study.check.trace.operations import FUNCTIONS
@@ -47,11 +48,12 @@ class Number(NDArrayOperatorsMixin):
     __slots__ = ("_cell", "_tape")
     shape, ndim, size = (), 0, 1
 
-    def __init__(self, cell: int) -> None:
+    def __init__(self, cell: Any) -> None:
         self._cell, self._tape = cell, current.tape
 
     @property
-    def cell(self) -> int:
+    def cell(self) -> Any:
+        """A whole number, or a complex one that holds two, as in `Cells`."""
         if self._tape is not current.tape:
             raise Unreplayable("it uses a value kept from an earlier call")
         return self._cell
@@ -72,7 +74,15 @@ class Number(NDArrayOperatorsMixin):
 
     @property
     def dtype(self) -> np.dtype:
-        return current.dtype if places.is_called_by_user() else np.dtype(object)
+        return dtype_of(self) if places.is_called_by_user() else np.dtype(object)
+
+    @property
+    def real(self) -> Any:
+        return _part(self, "real") if _is_complex(self) else self
+
+    @property
+    def imag(self) -> Any:
+        return _part(self, "imag")
 
     def __round__(self, digits: int | None = None) -> Any:
         return int(np.rint(self)) if digits is None else np.rint(self * 10**digits) / 10**digits
@@ -89,12 +99,12 @@ class Number(NDArrayOperatorsMixin):
         return int(traced(self).astype(int))
 
     def __float__(self) -> float:
-        if _tape().origins[self.cell] != Origin.CONSTANT:
+        if _is_complex(self) or _tape().origins[self.cell] != Origin.CONSTANT:
             raise Unreplayable(f"{Operation('float', places.here())} needs a plain float")
         return float(_tape().floats(np.array(self.cell)))
 
     def __format__(self, form: str) -> str:
-        return format(float(_tape().floats(np.array(self.cell))), form)
+        return format(unwrap(self).floats().item(), form)
 
     def __repr__(self) -> str:
         return format(self)
@@ -111,6 +121,8 @@ class Traced(np.ndarray):
     __array_function__: Any = Number.__array_function__
 
     dtype: Any = Number.dtype
+    real: Any = Number.real
+    imag: Any = Number.imag
 
     def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:
         if np.dtype(dtype).kind == "O":
@@ -139,20 +151,37 @@ def traced(value: Any) -> Traced:
     return np.asarray(value, object).view(Traced)
 
 
+def _is_complex(value: Any) -> bool:
+    if isinstance(value, Cells):
+        return value.is_complex
+    entries = np.asarray(value, object).ravel().tolist()
+    kinds = {type(x.cell if type(x) is Number else x) for x in entries}
+    return any(issubclass(kind, complex | np.complexfloating) for kind in kinds)
+
+
+def dtype_of(value: Any) -> np.dtype:
+    """The one that it has in the real run."""
+    return np.result_type(current.dtype, 1j) if _is_complex(value) else current.dtype
+
+
+def _part(value: Any, name: str) -> Any:
+    """NumPy's would be a view. Ours is not, so it can't be written to."""
+    part = wrap(getattr(unwrap(value), name))
+    if isinstance(part, Traced):
+        part.flags.writeable = False
+    return part
+
+
 def wrap(result: Any) -> Any:
     if isinstance(result, tuple):
-        return tuple(map(wrap, result))
+        return getattr(result, "_make", tuple)(map(wrap, result))
     if not isinstance(result, Cells):
         return result[()] if isinstance(result, np.ndarray) else result
-    return traced(_numbers(result.ids)) if result.ndim else Number(int(result.ids))
+    return traced(_numbers(result.ids)) if result.ndim else Number(result.ids.item())
 
 
 def traced_arguments(arguments: list, cells: list[Cells | None]) -> list:
     """The arguments, with the cells of each array of floats in its place."""
-    if any(
-        np.iscomplexobj(x) for x, known in zip(arguments, cells, strict=True) if known is not None
-    ):
-        raise Unreplayable("it takes complex numbers")
     return [x if known is None else wrap(known) for x, known in zip(arguments, cells, strict=True)]
 
 
@@ -172,13 +201,14 @@ def unwrap(value: Any) -> Cells:
         return Cells(tape, tape.constant(value))
     array = np.asarray(value, object)
     entries = array.ravel().tolist()
-    ids = np.array([x.cell if type(x) is Number else -1 for x in entries], int)
-    plain = np.flatnonzero(ids < 0)
+    ids = np.array([x.cell if type(x) is Number else -1 for x in entries] or np.zeros(0, int))
+    cells, plain = Cells(tape, ids), np.flatnonzero(ids == -1)
     if any(isinstance(entries[k], np.ndarray) for k in plain):  # as `g[j] = row @ column` leaves
-        ids[plain] = [unwrap(entries[k]).ids.item() for k in plain]
+        cells[plain] = Cells(tape, [unwrap(entries[k]).ids.item() for k in plain])
     elif len(plain):
-        ids[plain] = tape.constant([entries[k] for k in plain], float)
-    return Cells(tape, ids.reshape(array.shape))
+        numbers = [entries[k] for k in plain]
+        cells[plain] = np.array(numbers, complex if _is_complex(numbers) else float)
+    return cells.reshape(array.shape)
 
 
 @np.errstate(all="ignore")
@@ -189,9 +219,11 @@ def perform(name: str, exact: Callable, real: Callable | None, *operands: Any) -
     tape.charge(CELLS_PER_CALL)
     cells = [unwrap(operand) for operand in operands]
     result = exact(*cells)
-    if tape.real_run and isinstance(result, Cells) and real:
+    if tape.real_run and isinstance(result, Cells | tuple) and real:
         reals = real(*(tape.real_run.reals(each.ids, current.dtype) for each in cells))
-        tape.observe([each.ids for each in cells], result.ids, np.asarray(reals))
+        pairs = zip(result, reals, strict=True) if isinstance(result, tuple) else [(result, reals)]
+        for made, numbers in pairs:
+            tape.observe([each.ids for each in cells], made.ids, np.asarray(numbers))
     return wrap(result)
 
 
@@ -247,9 +279,34 @@ def _dot(a: Cells, b: Cells) -> Cells:
 
 def _norm(x: Cells, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Cells:
     of_matrix = np.size(axis) == 2 or (axis is None and x.ndim == 2)
-    if of_matrix and ord not in (None, "fro"):
-        raise Unreplayable(f"there is no rule for the matrix norm in {x.tape.operation}")
-    return ops.norm(x, 2 if ord in (None, "fro") else ord, axis, keepdims)
+    if not of_matrix or ord in (None, "fro"):
+        return ops.norm(x, 2 if ord in (None, "fro") else ord, axis, keepdims)
+    axes = (0, 1) if axis is None else axis
+    A = x.moved(np.moveaxis, axes, (-2, -1))
+    if ord in (2, -2, "nuc"):
+        sizes = spectra.singular_values(A)
+    else:
+        sizes = ops.absolute(A).sum(-2 if abs(ord) == 1 else -1)
+    size = sizes.sum(-1) if ord == "nuc" else (ops.largest if ord > 0 else ops.smallest)(sizes, -1)
+    return size.moved(np.expand_dims, axes) if keepdims else size
+
+
+def _eigh(A: Cells, UPLO: str = "L") -> tuple:
+    kernel = partial(np.linalg.eigh, UPLO=UPLO)
+    return _linalg.EighResult._make(spectra.eigh(A, UPLO.upper() == "L", kernel))
+
+
+def _svd(A: Cells, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    if not compute_uv:
+        return spectra.singular_values(A)
+    return _linalg.SVDResult._make(
+        spectra.svd(A, lambda floats: np.linalg.svd(floats, full_matrices))
+    )
+
+
+def _qr(A: Cells, mode: str = "reduced") -> Any:
+    Q, R = spectra.qr(A, {"reduced": False, "r": False, "complete": True}[mode])
+    return R if mode == "r" else _linalg.QRResult._make((Q, R))
 
 
 def _variance(x: Cells, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Cells:
@@ -263,7 +320,7 @@ def _along(reduce: Callable) -> Callable:
 # name: (how many of the first arguments are arrays, the rule)
 _FUNCTIONS: dict[str, tuple[int, Callable]] = {
     "dot": (2, _dot),
-    "vdot": (2, lambda a, b: a.reshape(-1) @ b.reshape(-1)),
+    "vdot": (2, lambda a, b: a.reshape(-1).conj() @ b.reshape(-1)),
     "outer": (2, lambda a, b: a.reshape((-1, 1)) * b.reshape(-1)),
     "mean": (1, _along(Cells.mean)),
     "argmax": (1, _along(ops.argmax)),
@@ -280,6 +337,13 @@ _FUNCTIONS: dict[str, tuple[int, Callable]] = {
     "det": (1, matrices.determinant),
     "slogdet": (1, matrices.signed_log_determinant),
     "cholesky": (1, matrices.cholesky),
+    "eigh": (1, _eigh),
+    "eigvalsh": (1, lambda A, UPLO="L": spectra.eigh(A, UPLO.upper() == "L", None)[0]),
+    "svd": (1, _svd),
+    "svdvals": (1, spectra.singular_values),
+    "qr": (1, _qr),
+    "angle": (1, FUNCTIONS["angle"]),
+    **{name: (1, rule) for name, rule in fourier.IN_NUMPY.items()},
     "log_softmax": (1, lambda x, axis=None: x - ops.logsumexp(x, axis, True)),
     "softmax": (1, lambda x, axis=None: ops.exp(x - ops.logsumexp(x, axis, True))),
 }
@@ -306,9 +370,11 @@ def dispatch(function: Callable, args: tuple, kwargs: dict) -> Any:
         )
     if name == "clip":
         return _clip(*args, **kwargs)
+    if name in ("iscomplexobj", "isrealobj"):
+        return _is_complex(args[0]) == (name == "iscomplexobj")
     if name in ("isclose", "allclose"):  # guards, which decide nothing about a formula
         return function(*(unwrap(x).floats() for x in args), **kwargs)
-    if name.endswith("_like") and np.dtype(kwargs.get("dtype") or float).kind == "f":
+    if name.endswith("_like") and np.dtype(kwargs.get("dtype") or float).kind in "fc":
         kwargs = kwargs | {"dtype": object}
     if name == "einsum":  # its other options are about speed and types, which objects have not
         kwargs = {"out": kwargs["out"]} if "out" in kwargs else {}

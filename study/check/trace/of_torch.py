@@ -20,13 +20,14 @@ from study.check.exact.derivative import pull_back
 from study.check.rerun.in_torch import tensors_in
 from study.check.trace import operations as ops
 from study.check.trace import places
-from study.check.trace.cells import Cells
+from study.check.trace.cells import Cells, from_floats
 from study.check.trace.of_numpy import traced_arguments
 from study.check.trace.places import Operation, Place
 from study.check.trace.steps import Origin
 from study.check.trace.tape import Tape
 from study.check.trace.torch_layers import LAYERS, PER_CHANNEL, per_channel
 from study.check.trace.torch_rules import BLANKS, FILLED, MOVES, POSITIONS, RULES
+from study.check.trace.torch_storage import is_inexact, is_plain, stored, with_bits
 from study.check.trees import roundoff_of, to_array
 from study.errors import Unreplayable
 
@@ -113,31 +114,41 @@ class Follower(TorchDispatchMode):
         ]
         for tensor, known in zip(arguments, cells, strict=True):
             if known is not None and isinstance(tensor, Tensor):
-                if tensor.is_complex():
-                    raise Unreplayable("it takes complex numbers")
-                self.twin(tensor)[...] = known.ids
+                self.write(tensor, known)
         return traced_arguments(arguments, plain)
+
+    def write(self, tensor: Tensor, cells: Cells) -> None:
+        """As in a cast, a real tensor keeps only the real parts."""
+        if cells.is_complex or not is_plain(tensor):
+            cells = with_bits(tensor, cells.as_complex() if tensor.is_complex() else cells.real)
+            tensor, cells = stored(tensor), cells.as_real()
+        self.twin(tensor)[...] = cells.ids
 
     def read(self, tensor: Tensor) -> Any:
         """The cells of a tensor of floats, and the values of any other."""
-        if tensor.is_complex():
-            raise Unreplayable(f"{self.tape.operation} takes complex numbers")
-        if not tensor.is_floating_point():
+        if not is_inexact(tensor):
             return _values(tensor)
         if tensor._is_zerotensor():  # forward mode's zeros have no storage
-            return Cells(self.tape, np.zeros(tensor.shape, int))
+            return Cells(self.tape, np.zeros(tensor.shape, complex if tensor.is_complex() else int))
+        if is_plain(tensor):
+            cells = self._held_by(tensor)
+        else:
+            cells = self._held_by(stored(tensor))
+            cells = with_bits(tensor, cells.paired() if tensor.is_complex() else cells)
+        if id(tensor) in self.detached and tensor.grad_fn is None:
+            present = self.tape.operation
+            self.tape.operation = Operation("detach", self.detached[id(tensor)][1])
+            cells, self.tape.operation = cells.stopped(), present
+        return cells
+
+    def _held_by(self, tensor: Tensor) -> Cells:
         ids = self.twin(tensor)
         if (unseen := ids < 0).any():
             values = _values(tensor)
             if (values[ids == BLANK] % 1 > 0).any():  # PyTorch itself writes lengths so
                 raise Unreplayable(f"compiled code fills a tensor for {self.tape.operation}")
             ids[unseen] = self.tape.constant(values[unseen])
-        cells = Cells(self.tape, ids.copy("K"))
-        if id(tensor) in self.detached and tensor.grad_fn is None:
-            present = self.tape.operation
-            self.tape.operation = Operation("detach", self.detached[id(tensor)][1])
-            cells, self.tape.operation = cells.stopped(), present
-        return cells
+        return Cells(self.tape, ids.copy("K"))
 
     def __torch_dispatch__(self, op: Any, _types: Any, args: tuple = (), kwargs: Any = None) -> Any:
         kwargs, kernel = kwargs or {}, _kernel(op)
@@ -164,14 +175,15 @@ class Follower(TorchDispatchMode):
         real = op(*args, **kwargs)
         if isinstance(real, bool | int | float):
             return real if exact is None else bool(exact)
-        if exact is None and op._schema.is_mutable and args[0].is_floating_point():
-            self.twin(args[0])[...] = UNSEEN  # as by bernoulli_: new constants
+        if exact is None and op._schema.is_mutable and is_inexact(args[0]):
+            self.twin(stored(args[0]))[...] = UNSEEN  # as by bernoulli_: new constants
         results = _flat(real if real is not None else args[0])
         for tensor, result in zip(results, _flat(exact), strict=False):
             if tensor is not None and result is not None:
                 self._keep(tensor, result, floats)
-                if audited and tensor.is_floating_point():
-                    self.tape.observe(inputs, self.twin(tensor).copy(), _values(tensor))
+                if audited and is_inexact(tensor):
+                    made = self.twin(tensor).copy() if is_plain(tensor) else self.read(tensor).ids
+                    self.tape.observe(inputs, made, _values(tensor))
         return real
 
     def _unchanged(self, op: Any, args: tuple, kwargs: dict) -> Any:
@@ -179,8 +191,9 @@ class Follower(TorchDispatchMode):
         if op is torch.ops.aten.view.dtype and result.dtype != args[0].dtype:
             raise Unreplayable(f"{Operation('view', places.here())} reads the bits of a float")
         if _kernel(op).name in BLANKS:
-            if result.is_floating_point():
-                self.twin(result.fill_(np.nan))[...] = BLANK
+            if is_inexact(result):
+                plain = result if is_plain(result) else stored(result)
+                self.twin(plain.fill_(np.nan))[...] = BLANK
         elif id(args[0]) in self.detached:
             place = self.detached[id(args[0])][1]
             self.detached |= {id(view): (view, place) for view in tensors_in(result)}
@@ -210,22 +223,20 @@ class Follower(TorchDispatchMode):
         return self.forward.get(node._sequence_nr())
 
     def _keep(self, tensor: Tensor, result: Any, inputs: list[Tensor]) -> None:
-        if tensor.is_complex():
-            raise Unreplayable(f"{self.tape.operation} makes complex numbers")
-        if not tensor.is_floating_point():  # the code goes on with the exact decision
+        if not is_inexact(tensor):  # the code goes on with the exact decision
             dtype = _values(tensor).dtype
             decided = ops.cast(result, dtype) if isinstance(result, Cells) else result
             tensor.copy_(torch.tensor(np.array(decided)).reshape(tensor.shape))
             return
         cells = Cells(self.tape, 0).lift(result)
         if self.depth == 0:
-            if any(x.element_size() > tensor.element_size() for x in inputs):
+            if any(x.dtype.to_real().itemsize > tensor.dtype.to_real().itemsize for x in inputs):
                 cells = ops.copy(cells, roundoff_of(str(tensor.dtype).removeprefix("torch.")))
             if not torch.is_grad_enabled() and _is_users_forward():
                 cells = cells.stopped()
         if tensor.numel():
             same = cells.ids.size == tensor.numel()
-            self.twin(tensor)[...] = cells.ids.reshape(tensor.shape) if same else cells.ids
+            self.write(tensor, cells.reshape(tensor.shape) if same else cells)
 
     def _exact(self, op: Any, args: tuple, kwargs: dict) -> Any:
         """The operation's results as cells; None if they are constants."""
@@ -267,23 +278,24 @@ class Follower(TorchDispatchMode):
 
     def _are_constant(self, arguments: tuple) -> bool:
         floats = [x for x in tensors_in(arguments) if x.is_floating_point() or x.is_complex()]
-        return all((self.tape.origins[self.read(x).ids] == Origin.CONSTANT).all() for x in floats)
+        origins = (self.tape.origins[self.read(x).as_real().ids] for x in floats)
+        return all((each == Origin.CONSTANT).all() for each in origins)
 
     def _move(self, op: Any, args: tuple, kwargs: dict) -> Any:
         """PyTorch moves the cell numbers as it would the values."""
 
         def numbered(value: Tensor) -> Tensor:
             ids = Cells(self.tape, 0).lift(self.read(value)).ids
-            return torch.from_numpy(ids.astype(np.float64)).to(value.device)
+            return torch.from_numpy(np.asarray(1.0 * ids)).to(value.device)
 
         def converted(name: str, value: Any) -> Any:
             if name in ("value", "fill_value") and not isinstance(value, Tensor):
-                return float(self.tape.constant(value))
+                return 1.0 * self.tape.constant(value).item()
             return value if name in POSITIONS else _with_each_tensor(numbered, value)
 
         names = [argument.name for argument in op._schema.arguments]
         result = op(*map(converted, names, args), **{k: converted(k, v) for k, v in kwargs.items()})
-        return _with_each_tensor(lambda x: Cells(self.tape, _values(x).astype(int)), result)
+        return _with_each_tensor(lambda x: from_floats(self.tape, _values(x)), result)
 
     def _pulled_back(self, name: str, outer: Tensor) -> list[Cells]:
         """A backward kernel stands for the derivative of the call that autograd runs it for."""
@@ -292,13 +304,13 @@ class Follower(TorchDispatchMode):
         if recorded is None or _kernel(recorded.op).name.removesuffix("_forward") not in name:
             raise Unreplayable(f"there is no rule for PyTorch's {self.tape.operation}")
         op, given, kwargs, _ = recorded
-        varied = [k for k, x in enumerate(given) if isinstance(x, Tensor) and x.is_floating_point()]
+        varied = [k for k, x in enumerate(given) if isinstance(x, Tensor) and is_inexact(x)]
 
         def forward(*inputs: Cells) -> Cells:
             again = list(given)
             for k, cells in zip(varied, inputs, strict=True):
                 again[k] = given[k].detach().clone()
-                self.twin(again[k])[...] = cells.ids
+                self.write(again[k], cells)
             return _flat(self._exact(op, tuple(again), kwargs))[0]
 
         return pull_back(forward, [self.read(given[k]) for k in varied], self.read(outer))

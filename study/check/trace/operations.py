@@ -13,6 +13,7 @@ from flint import arb
 
 from study.check.exact.arithmetic import ELEMENTARY
 from study.check.trace.cells import Axes, Cells, apply, join, lifted, where
+from study.check.trace.complex_numbers import angle, modulus, polar, squared_modulus
 from study.check.trees import roundoff_of
 from study.errors import Unreplayable
 
@@ -24,6 +25,8 @@ def pi(like: Cells) -> Cells:
 
 
 def copy(x: Cells, roundoff: float = 0) -> Cells:
+    if x.is_complex:
+        return copy(x.as_real(), roundoff).paired()
     return Cells(x.tape, x.tape.copy(x.ids, roundoff))
 
 
@@ -43,10 +46,12 @@ def clip(x: Cells, low: Any = None, high: Any = None) -> Cells:
 
 
 def absolute(x: Cells) -> Cells:
-    return where(x < 0, -x, x)
+    return modulus(x) if x.is_complex else where(x < 0, -x, x)
 
 
 def sign(x: Cells) -> Cells:
+    if x.is_complex:
+        return x / modulus(where(x == 0, 1, x))
     return x.lift(x.tape.order(x.ids, x.lift(0).ids))
 
 
@@ -98,8 +103,8 @@ def _normal(x: Cells) -> Cells:
 
 
 def _sinc(x: Cells) -> Cells:
-    angle = x * pi(x)
-    return where(x.floats() == 0, 1, apply("sin", angle) / angle)
+    turn = x * pi(x)
+    return where(x.floats() == 0, 1, apply("sin", turn) / turn)
 
 
 def _copysign(a: Any, b: Any) -> Cells:
@@ -116,6 +121,12 @@ def _compare(test: Callable) -> Callable:
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: partial(apply, name) for name in ELEMENTARY},
     "positive": copy,
+    "conjugate": lambda x: x.conj() if x.is_complex else copy(x),
+    "real": lambda x: x.real,
+    "imag": lambda x: x.imag,
+    "complex": lambda a, b: Cells.plus_i(*lifted(a, b)),
+    "angle": lambda x: angle(x) if x.is_complex else pi(x) * (x < 0),
+    "polar": polar,
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / sqrt(x),
@@ -163,7 +174,7 @@ _ALIASES = """neg:negative sub:subtract mul:multiply div:divide true_divide:divi
 float_power:power abs:absolute fabs:absolute sgn:sign logistic:expit sigmoid:expit asin:arcsin
 acos:arccos atan:arctan atan2:arctan2 asinh:arcsinh acosh:arccosh atanh:arctanh erf_inv:erfinv
 lgamma:gammaln psi:digamma fmax:maximum fmin:minimum lt:less le:less_equal gt:greater
-ge:greater_equal eq:equal ne:not_equal is_finite:isfinite rem:fmod conjugate:positive"""
+ge:greater_equal eq:equal ne:not_equal is_finite:isfinite rem:fmod conj:conjugate"""
 FUNCTIONS |= {
     alias: FUNCTIONS[name] for alias, name in (pair.split(":") for pair in _ALIASES.split())
 }
@@ -173,9 +184,10 @@ def cast(x: Cells, dtype: Any) -> Any:
     """A float keeps its exact value, but gets a new cell, which its rounding can be blamed on."""
     kind = np.dtype(dtype).kind
     if kind == "c":
-        raise Unreplayable(f"{x.tape.operation} makes complex numbers")
+        return copy(x, roundoff_of(dtype)).as_complex()
     if kind == "b":
         return x != 0
+    x = x.real if x.is_complex else x
     return trunc(x).floats().astype(dtype) if kind in "iu" else copy(x, roundoff_of(dtype))
 
 
@@ -230,13 +242,13 @@ def product(x: Cells, axes: Axes = None, keep: bool = False) -> Cells:
 
 
 def variance(x: Cells, axes: Axes = None, keep: bool = False, correction: float = 0) -> Cells:
-    squares = ((x - x.mean(axes, keep=True)) ** 2).sum(axes, keep)
+    squares = squared_modulus(x - x.mean(axes, keep=True)).sum(axes, keep)
     return squares / (x.ids.size // squares.ids.size - correction)
 
 
 def norm(x: Cells, order: float = 2, axes: Axes = None, keep: bool = False) -> Cells:
     if order == 2:
-        return sqrt((x * x).sum(axes, keep))
+        return sqrt(squared_modulus(x).sum(axes, keep))
     if np.isinf(order):
         return (largest if order > 0 else smallest)(absolute(x), axes, keep)
     if order == 0:

@@ -14,8 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from study.check.trace import places
-from study.check.trace.of_numpy import Number, current, dispatch, is_traced, perform, traced
+from study.check.trace import fourier, places
+from study.check.trace.of_numpy import (
+    Number,
+    current,
+    dispatch,
+    dtype_of,
+    is_traced,
+    perform,
+    traced,
+)
 from study.check.trace.operations import FUNCTIONS
 
 StandIns = dict[str, Callable]  # by name; each takes the usual function, and then its arguments
@@ -87,7 +95,7 @@ def _made(usual: Callable, *args: Any, **kwargs: Any) -> Any:
     if args and is_traced(args[-1]):
         return traced(usual(*args, **kwargs | {"dtype": object}))
     array = usual(*args, **kwargs)
-    return traced(array) if array.dtype.kind == "f" else array
+    return traced(array) if array.dtype.kind in "fc" else array
 
 
 def _converted(usual: Callable, value: Any, dtype: Any = None, **kwargs: Any) -> Any:
@@ -97,10 +105,10 @@ def _converted(usual: Callable, value: Any, dtype: Any = None, **kwargs: Any) ->
         value = value.numpy()
     if not is_traced(value):
         array = usual(value, dtype, **kwargs)
-        is_new = current.in_numpy and isinstance(value, list) and array.dtype == float
+        is_new = current.in_numpy and isinstance(value, list) and array.dtype in (float, complex)
         return traced(array) if is_new else array
     array = traced(usual(value, object, **kwargs))
-    return array if dtype is None or np.dtype(dtype) == current.dtype else array.astype(dtype)
+    return array if dtype is None or np.dtype(dtype) == dtype_of(array) else array.astype(dtype)
 
 
 def _scalar(usual: Callable, *args: Any) -> Any:
@@ -137,6 +145,7 @@ STAND_INS: dict[str, StandIns] = {
         **dict.fromkeys([*_OF_MATH.split(), "fsum"], _scalar),
         **dict.fromkeys(["floor", "ceil", "trunc"], _whole),
     },
+    "scipy.fft": dict.fromkeys(fourier.IN_NUMPY, _dispatched),
     "scipy.special": dict.fromkeys(["logsumexp", "softmax", "log_softmax"], _dispatched),
 }
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from study.check.exact.evaluation import Balls
 from study.check.trace.places import Operation
+from study.check.trees import as_real
 
 
 class Returned(NamedTuple):
@@ -14,6 +15,10 @@ class Returned(NamedTuple):
     inputs: list[np.ndarray]  # cells
     output: np.ndarray  # cells, flat
     real: np.ndarray  # flat, in the framework's own dtype
+
+
+def _parts(cells: np.ndarray) -> np.ndarray:
+    return as_real(cells).astype(int, copy=False)
 
 
 class RealRun:
@@ -31,7 +36,10 @@ class RealRun:
         first: int,
     ) -> None:
         """The operation made the cells from `first` on. It only moved any others."""
-        output, real = output.ravel(), real.ravel()
+        if real.dtype.kind == "c":
+            output = output.astype(complex)
+        inputs = [_parts(cells) for cells in inputs]
+        output, real = _parts(output).ravel(), as_real(real).ravel()
         self._make_room()
         new = output >= first
         self._makers[output[new]], self._reals[output[new]] = len(self.returned), real[new]
@@ -44,6 +52,9 @@ class RealRun:
 
     def reals(self, cells: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         """Inputs and constants are their own real values."""
+        if cells.dtype.kind == "c":
+            pairs = np.ascontiguousarray(self.reals(_parts(cells)))
+            return pairs.view(complex)[..., 0].astype(np.result_type(dtype, 1j))
         made = self.makers(cells) >= 0
         with np.errstate(over="ignore"):
             return np.where(made, self._reals[cells], self._balls.floats(cells)).astype(dtype)

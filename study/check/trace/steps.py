@@ -3,6 +3,7 @@
 Each number that a replay meets has a cell, and an array is an array of cell numbers. So reshaping,
 slicing, picking and sorting only move cell numbers about, and are no steps at all. What is left
 is here. Evaluating, differentiating and auditing are separate passes over a list of these.
+Every step is of real numbers: a complex number has two cells.
 """
 
 from dataclasses import dataclass
@@ -97,6 +98,18 @@ class Product(Step):
         rows, columns = np.zeros(a.shape[:2], bool), np.zeros(b.shape[::2], bool)
         rows[k, row], columns[k, column] = True, True
         return np.concatenate([a[rows].ravel(), b.mT[columns].ravel()])
+
+
+@dataclass(slots=True, eq=False)
+class Eigen(Step):
+    """For each of a stack of Hermitian matrices, a row of eigenvalues and then its eigenvectors.
+
+    Complex matrices have their imaginary parts as a second input, and their vectors' come last.
+    """
+
+    def sources(self, entries: np.ndarray) -> np.ndarray:
+        matrices = np.unique(entries // (self.count // len(self.inputs[0])))
+        return np.concatenate([part[matrices].ravel() for part in self.inputs])
 
 
 @dataclass(slots=True, eq=False)

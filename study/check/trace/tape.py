@@ -14,12 +14,14 @@ from study.check.exact.evaluation import Assumptions, Balls, evaluated
 from study.check.trace.places import Operation
 from study.check.trace.real_run import RealRun
 from study.check.trace.steps import (
+    ZERO,
     Apply,
     Collect,
     Compare,
     Constant,
     Copy,
     Detour,
+    Eigen,
     Input,
     Origin,
     Product,
@@ -30,6 +32,7 @@ from study.errors import Unreplayable
 
 MOST_WORK = 4_000_000  # in cells, each of about 100 bytes and half a microsecond
 PRODUCTS_PER_CELL, CELLS_PER_STEP = 25, 50  # what costs as much time as what
+CELLS_PER_CUBE = 40  # an eigendecomposition costs this many times the cube of its size
 
 _is_zero = np.frompyfunc(arb.is_zero, 1, 1)
 
@@ -102,7 +105,12 @@ class Tape:
         if whole and value in self._whole_numbers:
             return self._whole_numbers[value].copy()
         array = np.asarray(value, dtype)
-        if array.dtype.kind in "cOSU":
+        if array.dtype.kind == "c":
+            real, imaginary = (
+                np.where(x == 0, ZERO, self.constant(x)) for x in (array.real, array.imag)
+            )
+            return np.asarray(real + 1j * imaginary)
+        if array.dtype.kind in "OSU":
             raise Unreplayable(f"{self.operation} takes {array.dtype.name} values")
         step = Constant(self.operation, (), self.size, array.size, array.flatten())
         cells = self.record(step, Origin.CONSTANT).reshape(array.shape)
@@ -157,6 +165,14 @@ class Tape:
         step = Product(self.operation, (a.copy(), b.copy()), self.size, math.prod(shape))
         origins = np.maximum(rows[:, :, None], columns[:, None, :])
         return self.record(step, origins.ravel()).reshape(shape)
+
+    def eigen(self, *parts: np.ndarray) -> np.ndarray:
+        """The cells of an `Eigen` step, for the real and any imaginary parts of a stack."""
+        count, n, _ = parts[0].shape
+        self.charge(CELLS_PER_CUBE * count * n**3)
+        size = n * (1 + n * len(parts))
+        step = Eigen(self.operation, tuple(map(np.copy, parts)), self.size, count * size)
+        return self.record(step, self.origins[np.stack(parts)].max((0, 2, 3)).repeat(size))
 
     def order(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The sign of a − b in exact arithmetic, or NaN. Close calls go by the midpoints."""

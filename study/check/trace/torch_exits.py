@@ -10,10 +10,11 @@ from torch import Tensor
 
 from study.check.trace import places
 from study.check.trace.cells import Cells
-from study.check.trace.of_numpy import current, is_traced, traced, unwrap, wrap
+from study.check.trace.of_numpy import current, dtype_of, is_traced, traced, unwrap, wrap
 from study.check.trace.of_torch import Follower
 from study.check.trace.patches import STAND_INS
 from study.check.trace.places import Operation
+from study.check.trace.torch_storage import is_inexact
 from study.check.trees import leaves, rebuilt
 from study.errors import Unreplayable
 
@@ -26,7 +27,7 @@ class _Method:
         self.usual = getattr(Tensor, name)
 
     def __get__(self, tensor: Tensor | None, owner: type) -> Callable:
-        is_followed = tensor is not None and current.tape is not None and tensor.is_floating_point()
+        is_followed = tensor is not None and current.tape is not None and is_inexact(tensor)
         if is_followed and not places.is_inside(sys._getframe(1).f_code.co_filename):
             return lambda *_, **__: self.instead(tensor)  # type: ignore[arg-type]
         return self.usual.__get__(tensor, owner)
@@ -57,9 +58,9 @@ def _put_in(usual: Callable, value: Any, *args: Any, **kwargs: Any) -> Tensor:
     if not is_traced(value):
         return usual(value, *args, **kwargs)
     cells, tracked = unwrap(value), kwargs.pop("requires_grad", False)
-    tensor = usual(np.array(cells.floats(), current.dtype), *args, **kwargs)
-    if tensor.is_floating_point():
-        _follower().twin(tensor)[...] = cells.ids
+    tensor = usual(np.array(cells.floats(), dtype_of(cells)), *args, **kwargs)
+    if is_inexact(tensor):
+        _follower().write(tensor, cells)
     return tensor.requires_grad_(tracked)
 
 
@@ -72,7 +73,7 @@ _METHODS = {
         "item": lambda tensor: _taken_out(tensor.reshape(())),
         "tolist": lambda tensor: traced(_taken_out(tensor)).tolist(),
         "__float__": lambda tensor: float(_taken_out(tensor.reshape(()))),
-        **dict.fromkeys(["data_ptr", "__array__", "__dlpack__"], _refuse),
+        **dict.fromkeys(["__complex__", "data_ptr", "__array__", "__dlpack__"], _refuse),
     }.items()
 }
 

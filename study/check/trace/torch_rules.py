@@ -1,5 +1,6 @@
 """The PyTorch operations that its own decompositions end in, with ATen's signatures."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -8,9 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from study.check.trace import matrices
+from study.check.trace import fourier, matrices, spectra
 from study.check.trace import operations as ops
 from study.check.trace.cells import Cells, lifted, where
+from study.check.trace.complex_numbers import squared_modulus
 from study.check.trace.operations import FUNCTIONS
 
 BLANKS = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
@@ -109,7 +111,7 @@ def _lu(A: Cells, **_: Any) -> tuple[Cells, np.ndarray]:
 
 def _by_columns(A: Cells) -> tuple[Cells, np.ndarray]:
     """For a determinant, PyTorch factors the transpose if that saves a copy."""
-    return _lu(A.mT if A.ids.flags.c_contiguous else A)
+    return _lu(A.mT if A.ids.flags.c_contiguous and not A.is_complex else A)
 
 
 def _lu_solve(
@@ -118,22 +120,64 @@ def _lu_solve(
     P = torch.lu_unpack(torch.zeros(LU.shape), torch.tensor(swaps), unpack_data=False)[0].numpy()
     n = LU.shape[-1]
     A = P @ where(np.tri(n, k=-1, dtype=bool), LU, np.eye(n)) @ LU.moved(np.triu)
-    return _solve(A.mT if adjoint else A, B, left=left)[0]
+    return _solve(A.mH if adjoint else A, B, left=left)[0]
 
 
 def _cholesky(A: Cells, upper: bool = False, **_: Any) -> tuple[Cells]:
     return (matrices.cholesky(A.mT).mT if upper else matrices.cholesky(A),)
 
 
+def _all_close(a: Cells, b: Cells, rtol: float = 1e-5, atol: float = 1e-8, *_: Any) -> bool:
+    """In squares, so that a gap of zero is no corner."""
+    a, b = lifted(a, b)
+    return bool((squared_modulus(a - b) <= (atol + rtol * ops.absolute(b)) ** 2).all())
+
+
+def _eigh(A: Cells, UPLO: str = "L", compute_v: bool = True) -> tuple[Cells, ...]:
+    if not compute_v:
+        return spectra.eigh(A, UPLO.upper() == "L", None)[:1]
+    return spectra.eigh(A, UPLO.upper() == "L", _kernel(torch.linalg.eigh, UPLO))
+
+
+def _svd(A: Cells, full_matrices: bool = False, compute_uv: bool = True, **_: Any) -> tuple:
+    if not compute_uv:
+        return None, spectra.singular_values(A)
+    return spectra.svd(A, _kernel(torch.linalg.svd, full_matrices))
+
+
+def _kernel(function: Callable, *options: Any) -> Callable:
+    return lambda floats: [y.numpy(force=True) for y in function(torch.tensor(floats), *options)]
+
+
+def _fft_scaled(x: Cells, shape: tuple, dim: list[int], normalization: int) -> Cells:
+    return fourier.scaled(x, math.prod(shape[axis] for axis in dim), normalization)
+
+
+def _fft_of_complex(x: Cells, dim: list[int], normalization: int, forward: bool) -> Cells:
+    return _fft_scaled(fourier.transform(x, dim, not forward), x.shape, dim, normalization)
+
+
+def _fft_of_real(x: Cells, dim: list[int], normalization: int, onesided: bool) -> Cells:
+    spectrum = (fourier.half_spectrum if onesided else fourier.transform)(x, dim)
+    return _fft_scaled(spectrum, x.shape, dim, normalization)
+
+
+def _fft_to_real(x: Cells, dim: list[int], normalization: int, last_dim_size: int) -> Cells:
+    signal = fourier.from_half_spectrum(x, dim, last_dim_size)
+    return _fft_scaled(signal, signal.shape, dim, normalization)
+
+
 _SAME_SIGNATURE = """positive neg mul pow sqrt rsqrt exp exp2 expm1 log log1p log2 log10 sigmoid sin
 cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh erf erfc erfinv lgamma digamma sinc
 reciprocal hypot logaddexp xlogy maximum minimum fmax fmin abs sign sgn copysign floor ceil trunc
-polygamma remainder fmod floor_divide lt le gt ge eq ne isnan isinf"""
+polygamma remainder fmod floor_divide lt le gt ge eq ne isnan isinf complex polar angle"""
 
 RULES: dict[str, Callable] = {
     **{name: FUNCTIONS[name] for name in _SAME_SIGNATURE.split()},
     **{f"special_{name}": FUNCTIONS[name] for name in ("ndtr", "log_ndtr", "xlog1py")},
     **dict.fromkeys(["mm", "bmm", "mv", "dot"], operator.matmul),
+    **dict.fromkeys(["conj_physical", "_conj_physical"], FUNCTIONS["conjugate"]),
+    "vdot": lambda a, b: a.conj() @ b,
     "add": lambda a, b, alpha=1: FUNCTIONS["add"](a, scaled(b, alpha, a)),
     "sub": lambda a, b, alpha=1: FUNCTIONS["sub"](a, scaled(b, alpha, a)),
     "div": _divide,
@@ -142,6 +186,7 @@ RULES: dict[str, Callable] = {
     "relu": lambda x: ops.maximum(x, 0),
     "signbit": lambda x: x < 0,
     "equal": lambda a, b: a.shape == b.shape and (a == b).all(),
+    "allclose": _all_close,
     "_to_copy": lambda x, **_: ops.copy(x),
     "clone": lambda x, **_: x,
     "is_nonzero": lambda x: (x != 0).all(),
@@ -175,6 +220,12 @@ RULES: dict[str, Callable] = {
     "_linalg_det": lambda A: (matrices.determinant(A), *_by_columns(A)),
     "_linalg_slogdet": lambda A: (*matrices.signed_log_determinant(A), *_by_columns(A)),
     "linalg_cholesky_ex": _cholesky,
+    "_linalg_eigh": _eigh,
+    "_linalg_svd": _svd,
+    "linalg_qr": lambda A, mode="reduced": spectra.qr(A, mode == "complete"),
+    "_fft_c2c": _fft_of_complex,
+    "_fft_r2c": _fft_of_real,
+    "_fft_c2r": _fft_to_real,
     "linalg_solve_triangular": lambda A, B, upper, left=True, unitriangular=False: (
         matrices.solve_triangular(A, B, not upper, unitriangular, left)
     ),

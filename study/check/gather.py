@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 
 import numpy as np
 
-from study.check import progress
+from study.check import degenerate, progress
 from study.check.claim import Claim
 from study.check.conduct import Endless, at_most, may_be_compiled
 from study.check.estimate import LARGE, by_conventions, estimate
@@ -14,7 +14,7 @@ from study.check.exact import branches
 from study.check.examine import MUCH_WORK, PATIENCE, examine, examine_after
 from study.check.finding import Finding, Point, Whose
 from study.check.frameworks import Library
-from study.check.margins import FAR_GAP, SHARP, cancellation
+from study.check.margins import FAR_GAP, cancellation
 from study.check.trace.tape import Unaffordable
 from study.check.trees import length, roundoff_of
 from study.check.verdict import Evidence
@@ -78,21 +78,16 @@ def _if_they_tell_more(claim: Claim, blunt: list[Finding]) -> list[Finding]:
 
 
 def _around_degenerate(claim: Claim, point: Point, obstacle: str) -> list[Finding]:
-    """Eigenvalues that meet may make a kink, and then only a replay beside the point can accuse."""
-
-    def replayed(near: Point) -> Finding | None:
-        with suppress(CallFailed, Endless, Unreplayable), limited(claim):
-            return examine(claim, near)
-        return None
-
-    first = estimate(by_conventions(claim, point) or claim, point, obstacle)
-    if first is None or (beside := replayed(claim.beside(point))) is None:
+    """Differences at the point, and a replay beside it, which may accuse but proves nothing."""
+    first, beside = estimate(by_conventions(claim, point) or claim, point, obstacle), None
+    with suppress(CallFailed, Endless, Unreplayable), limited(claim):
+        beside = examine(claim, claim.beside(point))
+    if first is None or beside is None:
         return _estimates(claim, point, obstacle)
-    if first.fails:
-        mirrored = 2 * claim.flat(point) - claim.flat(beside.point)
-        other = replayed(claim.moved(point, beside.point.name, mirrored, Whose.BESIDE))
-        if other is None or not length(other.true - beside.true) <= SHARP * beside.size:
-            first.kinks = []
+    if first.fails and degenerate.is_kink(claim, first, beside.size):
+        first.kinks = []
+    if not beside.fails:
+        beside.evidence, beside.obstacle = Evidence.OUTPUT, obstacle
     return [first, beside]
 
 

@@ -14,6 +14,7 @@ KERNEL_ERROR = 2.0**-22  # a framework's special functions may be no better, eve
 
 # Where it comes from differences:
 ESTIMATE_MARGIN = 16  # by which a gradient must miss a difference's own error estimate
+KINK_MARGIN = 16  # and, where eigenvalues meet, the spread of the slopes around the point
 ROUNDED_CONSTANTS = 2e-6  # what constants in float32 may do to a rerun in float64
 
 # What is no fault:

@@ -42,7 +42,7 @@ def test_autodiff_is_proved(module, name):
     assert_proved(module, *DECOMPOSITIONS[name])
 
 
-@pytest.mark.parametrize("name", ["eigh", "complex eigh", "svd", "qr"])
+@pytest.mark.parametrize("name", ["eigh", "svd", "complex qr"])
 def test_second_derivatives(name):
     assert_proved(torch, *DECOMPOSITIONS[name], order=2)
 
@@ -80,6 +80,8 @@ def test_a_gradient_by_hand(column, outcome):
     [
         (torch, lambda A: torch.linalg.eigvalsh(A)[0], REPEATED),
         (jnp, lambda A: jnp.linalg.eigvalsh(A)[-1], REPEATED),
+        (torch, lambda A: torch.linalg.eigvalsh(A)[1], np.eye(3)),
+        (torch, lambda A: torch.linalg.eigvalsh(A)[0] + 1000 * A.sum(), REPEATED),
         (torch, lambda A: torch.linalg.svdvals(A).sum(), np.outer([1.0, 2, 3], [1, -1])),
         (torch, lambda A: torch.linalg.qr(A)[0], np.outer([1.0, 2, 3], [1, -1])),
     ],

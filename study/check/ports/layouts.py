@@ -18,9 +18,12 @@ class Rearrangement(NamedTuple):
     split: tuple[int, ...]
     axes: tuple[int, ...]
     shape: tuple[int, ...]
+    cut: tuple[int, ...] = ()  # axes along which the array only repeats, and which go first
+    repeated: tuple[int, ...] | None = None  # the shape to broadcast to at the end
 
     def of(self, array: np.ndarray) -> np.ndarray:
-        return array.reshape(self.split).transpose(self.axes).reshape(self.shape)
+        moved = _cut(array, self.cut).reshape(self.split).transpose(self.axes).reshape(self.shape)
+        return moved if self.repeated is None else np.broadcast_to(moved, self.repeated).copy()
 
     def sample(self, array: np.ndarray) -> np.ndarray:
         return _sample(array.reshape(self.split).transpose(self.axes))
@@ -51,6 +54,18 @@ def likeliest(array: np.ndarray, like: np.ndarray) -> list[Rearrangement]:
     return [each for each, alike in found.items() if alike == best or not stands_out]
 
 
+def repeating(array: np.ndarray, like: np.ndarray) -> Rearrangement | None:
+    """The likeliest one, where either may be a table that is repeated for each row of a batch."""
+    ours, theirs = (
+        tuple(axis for axis in range(each.ndim) if (each == _cut(each, (axis,))).all())
+        for each in (array, like)
+    )
+    core, target = _cut(array, ours), _cut(like, theirs)
+    found = likeliest(core, target) if core.size == target.size else []
+    best = min(found, key=lambda each: np.abs(each.of(core) - target).max(), default=None)
+    return best and best._replace(cut=ours, repeated=like.shape)
+
+
 def fitting(array: np.ndarray, like: np.ndarray) -> Rearrangement | None:
     """The arrangement under which the two are equal, if there is one."""
     array, target = np.ascontiguousarray(array), _sample(like)
@@ -71,6 +86,10 @@ def likeness(first: np.ndarray, second: np.ndarray) -> float:
 def swapped_axes(shape: tuple[int, ...]) -> list[tuple[int, int]]:
     """The pairs of axes that could be mixed up without an error."""
     return [(i, j) for i, j in combinations(range(len(shape)), 2) if shape[i] == shape[j] > 1]
+
+
+def _cut(array: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    return array[(*(slice(1 if axis in axes else None) for axis in range(array.ndim)), ...)]
 
 
 def _sample(array: np.ndarray) -> np.ndarray:

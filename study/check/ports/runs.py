@@ -38,6 +38,7 @@ class Runs:
     order: list[int]  # of the second's outputs
     weights: Weights
     cotangents: Sequence[Cotangents | None] = (None, None)
+    blanks: Sequence[tuple[Key, Key]] = ()  # weights of each side that only their gradients pair
     allowed: dict[str, Gap] = field(default_factory=dict)  # for each pair, where rounding needs it
     noise: Sequence[np.ndarray] = (np.zeros(0), np.zeros(0))  # of each step of each side
     work: float = 0  # in steps, with a large array counted as several
@@ -58,7 +59,8 @@ class Runs:
         """
         for units in _JIGGLES:
             self._jiggle(standing, units * 2.0**-52)
-            if not any(x.values[0].size < 8 and x.gap.overall < LOOSEST for x in standing.wrong):
+            near = [pair for pair in standing.wrong if pair.gap.overall < LOOSEST]
+            if not 0 < sum(pair.values[0].size for pair in near) < 8:
                 break
 
     def _jiggle(self, standing: "PortStanding", share: float) -> None:
@@ -99,7 +101,8 @@ class PortStanding:
         first, second = self.journals
         outputs = of_outputs(first.outputs, second.outputs, self.runs.order)
         slopes = [take.slopes for take in self.takes]
-        return outputs + gradients.of_gradients(self.journals, slopes, self.runs.weights)
+        weights, blanks = self.runs.weights, self.runs.blanks
+        return outputs + gradients.of_gradients(self.journals, slopes, weights, blanks)
 
     @property
     def wrong(self) -> list[Pair]:

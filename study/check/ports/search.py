@@ -11,14 +11,15 @@ from study.check.ports.meeting import next_parting
 from study.check.ports.pairs import Gap, Pair
 from study.check.ports.parting import PortParting
 from study.check.ports.record.journal import Changes, Intermediate, Made, origin
-from study.check.ports.repeats import Repeats
-from study.check.ports.rounding import rounding_at
+from study.check.ports.repeats import Precedent, with_repeats_realigned
+from study.check.ports.rounding import first_rounded, rounding_at
 from study.check.ports.runs import PortStanding
 from study.check.ports.wording import SIDES
 from study.errors import BadInput
 
 MOST_DIFFERENCES = 20
 _LONG = 25  # steps of a stretch that could well hold a second difference
+_SPREAD = 4  # times the gap that a rounded table first made, which it may make in another layer
 
 
 @dataclass
@@ -26,7 +27,7 @@ class _Found:
     """One difference, with all that was changed to take it away."""
 
     difference: Difference
-    steps: set[int] = field(default_factory=set)  # of the second program, that were realigned
+    precedents: list[Precedent] = field(default_factory=list)  # where it was realigned
     mends: list[tuple[int, Changes]] = field(default_factory=list)  # of weights and constants
     covered: set[tuple[int, int]] = field(default_factory=set)  # its stretches, as side and index
 
@@ -51,7 +52,7 @@ class Search:
         self.is_complete = True
         self._found: dict[tuple, _Found] = {}
         self._experience = Experience()
-        self._repeats = Repeats()
+        self._precedents: list[Precedent] = []
         if standing.wrong:
             standing.runs.measure_rounding(standing)
         if standing.wrong and (unshared := blame.of_uncopied_weights(standing.runs.weights)):
@@ -69,8 +70,6 @@ class Search:
             if is_spent or not self._take_away_next():
                 self.is_complete = False
                 break
-            if not self._wrong():
-                self.standing = self._repeats.checked(self.standing)
         self.differences = [self._measured(found) for found in self._found.values()]
         for pair in self.standing.wrong:
             if pair.is_reordered and not (pair.is_gradient and self.differences):
@@ -92,14 +91,16 @@ class Search:
     def _take_away_next(self) -> bool:
         """False if the next difference can only be pointed at."""
         self._keep_values()
+        if rounded := first_rounded(self.standing, self._astray()):
+            self._excuse(*rounded, rounded[0].realigned())
+            return True
         if (found := next_parting(self.standing, self._astray(), self._experience)) is None:
             self._point_at()
             return False
         parting, after = found
         _refuse_unseen(parting)
         if aside := rounding_at(parting):
-            self.asides += [aside] * all(each.place != aside.place for each in self.asides)
-            self.standing = self._repeats.realigned(parting, after)[1]
+            self._excuse(parting, aside, after)
             return True
         differences, mended = self._differences_at(parting)
         end = parting.ends[1]
@@ -107,13 +108,20 @@ class Search:
         if mended or end.source:
             self._mend(differences[0], mended or after)
             return True
-        is_optimiser = any(stretch.within("step", "apply_updates") for stretch in parting.stretches)
-        repeats, self.standing = self._repeats.realigned(parting, after, is_optimiser)
+        self._go_on(precedent := Precedent.of(parting), after)
         for difference in differences:
-            self._note(difference, parting).steps |= {end.index, *repeats}
+            self._note(difference, parting).precedents.append(precedent)
         is_long = min(len(stretch.computed) for stretch in parting.stretches) > _LONG
         self.is_complete &= not is_long or any(each.known for each in differences)
         return True
+
+    def _excuse(self, parting: PortParting, aside: Aside, after: PortStanding) -> None:
+        self.asides += [aside] * all(each.place != aside.place for each in self.asides)
+        self._go_on(Precedent.of(parting, widest_gap=_SPREAD * parting.gap), after)
+
+    def _go_on(self, precedent: Precedent, after: PortStanding) -> None:
+        self._precedents.append(precedent)
+        self.standing = with_repeats_realigned(after, self._precedents)
 
     def _keep_values(self) -> None:
         """Where a run was too large to keep whole, keeps it from where it is now in doubt."""
@@ -147,7 +155,7 @@ class Search:
         k = 0 if after.takes[1] is self.standing.takes[1] else 1
         mend = after.journals[k].changes.beyond(self.standing.journals[k].changes)
         self._note(difference).mends.append((k, mend))
-        self.standing = after
+        self.standing = with_repeats_realigned(after, self._precedents)
 
     def _point_at(self) -> None:
         """With no pair of steps to go on from, all we have is the first astray on each side."""
@@ -166,7 +174,7 @@ class Search:
     def _measured(self, found: _Found) -> Difference:
         """With how far the results move when this difference alone is taken away."""
         shifts = self.standing.journals[1].shifts
-        steps = found.steps & shifts.keys()
+        steps = {step for each in found.precedents for step in each.steps} & shifts.keys()
         if not (steps or found.mends):
             return found.difference
         after = self.standing

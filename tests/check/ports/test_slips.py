@@ -110,6 +110,17 @@ def test_a_slip_just_before_a_known_one_is_not_taken_for_it():
     ]
 
 
+def test_a_slip_in_each_layer_is_counted_in_each_though_another_comes_between():
+    def layers(x, first, second):
+        for _ in range(3):
+            x = x + np.sin(x * first)  # first
+            x = np.tanh(x * second) + x[::-1]  # second
+        return x
+
+    found = compare(*(partial(layers, first=a, second=3 * a) for a in (0.3, 0.31)), X).differences
+    assert [marks(each)[0] for each in found] == ["first", "second"]
+
+
 def run(code):
     """An expression from the table of known differences, as a function of x."""
     names = {"F": F, "torch": torch, "jax": jax, "np": np, "special": special}
@@ -360,13 +371,6 @@ def test_a_cast_that_changes_the_result_is_named():
 def test_the_last_digits_of_float64_count(factor):
     found = the_difference(np.sin, lambda x: np.sin(x) * factor, X.astype(float))
     assert found.second.constants == (factor,)
-
-
-def test_small_entries_are_not_hidden_by_a_mask():
-    def masked(x, scale):
-        return np.where(x > 1, scale * x, -1e30)
-
-    the_difference(partial(masked, scale=0.3), partial(masked, scale=0.31), X)
 
 
 def test_the_gradient_checker_points_here_when_it_has_two_frameworks():

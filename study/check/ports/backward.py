@@ -6,6 +6,7 @@ import numpy as np
 
 from study.check.frameworks import Library
 from study.check.ports.difference import Aside, Caveat
+from study.check.ports.gradients import paired_blanks
 from study.check.ports.record.journal import Journal, Made, ancestors, is_inexact
 from study.check.ports.runs import PortStanding, Runs, Take
 from study.check.ports.wording import SIDES, listed
@@ -32,6 +33,9 @@ def backward_runs(values: PortStanding) -> tuple[PortStanding, list[Aside]]:
         for n, pair in enumerate(values.pairs)
         if all(is_inexact(value) and np.isrealobj(value) for value in pair.values)
     }
+    if unsent := [pair.name for pair in values.pairs if any(map(np.iscomplexobj, pair.values))]:
+        text = f"No gradient was sent into {listed(unsent)}, which is complex."
+        asides.append(Aside(Caveat.NO_GRADIENT, text))
     takes: dict[int, Take] = {}
     while waiting := {0, 1} - takes.keys():
         # PyTorch goes first, as only its run tells which of its outputs carry a gradient.
@@ -47,7 +51,9 @@ def backward_runs(values: PortStanding) -> tuple[PortStanding, list[Aside]]:
             text = f"In the {SIDES[k]}, {names} carries no gradient to compare."
             asides.append(Aside(Caveat.NO_GRADIENT, text))
             sent, takes = {n: x for n, x in sent.items() if n not in bare}, {k: takes[k]}
-    standing = PortStanding(_sending(values.runs, sent), (takes[0], takes[1]))
+    runs = _sending(values.runs, sent)
+    runs.blanks = paired_blanks([takes[0].slopes, takes[1].slopes], runs.weights)
+    standing = PortStanding(runs, (takes[0], takes[1]))
     if not any(pair.is_gradient for pair in standing.pairs):
         raise NoGradients("the two share no input or weight of real floats")
     return standing, asides

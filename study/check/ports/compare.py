@@ -84,7 +84,8 @@ def _of_gradients(values: Search) -> Search | None:
     search.asides += asides
     if not search.differences:
         slopes = [take.slopes for take in search.standing.takes]
-        search.asides += remarks.of_gradients_left_out(left_out(slopes, standing.runs.weights))
+        unpaired = left_out(slopes, standing.runs.weights, standing.runs.blanks)
+        search.asides += remarks.of_gradients_left_out(unpaired)
     return search
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from study.check.ports import remarks, wording
 from study.check.ports.difference import Difference, PortVerdict
-from study.check.ports.pairs import TIGHT, largest_gap, of_outputs
+from study.check.ports.pairs import TIGHT, Gap, Pair, largest_gap, of_outputs
 from study.check.ports.precision import OwnPrecision, casts_that_matter
+from study.check.ports.record.journal import is_inexact
 from study.check.ports.runs import LOOSEST, PortStanding
 from study.check.ports.search import Search
 from study.check.ports.sides import Entrant
@@ -36,9 +37,11 @@ def concluded(entrants: Sequence[Entrant], values: Search, gradients: Search | N
         outcome, headline, lines = Outcome.INCONCLUSIVE, doubt, []
     else:
         outcome, headline = Outcome.PASS, "the two are the same mathematics at these inputs."
-        if any(casts.values()) or any(each.is_ruined for each in own):
+        if any(casts.values()) or weights.differ_in_16_bits or any(x.is_ruined for x in own):
             outcome = Outcome.UNSTABLE
             headline = "the mathematics is the same, but as they are written rounding parts them."
+        elif doubt := _doubt_as_written(entrants, values.start, max(x.epsilon for x in own)):
+            outcome, headline = Outcome.INCONCLUSIVE, doubt
         lines = list(_digits_shared(found, entrants, own))
         asides += remarks.of_blank_weights(weights)
         asides += remarks.of_blunt_outputs(values.standing.pairs)
@@ -52,6 +55,8 @@ def concluded(entrants: Sequence[Entrant], values: Search, gradients: Search | N
 
 def doubt_about(standing: PortStanding) -> str:
     """Why results that agree within their rounding are no pass, if they aren't."""
+    if not any(pair.values[0].size for pair in standing.pairs):
+        return "both return only empty arrays, which is no agreement. Try other inputs."
     sources = standing.journals[0].sources.values()
     nothing = TIGHT * max((step.fingerprint.peak for step in sources), default=1)
     for pair in standing.pairs:
@@ -66,6 +71,30 @@ def doubt_about(standing: PortStanding) -> str:
                 f"{pair.name} differs by {number(pair.gap.overall, 2)} of its size, but even "
                 "float64's rounding moves it that much. Try fewer steps, or other inputs."
             )
+    return ""
+
+
+def _doubt_as_written(entrants: Sequence[Entrant], standing: PortStanding, epsilon: float) -> str:
+    """Whether float64 has changed more than their rounding, as where code looks at its dtype."""
+    runs = standing.runs
+    written = of_outputs(entrants[0].written, entrants[1].written, runs.order)
+    wide = of_outputs(entrants[0].journal.outputs, entrants[1].journal.outputs, runs.order)
+
+    def unexplained() -> Iterator[Pair]:
+        for ours, exact in zip(written, wide, strict=True):
+            allowed = runs.allowed.get(ours.name, Gap(TIGHT)).overall * epsilon / 2.0**-52
+            is_whole = not any(map(is_inexact, ours.values))
+            if ours.gap.overall > exact.gap.overall + (0 if is_whole else allowed):
+                yield ours
+
+    if any(unexplained()) and not runs.allowed:
+        runs.measure_rounding(standing)
+    for pair in unexplained():
+        return (
+            f"in float64 the two agree, but as they are written {pair.name} differs by "
+            f"{number(pair.gap.overall, 2)} of its size. Look for code that depends on its dtype, "
+            "for whole numbers that overflow, or for a near tie."
+        )
     return ""
 
 

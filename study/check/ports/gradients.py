@@ -6,12 +6,13 @@ tied, and a wrong entry anywhere changes it.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from study.check.ports.fingerprint import Fingerprint, apart
+from study.check.ports.fingerprint import Fingerprint, distance
 from study.check.ports.pairs import TIGHT, Pair, steps_of
 from study.check.ports.record.journal import Intermediate, Journal, Key, Output
 from study.check.ports.weights import Family, Weights, key_of, name_of
@@ -46,7 +47,10 @@ def condense(journal: Journal) -> dict[Key, GradientSummary]:
 
 
 def of_gradients(
-    journals: Sequence[Journal], slopes: Sequence[dict[Key, GradientSummary]], weights: Weights
+    journals: Sequence[Journal],
+    slopes: Sequence[dict[Key, GradientSummary]],
+    weights: Weights,
+    blanks: Sequence[tuple[Key, Key]],
 ) -> list[Pair]:
     """One pair for each input, and one for each family of weights, that both sides can vary."""
     pairs = []
@@ -74,37 +78,69 @@ def of_gradients(
             )
             name = f"the gradient by {name_of(family.members[0][0])}"
             pairs.append(Pair(name, values, (made[0], made[1]), True, floor))
+    for both in blanks:
+        prints = [np.array(slopes[k][both[k]].fingerprint) for k in (0, 1)]
+        made = [steps_of([journals[k].gradients[both[k]]]) for k in (0, 1)]
+        name = f"the gradient by {name_of(journals[0].sources[both[0]])}"
+        floor = max(_SMALLEST * largest, 1e-300)
+        pairs.append(Pair(name, (prints[0], prints[1]), (made[0], made[1]), True, floor))
     return pairs
 
 
-def left_out(
+def paired_blanks(
     slopes: Sequence[dict[Key, GradientSummary]], weights: Weights
-) -> list[list[Intermediate]]:
-    """The named weights of each side whose gradients had nothing to be compared with.
+) -> list[tuple[Key, Key]]:
+    """Weights that are all one number, such as 0, and whose gradients should be twins but aren't.
 
-    Weights that are all 0 or all 1 can't be told apart, so their gradients need only have twins.
+    Their values can't tell them apart. But where both sides have equally many of a size, those that
+    are left once the twins are paired off belong together.
     """
+    from scipy.optimize import linear_sum_assignment
+
+    groups = defaultdict[tuple, tuple[list, list]](lambda: ([], []))
+    for k in (0, 1):
+        for step in (each for each in weights.blank[k] if each.source and each.source.name):
+            groups[step.size, f"{step.fingerprint.mean:.6g}"][k].append(key_of(step))
+    found = []
+    for keys in (each for each in groups.values() if len(each[0]) == len(each[1])):
+        first, second = (
+            [key for key in keys[k] if key in slopes[k] and not _has_twin(slopes, k, key)]
+            for k in (0, 1)
+        )
+        if first and second:
+            prints = [[slopes[k][x].fingerprint for x in (first, second)[k]] for k in (0, 1)]
+            gaps = np.abs(np.array(prints[0])[:, None] - np.array(prints[1])).max(axis=-1)
+            rows, columns = linear_sum_assignment(np.nan_to_num(gaps))
+            found += [(first[i], second[j]) for i, j in zip(rows, columns, strict=True)]
+    return found
+
+
+def left_out(
+    slopes: Sequence[dict[Key, GradientSummary]],
+    weights: Weights,
+    blanks: Sequence[tuple[Key, Key]],
+) -> list[list[Intermediate]]:
+    """The named weights of each side whose gradients had nothing to be compared with."""
     largest = max((x.fingerprint.peak for side in slopes for x in side.values()), default=0)
 
-    def has_twin(k: int, step: Intermediate) -> bool:
-        ours = slopes[k][key_of(step)].fingerprint
-        twins = (apart(ours, theirs.fingerprint) < 1e3 * TIGHT for theirs in slopes[1 - k].values())
-        return ours.peak < TIGHT * largest or any(twins)
+    def is_settled(k: int, key: Key) -> bool:
+        is_zero = slopes[k][key].fingerprint.peak < TIGHT * largest
+        return is_zero or any(both[k] == key for both in blanks) or _has_twin(slopes, k, key)
 
     found = []
+    incomparable = [family for family in weights.families if not weights.is_comparable(family)]
     for k in (0, 1):
-        partial = [
-            x
-            for family in weights.families
-            if not weights.is_comparable(family)
-            for x in family.members[k]
-        ]
-        blank = [x for x in weights.blank[k] if key_of(x) in slopes[k] and not has_twin(k, x)]
-        alone = [
-            x for x in [*weights.lonely[k], *weights.summed[k], *partial] if key_of(x) in slopes[k]
-        ]
-        found.append([x for x in [*alone, *blank] if x.source and x.source.name])
+        partial = [x for family in incomparable for x in family.members[k]]
+        alone = [*weights.lonely[k], *weights.summed[k], *partial]
+        blank = [x for x in weights.blank[k] if key_of(x) in slopes[k]]
+        steps = [*alone, *(x for x in blank if not is_settled(k, key_of(x)))]
+        found.append([x for x in steps if key_of(x) in slopes[k] and x.source and x.source.name])
     return found
+
+
+def _has_twin(slopes: Sequence[dict[Key, GradientSummary]], k: int, key: Key) -> bool:
+    theirs = np.array([each.fingerprint for each in slopes[1 - k].values()]).reshape(-1, 5)
+    return bool((distance(np.array(slopes[k][key].fingerprint), theirs) < 1e3 * TIGHT).any())
 
 
 def _summed(slopes: list[GradientSummary], family: Family) -> np.ndarray:

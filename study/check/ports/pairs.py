@@ -25,6 +25,9 @@ class Gap:
     def between(cls, first: np.ndarray, second: np.ndarray, floor: float = 0.0) -> "Gap":
         if first.shape != second.shape:
             return cls(math.inf, math.inf)
+        are_whole = first.dtype.kind in "iu" and second.dtype.kind in "iu"
+        if are_whole and not np.array_equal(first, second):  # in digits that no float may hold
+            return cls(max(TIGHT, cls.between(first * 1.0, second * 1.0).overall), 1.0)
         first, second = _comparable(first), _comparable(second)
         is_finite = np.isfinite(first) & np.isfinite(second)
         if not np.array_equal(first[~is_finite], second[~is_finite], equal_nan=True):
@@ -33,8 +36,9 @@ class Gap:
         difference, size = np.abs(first - second), np.maximum(np.abs(first), np.abs(second))
         if not difference.any():
             return cls()
-        unmasked = size[(size > 0) & (first.real > MASKED)]
-        peak, typical = (unmasked.max(), np.median(unmasked)) if unmasked.size else (0, 0)
+        # Each size counts once, so that a large number that fills most entries is not typical.
+        sizes = np.unique(size[(size > 0) & (first.real > MASKED)])
+        peak, typical = (sizes[-1], sizes[(sizes.size - 1) // 2]) if sizes.size else (0, 0)
         with np.errstate(invalid="ignore"):
             overall = np.nanmax(difference / (np.maximum(size, peak) + floor))
             return cls(float(overall), float(np.nanmax(difference / (size + typical + floor))))
@@ -79,8 +83,16 @@ def order_of(first: list[Output], second: list[Output]) -> list[int]:
     paths = [output.path for output in second]
     if sorted(map(repr, paths)) == sorted(repr(output.path) for output in first):
         return [paths.index(output.path) for output in first]
-    is_named = any(type(key) is str for output in [*first, *second] for key in output.path)
-    return likeliest_order(first, second) if is_named else list(range(len(first)))
+    if not any(type(key) is str for output in [*first, *second] for key in output.path):
+        return list(range(len(first)))
+    shared = {k: paths.index(each.path) for k, each in enumerate(first) if each.path in paths}
+    ours = [k for k in range(len(first)) if k not in shared]
+    theirs = [k for k in range(len(second)) if k not in shared.values()]
+    likeliest = (
+        likeliest_order([first[k] for k in ours], [second[k] for k in theirs]) if ours else []
+    )
+    order = shared | {k: theirs[n] for k, n in zip(ours, likeliest, strict=True)}
+    return [order[k] for k in range(len(first))]
 
 
 def likeliest_order(first: list[Output], second: list[Output]) -> list[int]:

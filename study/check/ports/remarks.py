@@ -30,14 +30,11 @@ def of_rounded_constants(k: int, meant: dict[float, float]) -> Iterator[Aside]:
 
 
 def of_blank_weights(weights: Weights) -> Iterator[Aside]:
-    blank = [
-        [
-            x
-            for x in side
-            if x.source and x.source.name and x.size > 1 and x.fingerprint.mean in (0, 1)
-        ]
-        for side in weights.blank
-    ]
+    def could_hide(step: Intermediate) -> bool:
+        is_named = bool(step.source and step.source.name)
+        return is_named and step.fingerprint.mean in ((0, 1) if step.size > 1 else (0,))
+
+    blank = [list(filter(could_hide, side)) for side in weights.blank]
     if longest := max(blank, key=len):
         yield Aside(
             Caveat.BLANK_WEIGHTS,

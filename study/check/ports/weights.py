@@ -70,13 +70,18 @@ class Weights:
         distinct = {id(family): family for family in self._families.values()}.values()
         return [Family((of_side(family, 0), of_side(family, 1))) for family in distinct]
 
+    @property
+    def differ_in_16_bits(self) -> bool:
+        """Whether just one side holds a weight with even fewer digits than float32."""
+        return any(dtype_of(step).itemsize < 4 for _, step, _ in self.rounded_to)
+
     def is_comparable(self, family: Family) -> bool:
         """Whether both sides' gradients by it are whole.
 
-        A side with a spare array of its size may have worked that out from it beforehand.
+        A side with a spare array of its shape may have worked that out from it beforehand.
         """
-        sizes = {step.size for side in family.members for step in side}
-        first, second = (sizes & {step.size for step in side} for side in self.lonely)
+        shapes = {_axes(step) for side in family.members for step in side}
+        first, second = (shapes & set(map(_axes, side)) for side in self.lonely)
         return family.is_whole and first == second
 
     def is_lonely(self, k: int, step: Intermediate) -> bool:
@@ -170,6 +175,11 @@ def name_of(step: Intermediate) -> str:
         return name if step.made is Made.INPUT else f"`{name}`"
     where = f" on {step.site.place}" if step.site.place else ""
     return f"the array of shape {step.shape}{where}"
+
+
+def _axes(step: Intermediate) -> tuple[int, ...]:
+    """Its shape, whichever way it is transposed."""
+    return tuple(sorted(length for length in step.shape if length > 1))
 
 
 def _sample(array: np.ndarray) -> np.ndarray:

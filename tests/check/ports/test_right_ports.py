@@ -147,6 +147,24 @@ def test_a_rounded_table_excuses_nothing_else():
     assert [each.second.constants for each in verdict.differences] == [(2e-8,)]
 
 
+def test_a_rounded_table_in_every_layer_is_one_remark_and_the_gradients_are_compared():
+    frequencies = torch.tensor(ANGLES[1]).float()
+
+    def first(x):
+        sines = (torch.arange(6)[:, None] * frequencies).sin()
+        for _ in range(4):
+            x = LINEAR(x * sines)
+        return x
+
+    def second(x):
+        for _ in range(4):
+            x = (x * jnp.tile(SINES.copy(), (2, 1, 1))) @ W.T + B
+        return x
+
+    verdict = passing(first, second, np.stack([X, X[::-1]]))
+    assert Caveat.ROUNDED in caveats(verdict) and verdict.gradient_gap < 1e-13
+
+
 def test_two_biases_against_their_rounded_sum():
     cell = torch.nn.RNNCell(8, 8)
     inner, outer, bias = map(plain, (cell.weight_hh, cell.weight_ih, cell.bias_ih + cell.bias_hh))
@@ -227,6 +245,7 @@ def test_an_overflow_as_written_is_unstable():
         (lambda x: np.cos(np.asarray(jnp.asarray(x))), "can't be followed"),
         (lambda x: (x, x), "returns 1"),
         (lambda x: x @ x, "could not be run"),
+        (lambda x: (np.sin(x), object()), "only arrays and numbers"),
         (lambda x: None, "no arrays"),
         (3, "must be a function"),
     ],

@@ -15,6 +15,8 @@ from study.check.ports.record.sites import call_users_code
 from study.check.program import Guard, quietly
 from study.check.state import Surroundings
 from study.check.trees import is_array, label, leaves, rebuilt, to_array
+from study.errors import BadInput
+from study.text import printable
 
 Cotangents = Sequence[np.ndarray | None]  # a gradient to send into each output, or None
 
@@ -87,6 +89,12 @@ class Side(ABC):
 
     def copied(self, result: Any) -> list[Output]:
         """The outputs, safe from the putting back of the state that they may be part of."""
+        for _, leaf in leaves(result):
+            if not (leaf is None or isinstance(leaf, Number) or _is_numeric(leaf) or _is_key(leaf)):
+                raise BadInput(
+                    f"One of the two returns a {printable(type(leaf).__name__)}, which we can't "
+                    "compare. Wrap it in a function that returns only arrays and numbers."
+                )
         outputs = returned_arrays(result)
         self.returns = {library_of(output) for _, output in outputs}
         return [Output(path, to_array(output), None) for path, output in outputs]
@@ -108,7 +116,11 @@ def returned_arrays(result: Any) -> list[tuple[tuple, Any]]:
 def _is_numeric(value: Any) -> bool:
     """Text and JAX's random keys are arrays too, and are passed on as they are."""
     is_other = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "OSUMm"
-    return is_array(value) and not is_other and not str(value.dtype).startswith("key<")
+    return is_array(value) and not is_other and not _is_key(value)
+
+
+def _is_key(value: Any) -> bool:
+    return is_array(value) and str(value.dtype).startswith("key<")
 
 
 def _name_of_argument(path: tuple) -> str:

@@ -54,7 +54,7 @@ class Widening(TorchDispatchMode):
             self._make_twin(tensor)
         wide_args = self.wide(args)
         wide_kwargs = {name: self.wide(value) for name, value in kwargs.items()}
-        result = op(*wide_args, **wide_kwargs)
+        result = run_kernel(op, wide_args, wide_kwargs)
         for tensor in narrow:
             tensor.copy_(self.wide(tensor))
         if narrow:
@@ -98,6 +98,13 @@ def widened(mode: Widening | None = None) -> Iterator[None]:
                 stack.enter_context(torch.autocast(device, enabled=False))
         stack.enter_context(mode or Widening())
         yield
+
+
+def run_kernel(op: Any, args: tuple, kwargs: dict) -> Any:
+    """Inside a mode PyTorch ignores the bit that conjugates a tensor, which `pinv` relies on."""
+    keys, excluding = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
+    with excluding(keys.Conjugate, False), excluding(keys.Negative, False):
+        return op(*args, **kwargs)
 
 
 def is_view(op: Any) -> bool:

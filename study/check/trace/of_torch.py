@@ -17,7 +17,7 @@ from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from study.check.exact.derivative import pull_back
-from study.check.rerun.in_torch import tensors_in
+from study.check.rerun.in_torch import run_kernel, tensors_in
 from study.check.trace import operations as ops
 from study.check.trace import places
 from study.check.trace.cells import Cells, from_floats
@@ -172,7 +172,7 @@ class Follower(TorchDispatchMode):
             exact = self._exact(op, args, {k: v for k, v in kwargs.items() if k != "out"})
         finally:
             self.depth -= 1
-        real = op(*args, **kwargs)
+        real = run_kernel(op, args, kwargs)
         if isinstance(real, bool | int | float):
             return real if exact is None else bool(exact)
         if exact is None and op._schema.is_mutable and is_inexact(args[0]):

@@ -15,7 +15,7 @@ from study.check.conduct import Conduct, watch
 from study.check.finding import Entries, Point, Whose
 from study.check.frameworks.autodiff import Autodiff, Graph
 from study.check.program import Program
-from study.check.trees import as_real, finfo, from_real, roundoff_of
+from study.check.trees import as_real, end_to_end, finfo, from_real, roundoff_of
 from study.errors import CallFailed
 
 BESIDE = 2.0**-10  # how far off a kink it is judged, as a share of the values' size
@@ -168,6 +168,9 @@ class Claim:
                 w[block] = rng.uniform(0.25, 1, len(w[block]))
             name = "random inputs"
             yield self.moved(start, name, w, Whose.FURTHER)
+        if any(_is_on_an_axis(self.values[k]) for k in self.varied):  # which hides a conjugate
+            turned = end_to_end(_off_the_axes(self.values[k], rng) for k in self.varied)
+            yield self.moved(start, f"{self.example}, off the axes", turned, Whose.FURTHER)
         for factor in (-1, 1 / 16, 4, -4):
             yield self.moved(start, f"{name} × {factor:g}", w * factor, Whose.FURTHER)
         yield self.moved(start, "zero", np.zeros(len(w)), Whose.FURTHER)
@@ -193,6 +196,20 @@ def _random_like(array: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """No entry is near 0 or 1, where it would hide a mistake."""
     count = as_real(array).size
     return from_real(rng.uniform(1.25, 2, count) * rng.choice([-1, 0.4], count), array)
+
+
+def _is_on_an_axis(array: np.ndarray) -> bool:
+    return array.dtype.kind == "c" and array.real.any() != array.imag.any()
+
+
+def _off_the_axes(array: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """With each entry turned a little. A Hermitian matrix stays one, and keeps its eigenvalues."""
+    if not _is_on_an_axis(array):
+        return array
+    if array.ndim > 1 and np.array_equal(array, array.conj().swapaxes(-1, -2)):
+        turns = np.exp(1j * rng.uniform(0, 0.5, array.shape[-1]))
+        return array * np.outer(turns, turns.conj())
+    return array * np.exp(1j * rng.uniform(0.1, 0.5, array.shape))
 
 
 def _is_lifeless(entries: Sequence[float] | np.ndarray) -> bool:

@@ -1,12 +1,12 @@
-"""Whether a function is smooth where eigenvalues meet. A matrix's exponential is, and λₘᵢₙ is not.
+"""Where a decomposition is not unique: at eigenvalues that meet, and in the phases of vectors.
 
-The point itself can't be replayed, so the true gradient is taken from several sides of it.
+A function of it may have a derivative all the same, and only then can its gradient be wrong.
 """
 
 import numpy as np
 
 from study import SEED
-from study.check.claim import Claim
+from study.check.claim import BESIDE, Claim
 from study.check.differences import random_moves
 from study.check.exact.derivative import conventions
 from study.check.exact.evaluation import Assumptions
@@ -14,14 +14,22 @@ from study.check.finding import Finding, Point
 from study.check.margins import KINK_MARGIN, SHARP
 from study.check.replay import replay_function
 from study.check.trees import as_real, length
-from study.errors import CallFailed, Unreplayable
+from study.errors import BadInput, CallFailed, Unreplayable
 
-STEP = 2.0**-30  # as a share of the values: enough for a float64 kernel to tell the vectors apart
+
+def beside(claim: Claim, point: Point) -> Point:
+    """Near enough to stand for the point, with eigenvalues that its dtype tells well apart."""
+    usual, step = claim.beside(point), max(BESIDE, claim.roundoff**0.25)
+    moved = claim.flat(point) + step * claim.restricted(random_moves(claim, point).astype(float))
+    return claim.moved(point, usual.name, moved, usual.whose)
 
 
 def is_kink(claim: Claim, finding: Finding, size: float) -> bool:
-    """Whether the slopes around the point differ, beside a gradient's `size` or its error."""
-    moves = STEP * random_moves(claim, finding.point).astype(float)
+    """Whether the slopes around the point differ, beside a gradient's `size` or its error.
+
+    A matrix's exponential is smooth where eigenvalues meet, and its least eigenvalue is not.
+    """
+    moves = claim.roundoff**0.5 * random_moves(claim, finding.point).astype(float)
     # The middle one of three equal eigenvalues has the same slope on opposite sides.
     across = moves * np.random.default_rng([SEED, 1]).uniform(-1, 1, len(moves))
     try:
@@ -30,6 +38,26 @@ def is_kink(claim: Claim, finding: Finding, size: float) -> bool:
         return True
     spread = length(np.concatenate([other - first for other in others]))
     return not spread < min(SHARP * size, length(finding.error[finding.off]) / KINK_MARGIN)
+
+
+def refuse_if_arbitrary(claim: Claim, point: Point) -> None:
+    """Raises BadInput if the results change with a choice that a kernel is free to make."""
+    try:
+        usual, other = (_results(claim, point, other_gauge) for other_gauge in (False, True))
+    except (CallFailed, Unreplayable):
+        return
+    if length(other - usual) > claim.roundoff**0.5 * length(usual):
+        raise BadInput(
+            "Its result depends on the phase of a complex eigenvector or singular vector, or on "
+            "the further vectors of a full svd. Those are arbitrary, so it has no derivative to "
+            "check. Check a result that is the same for every choice."
+        )
+
+
+def _results(claim: Claim, point: Point, other_gauge: bool) -> np.ndarray:
+    assumed = Assumptions(constants=None, other_gauge=other_gauge)
+    replay = replay_function(claim.function, point.values, assumed, point.incoming)
+    return replay.tape.floats(replay.results)
 
 
 def _slopes(claim: Claim, point: Point, moves: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ def _patterns(claim: Claim | None) -> list[Pattern]:
         *with_claim(undoing.constant_left_out, undoing.constant_cut_short),
         patterns.factor,
         patterns.conjugated,
-        *with_claim(_incoming_not_conjugated),
+        *with_claim(undoing.factor_not_conjugated, _incoming_not_conjugated),
         patterns.penalty,
         patterns.transposed,
         *with_claim(_single_precision),
@@ -87,11 +87,12 @@ def _incoming_not_conjugated(claim: Claim, findings: list[Finding]) -> Diagnosis
         (other, *_) = near(claim, point.with_incoming([np.conj(x) for x in point.incoming]))
     except (BadInput, CallFailed):
         return None
-    if other.entries.are_directions:
+    if other.entries.are_directions or findings[0].entries.are_directions:
         return None
     true = patterns.conjugate_signs(other) * other.true
-    is_same = length(findings[0].received - true) <= claim.roundoff**0.5 * length(true)
-    return Mistake.CONJUGATE.told() if is_same else None
+    if not patterns.explains(findings[:1], lambda f: true - f.true, lambda _: other.doubt):
+        return None
+    return Mistake.CONJUGATE.told(sign="It is right but for a conjugate of the slope.")
 
 
 def _single_precision(claim: Claim, findings: list[Finding]) -> Diagnosis | None:

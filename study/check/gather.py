@@ -18,6 +18,7 @@ from study.check.margins import FAR_GAP, cancellation
 from study.check.trace.tape import Unaffordable
 from study.check.trees import length, roundoff_of
 from study.check.verdict import Evidence
+from study.check.witness import Misread
 from study.errors import BadInput, CallFailed, Degenerate, Unreplayable
 
 FEWEST_LINES = 200_000  # of Python, that a point of ours may take in any case
@@ -52,6 +53,8 @@ def near(claim: Claim, point: Point) -> list[Finding]:
         findings = _around_degenerate(claim, point, str(obstacle))
     except Unreplayable as obstacle:
         findings = _estimates(claim, point, str(obstacle))
+        if isinstance(obstacle, Misread) and any(finding.fails for finding in findings):
+            degenerate.refuse_if_arbitrary(claim, point)
     else:
         findings = [first] if first else []
         if first and not first.sharp and not (first.fails and first.evidence is Evidence.PROOF):
@@ -79,14 +82,20 @@ def _if_they_tell_more(claim: Claim, blunt: list[Finding]) -> list[Finding]:
 
 def _around_degenerate(claim: Claim, point: Point, obstacle: str) -> list[Finding]:
     """Differences at the point, and a replay beside it, which may accuse but proves nothing."""
-    first, beside = estimate(by_conventions(claim, point) or claim, point, obstacle), None
-    with suppress(CallFailed, Endless, Unreplayable), limited(claim):
-        beside = examine(claim, claim.beside(point))
+    estimated, beside = by_conventions(claim, point) or claim, None
+    first = estimate(estimated, point, obstacle)
+    with suppress(CallFailed, Endless, Degenerate), limited(claim):
+        try:
+            beside = examine(claim, degenerate.beside(claim, point))
+        except Degenerate:
+            raise
+        except Unreplayable:  # as when kernels of two precisions choose other signs
+            beside = estimate(estimated, degenerate.beside(estimated, point), obstacle)
     if first is None or beside is None:
         return _estimates(claim, point, obstacle)
     if first.fails and degenerate.is_kink(claim, first, beside.size):
         first.kinks = []
-    if not beside.fails:
+    if beside.evidence is Evidence.PROOF and not beside.fails:
         beside.evidence, beside.obstacle = Evidence.OUTPUT, obstacle
     return [first, beside]
 
@@ -119,7 +128,9 @@ def _needs_locating(claim: Claim, finding: Finding) -> bool:
 
 def _further(claim: Claim, known: list[Finding]) -> list[Finding]:
     first, found = next((f for f in known if f.replay), known[0]), list[Finding]()
-    on_ties = first.replay is not None and (bool(first.replay.ties) or first is not known[0])
+    on_ties = (
+        first is not known[0] or first.kinks is not None or (first.replay and first.replay.ties)
+    )
     for point in filter(claim.is_made_at, claim.further()):
         if on_ties and claim.flat(point).any():  # a multiple is on the same ties
             point = claim.beside(point)

@@ -27,7 +27,7 @@ class Mistake(Enum):
     TRANSPOSED = "transposed", "It is the transpose of the right matrix."
     CONJUGATE = (
         "a missing conjugate",
-        "It is right but for a conjugate. In PyTorch and NumPy a gradient is ∂/∂re + i·∂/∂im, and "
+        "{sign} In PyTorch and NumPy a gradient is ∂/∂re + i·∂/∂im, and "
         "a backward rule multiplies by the conjugate of the slope. In JAX neither has one.",
     )
     BRANCH = (

@@ -151,7 +151,7 @@ def conjugate_signs(finding: Finding) -> np.ndarray:
 def conjugated(findings: list[Finding]) -> Diagnosis | None:
     mask = in_wrong_blocks(findings)
     if explains(findings, lambda f: (conjugate_signs(f) - 1) * f.true * mask(f)):
-        return Mistake.CONJUGATE.told()
+        return Mistake.CONJUGATE.told(sign="It is the conjugate of the right one.")
     return None
 
 

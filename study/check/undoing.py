@@ -1,6 +1,7 @@
-"""Mistakes that can be undone on the tape: a stop, or a constant that is left out or cut short."""
+"""Mistakes that can be undone on the tape: a stop, a conjugate, or a missing or short constant."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
@@ -13,17 +14,20 @@ from study.check.exact.precision import working_precision
 from study.check.finding import Finding
 from study.check.margins import CLOSED, LAST_BITS
 from study.check.mistakes import Diagnosis, Mistake
-from study.check.replay import Replay
+from study.check.replay import Replay, replay_claim
 from study.check.trace.places import Place
 from study.check.trace.steps import Apply, Constant, Detour, Reason
+from study.check.trace.tape import MOST_WORK
 from study.check.trees import length, roundoff_of
 from study.check.truth import Truth
 from study.check.verdict import Evidence
+from study.errors import CallFailed, Unreplayable
 from study.text import number
 
 SMALL = 1e-3  # an added constant under this is a guard, such as the ε under a root
 WRITTEN_DIGITS = range(3, 13)  # of a constant that may have been cut short
 MOST_SUSPECTS = 12
+MOST_FACTORS = 32  # that are tried in a replay each
 
 
 def replayed(findings: list[Finding]) -> list[tuple[Finding, Replay]]:
@@ -71,6 +75,30 @@ def stopped(findings: list[Finding]) -> Diagnosis | None:
             places = fewer
     lines = " and ".join(f"{place} (`{place.code}`)" for place in places[:3])
     return Mistake.STOPPED.told(places[0], lines=lines) if places else None
+
+
+def factor_not_conjugated(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
+    """As in Aᵀr for Aᴴr: it is right once a single factor in the gradient is conjugated."""
+    pairs = replayed(findings)
+    if not pairs or not (steps := pairs[0][1].gradient_steps):
+        return None
+
+    def mends(factor: int, finding: Finding, replay: Replay) -> bool:
+        assumed = replace(replay.tape.balls.assumptions, conjugated=factor)
+        with suppress(CallFailed, Unreplayable):
+            other = replay_claim(claim, finding.point, assumed)
+            found = proof.compare(claim, Truth(other), other.tape.balls)
+            return other.formula is not None and closes(finding, found.error)
+        return False
+
+    tape = pairs[0][1].tape
+    suspects = [k for k, (cell, _) in enumerate(tape.complex_factors) if cell >= steps[0].first]
+    for k in suspects[: min(MOST_FACTORS, int(MOST_WORK / tape.work))]:
+        if all(mends(k, *pair) for pair in pairs):
+            operation = tape.complex_factors[k][1]
+            sign = f"It is right once one factor of {operation} is conjugated."
+            return Mistake.CONJUGATE.told(operation.place, sign=sign)
+    return None
 
 
 def constant_left_out(claim: Claim, findings: list[Finding]) -> Diagnosis | None:

@@ -39,6 +39,8 @@ class Assumptions:
     rounded: tuple[int, ...] = ()  # inputs that, like constants, were rounded before we saw them
     shaken: int | None = None  # a seed: move each constant within its doubt, and take it as exact
     replaced: tuple[float, float] | None = None  # a constant, and what to take in its place
+    conjugated: int | None = None  # which of the tape's complex factors to take the conjugate of
+    other_gauge: bool = False  # where a kernel is free to choose a vector, choose another one
     roundoff: float = 0  # widen each operation by this, to see what rounding could do
     moves: Mapping[int, np.ndarray] = field(default_factory=dict)  # added to inputs, exactly
 

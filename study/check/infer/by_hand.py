@@ -40,7 +40,7 @@ def call_of(request: Request, attempt: Attempt, reading: Reading, around: Surrou
     arrays = [example.values[k] for k in varied]
     if reading.returns is Returns.JACOBIAN:
         derivative = replace(derivative, finish=_as_rows(reading, arrays))
-    elif Library.JAX is _convention_of(derivative.library, function.library):
+    elif Library.JAX is _convention_of(derivative.library, function.library, reading):
         derivative = replace(derivative, finish=_conjugating(arrays))
     held = [example.names[k] for k in sorted(example.floats()) if k not in varied]
     held += [printable(name) for name, _ in around.parameters]
@@ -67,8 +67,14 @@ def _result_names(reading: Reading) -> tuple[str, ...]:
     return tuple(printable(label(("result", *keys))) for keys in reading.value)
 
 
-def _convention_of(gradient: Library, loss: Library) -> Library:
-    """Whose convention a complex gradient is in. One in NumPy follows its loss."""
+def _convention_of(gradient: Library, loss: Library, reading: Reading) -> Library:
+    """Whose convention a complex gradient is in. One in NumPy follows its loss.
+
+    In NumPy alone, that of a complex result is its plain derivative f′(z), as it is in JAX.
+    """
+    if gradient is loss is Library.NUMPY and reading.loss is not None:
+        values = (reading.loss.numbers(keys) for keys in reading.value or [()])
+        return Library.JAX if any(map(np.iscomplexobj, values)) else loss
     return loss if gradient is Library.NUMPY else gradient
 
 

@@ -23,7 +23,9 @@ def _arithmetic(name: str) -> tuple[Callable, Callable]:
 def _comparison(test: np.ufunc) -> Callable:
     def compare(a: "Cells", b: Any) -> np.ndarray:
         b = a.lift(b)
-        if (a.is_complex or b.is_complex) and test in (np.equal, np.not_equal):
+        if a.is_complex or b.is_complex:
+            if test not in (np.equal, np.not_equal):
+                raise Unreplayable(f"{a.tape.operation} puts complex numbers in order")
             a, b = complex_numbers.squared_modulus(a - b), a.lift(0)
         return test(a.tape.order(a.ids, b.ids), 0)
 

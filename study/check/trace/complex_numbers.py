@@ -37,12 +37,22 @@ def polar(radius: Cells, turn: Cells) -> Cells:
 
 def product(multiply: Callable[[Cells, Cells], Cells], a: Cells, b: Cells) -> Cells:
     """`multiply` is for real factors, entry by entry or as matrices."""
+    a, b = _factor(a), _factor(b)
     if not a.is_complex:
         return b.partwise(lambda part: multiply(a, part))
     if not b.is_complex:
         return a.partwise(lambda part: multiply(part, b))
     real = multiply(a.real, b.real) - multiply(a.imag, b.imag)
     return real.plus_i(multiply(a.real, b.imag) + multiply(a.imag, b.real))
+
+
+def _factor(z: Cells) -> Cells:
+    """Complex factors are counted, so that a replay can try the conjugate of any one of them."""
+    if not z.is_complex:
+        return z
+    is_tried = len(z.tape.complex_factors) == z.tape.balls.assumptions.conjugated
+    z.tape.complex_factors.append((z.tape.size, z.tape.operation))
+    return z.conj() if is_tried else z
 
 
 def _divide(a: Cells, b: Cells) -> Cells:

@@ -17,7 +17,7 @@ from study.errors import Degenerate
 
 Kernel = Callable[[np.ndarray], Any]
 
-APART = 2.0**-44  # of the largest value: float64 can't tell two values apart that are closer
+APART = 256  # epsilons of the largest value: a kernel can't tell two values apart that are closer
 
 
 def eigh(A: Cells, lower: bool, kernel: Kernel | None) -> tuple[Cells, Cells]:
@@ -53,7 +53,7 @@ def qr(A: Cells, complete: bool) -> tuple[Cells, Cells]:
         R[..., k:, k:] -= v @ (strength.conj() * (v.mH @ R[..., k:, k:]))
         reflections.append((v, strength))
     diagonal = np.abs(R.moved(np.diagonal, 0, -2, -1).floats())
-    if not (diagonal > APART * np.abs(A.floats()[..., :count]).max(-2)).all():
+    if not (diagonal > _least_gap(A) * np.abs(A.floats()[..., :count]).max(-2)).all():
         raise Degenerate(f"{A.tape.operation} meets columns that depend on each other")
     width = m if complete else count
     Q = A.lift(np.eye(m, width, dtype=int)).moved(np.tile, (*batch, 1, 1))
@@ -95,14 +95,22 @@ def _right_vectors(tall: Cells) -> tuple[Cells, Cells]:
 def _require_apart(rising: Cells, what: str) -> None:
     """Their order is a comparison like any other: these steps hold only while it stands."""
     values = rising.floats()
-    if not (np.diff(values) > APART * np.abs(values).max(-1, keepdims=True)).all():
+    if not (np.diff(values) > _least_gap(rising) * np.abs(values).max(-1, keepdims=True)).all():
         raise Degenerate(f"{rising.tape.operation} meets {what}")
     rising.tape.order(rising.ids[..., :-1], rising.ids[..., 1:])
 
 
+def _least_gap(like: Cells) -> float:
+    """The doubt in a constant is the epsilon of the dtype that the code runs in."""
+    return APART * (like.tape.balls.assumptions.constants or float(np.finfo(float).eps))
+
+
 def _exactly(like: Cells, vectors: Any) -> Cells:
     """A multiple of a kernel's unit vectors in whole numbers, which carry no doubt."""
-    return like.lift(np.rint(np.asarray(vectors) * 2.0**52))
+    vectors = np.asarray(vectors)
+    if like.is_complex and like.tape.balls.assumptions.other_gauge:
+        vectors = vectors * np.exp(1j * np.sqrt(2 + np.arange(vectors.shape[-1])))
+    return like.lift(np.rint(vectors * 2.0**52))
 
 
 def _turns(vectors: Cells, real_vectors: Any) -> Cells:
@@ -116,6 +124,8 @@ def _completed(U: Cells, real_U: np.ndarray) -> Cells:
     if real_U.shape == U.shape:
         return U
     further = _exactly(U, real_U[..., U.shape[-1] :])
+    if U.tape.balls.assumptions.other_gauge:
+        further = further @ np.tri(further.shape[-1], dtype=int)
     further = further - U @ (U.mH @ further)
     L = matrices.cholesky(further.mH @ further)
     return join([U, matrices.solve_triangular(L, further.mH, lower=True, unit=False).mH], -1)

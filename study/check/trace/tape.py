@@ -55,6 +55,7 @@ class Tape:
         self.size, self.work, self.most_work = 0, 0.0, most_work
         self.real_run = RealRun(self.balls) if audited else None
         self.function_ends: int | None = None  # the steps from here on are its gradient's
+        self.complex_factors: list[tuple[int, Operation]] = []  # each with its product's first cell
         self.operation, self._comparisons, self._operation_starts = Operation("", None), 0, 0
         self._whole_numbers: dict[int, np.ndarray] = {}
         self.constant(0)  # which gets the cell ZERO

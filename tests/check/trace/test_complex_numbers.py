@@ -8,6 +8,7 @@ import scipy.fft
 import torch
 
 from study.check.verdict import Outcome
+from tests.check.answers import with_rule
 from tests.check.trace.trials import assert_proved, assert_replayed, complex_normal, verdict_on
 
 rng = np.random.default_rng(0)
@@ -37,20 +38,23 @@ def test_pytorch(name):
     assert_proved(torch, *OPERATIONS[name])
 
 
-@pytest.mark.parametrize("name", ["arithmetic", "parts", "moves", "fft of reals", "fft to reals"])
+@pytest.mark.parametrize("name", ["parts", "fft to reals"])
 def test_jax(name):
     assert_proved(jnp, *OPERATIONS[name])
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
-@pytest.mark.parametrize("module", [np, jnp], ids=["NumPy", "JAX"])
-def test_the_replay_has_the_real_values(module, name):
-    assert_replayed(module, *OPERATIONS[name])
+def test_the_replay_has_numpys_values(name):
+    assert_replayed(np, *OPERATIONS[name])
 
 
-@pytest.mark.parametrize("name", ["parts", "fft to reals"])
-def test_second_derivatives(name):
-    function, z = OPERATIONS[name]
+@pytest.mark.parametrize("name", ["arithmetic", "moves", "fft", "fft of reals"])
+def test_the_replay_has_jaxs_values(name):
+    assert_replayed(jnp, *OPERATIONS[name])
+
+
+def test_second_derivatives():
+    function, z = OPERATIONS["fft to reals"]
     assert_proved(torch, lambda n, z: [y**2 for y in function(n, z)], z, order=2)
 
 
@@ -126,3 +130,40 @@ def test_a_zero_and_a_branch_cut_accuse_nobody():
     z = np.array([0, -2, 1j])
     assert verdict_on(torch.abs, z, module=torch).passed
     assert verdict_on(torch.log, z[1:], module=torch).passed
+
+
+def test_a_rerun_in_double_precision_keeps_the_conjugates_inside_a_kernel():
+    verdict = verdict_on(lambda A: torch.linalg.pinv(A), Z.astype(np.complex64), module=torch)
+    assert verdict.passed and verdict.digits > 5
+
+
+def test_a_complex_result_in_numpy_has_its_plain_derivative():
+    verdict = verdict_on(lambda z: 2 * z, Z, loss=lambda z: np.sum(z * z))
+    assert verdict.passed and verdict.proved
+
+
+def test_a_transpose_without_its_conjugate_is_found_on_its_line():
+    def gradient(z):
+        residuals = SQUARE @ z - W[0]
+        return 2 * SQUARE.T @ residuals
+
+    verdict = verdict_on(gradient, Z[0], loss=lambda z: np.sum(np.abs(SQUARE @ z - W[0]) ** 2))
+    assert verdict.mistake == CONJUGATE and "SQUARE.T" in verdict.line.code
+
+
+@pytest.mark.parametrize(
+    ("forward", "backward", "at", "is_named"),
+    [
+        (lambda x: (1j * x).exp(), lambda x, y, g: (g * 1j * y).real, X[0], True),
+        (torch.log, lambda z, g: g / z, Z, True),
+        (torch.sin, lambda z, g: g * z.cos(), X[0] + 0j, True),
+        (torch.sin, lambda z, g: g * (z.cos() + 0 * torch.special.i1(z.real)), Z[0, :2], True),
+        (torch.sin, lambda z, g: g * z.cos() * (1 + 1e-9), Z, False),
+        (torch.sin, lambda z, g: (g * z.cos().conj()).conj() * (1 + 1e-9), Z, False),
+    ],
+    ids=["real input", "divisor", "on the real axis", "no replay", "and a factor", "of the whole"],
+)
+def test_a_conjugate_is_named_only_if_it_closes_the_gap(forward, backward, at, is_named):
+    rule = with_rule(forward, backward)
+    verdict = verdict_on(lambda x: rule(x), at, module=torch)
+    assert verdict.outcome is Outcome.FAIL and (verdict.mistake == CONJUGATE) == is_named

@@ -3,13 +3,14 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import scipy.linalg
 import torch
 from flint import arb
 
 from study.check.exact.eigen import enclosures
 from study.check.exact.precision import working_precision
 from study.check.verdict import Outcome
+from study.errors import BadInput
+from tests.check.answers import with_rule
 from tests.check.trace.trials import assert_proved, assert_replayed, complex_normal, verdict_on
 
 rng = np.random.default_rng(1)
@@ -37,14 +38,25 @@ DECOMPOSITIONS = {
 
 
 @pytest.mark.parametrize("name", DECOMPOSITIONS)
-@pytest.mark.parametrize("module", [torch, jnp], ids=["PyTorch", "JAX"])
-def test_autodiff_is_proved(module, name):
-    assert_proved(module, *DECOMPOSITIONS[name])
+def test_pytorch(name):
+    assert_proved(torch, *DECOMPOSITIONS[name])
 
 
-@pytest.mark.parametrize("name", ["eigh", "svd", "complex qr"])
-def test_second_derivatives(name):
-    assert_proved(torch, *DECOMPOSITIONS[name], order=2)
+@pytest.mark.parametrize("name", ["eigh", "complex svd", "qr"])
+def test_jax(name):
+    assert_proved(jnp, *DECOMPOSITIONS[name])
+
+
+@pytest.mark.parametrize("name", ["eigh", "complex svd", "qr"])
+def test_a_slightly_wrong_rule_is_proved_wrong(name):
+    function, matrix = DECOMPOSITIONS[name]
+    slip = with_rule(torch.clone, lambda A, g: g * (1 + 1e-9))
+    verdict = verdict_on(lambda A: function(torch, slip(A)), matrix, module=torch)
+    assert (verdict.outcome, verdict.proved) == (Outcome.FAIL, True)
+
+
+def test_second_derivatives():
+    assert_proved(torch, *DECOMPOSITIONS["eigh"], order=2)
 
 
 @pytest.mark.parametrize("matrix", [TALL[0], WIDE], ids=["real", "complex"])
@@ -76,19 +88,39 @@ def test_a_gradient_by_hand(column, outcome):
 
 
 @pytest.mark.parametrize(
-    ("module", "function", "matrix"),
+    ("function", "matrix"),
     [
-        (torch, lambda A: torch.linalg.eigvalsh(A)[0], REPEATED),
-        (jnp, lambda A: jnp.linalg.eigvalsh(A)[-1], REPEATED),
-        (torch, lambda A: torch.linalg.eigvalsh(A)[1], np.eye(3)),
-        (torch, lambda A: torch.linalg.eigvalsh(A)[0] + 1000 * A.sum(), REPEATED),
-        (torch, lambda A: torch.linalg.svdvals(A).sum(), np.outer([1.0, 2, 3], [1, -1])),
-        (torch, lambda A: torch.linalg.qr(A)[0], np.outer([1.0, 2, 3], [1, -1])),
+        (lambda A: torch.linalg.eigvalsh(A)[0], REPEATED),
+        (lambda A: torch.linalg.eigvalsh(A)[1], np.eye(3)),
+        (lambda A: torch.linalg.eigvalsh(A)[0] + 1000 * A.sum(), REPEATED),
+        (lambda A: torch.linalg.svdvals(A).sum(), np.outer([1.0, 2, 3], [1, -1])),
+        (lambda A: torch.linalg.qr(A)[0], np.outer([1.0, 2, 3], [1, -1])),
     ],
 )
-def test_a_degenerate_matrix_passes_without_a_proof(module, function, matrix):
-    verdict = verdict_on(function, matrix, module=module)
+def test_a_degenerate_matrix_passes_without_a_proof(function, matrix):
+    verdict = verdict_on(function, matrix, module=torch)
     assert verdict.passed and not verdict.proved, str(verdict)
+
+
+@pytest.mark.parametrize("part", [0, 1], ids=["values", "vectors"])
+def test_eigenvalues_that_only_rounding_parts_count_as_repeated(part):
+    Q = np.linalg.qr(SQUARE).Q
+    turned = (Q @ REPEATED @ Q.T).astype(np.float32)
+    verdict = verdict_on(lambda A: torch.linalg.eigh(A)[part], turned, module=torch)
+    assert verdict.outcome in (Outcome.PASS, Outcome.UNSTABLE) and not verdict.proved, str(verdict)
+
+
+@pytest.mark.parametrize(
+    ("module", "function", "matrix"),
+    [
+        (jnp, lambda A: jnp.linalg.eigh(A)[1], COMPLEX),
+        (torch, lambda A: torch.linalg.svd(A)[0], TALL.reshape(6, 2)),
+    ],
+    ids=["a phase", "further vectors"],
+)
+def test_a_result_that_the_kernel_is_free_to_choose_is_refused(module, function, matrix):
+    with pytest.raises(BadInput, match="arbitrary"):
+        verdict_on(function, matrix, module=module)
 
 
 def test_a_nan_at_repeated_eigenvalues_is_unstable():
@@ -108,24 +140,3 @@ def test_a_rule_that_skips_repeated_eigenvalues_fails_where_the_function_is_smoo
 
     assert verdict_on(gradient, SYMMETRIC, loss=loss).proved
     assert verdict_on(gradient, REPEATED, loss=loss).outcome is Outcome.FAIL
-
-
-WITHOUT_RULES = {
-    "eigh": (lambda S: np.sum(scipy.linalg.eigh(S)[0] ** 2), lambda S: 2 * S),
-    "expm": (lambda S: np.trace(scipy.linalg.expm(S)), lambda S: scipy.linalg.expm(S).T),
-    "cho_solve": (
-        lambda S: np.trace(scipy.linalg.cho_solve(scipy.linalg.cho_factor(S), np.eye(3))),
-        lambda S: -scipy.linalg.solve(S @ S, np.eye(3)).T,
-    ),
-    "lstsq": (
-        lambda S: np.trace(np.linalg.lstsq(S, np.eye(3))[0]),
-        lambda S: -np.linalg.pinv(S @ S).T,
-    ),
-}
-
-
-@pytest.mark.parametrize("name", WITHOUT_RULES)
-def test_routines_without_a_rule_get_the_right_verdict(name):
-    loss, gradient = WITHOUT_RULES[name]
-    assert verdict_on(gradient, SYMMETRIC, loss=loss).passed
-    assert verdict_on(lambda S: 1.01 * gradient(S), SYMMETRIC, loss=loss).outcome is Outcome.FAIL

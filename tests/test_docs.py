@@ -14,6 +14,7 @@ from tests.conftest import ROOT, flat, written
 
 README = (ROOT / "README.md").read_text()
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SHOWN = re.findall(r"```console\n\$ gradstudy (.*?)\n(.*?)```", README, re.S)
 EXCERPTS, *EXAMPLES = re.findall(
     r"```python\n(.*?)```", README + (ROOT / "docs/gradcheck.md").read_text(), re.S
 )
@@ -32,9 +33,9 @@ def test_commands(cli, command):
     assert command.startswith("check") or Path("results/local/houses/report.html").exists()
 
 
-def test_the_verdict_shown_is_the_real_one(cli):
+@pytest.mark.parametrize(("command", "shown"), SHOWN, ids=[command for command, _ in SHOWN])
+def test_the_verdict_shown_is_the_real_one(cli, command, shown):
     shutil.copytree(ROOT / "docs", "docs")
-    ((command, shown),) = re.findall(r"```console\n\$ gradstudy (.*?)\n(.*?)```", README, re.S)
     assert cli(*shlex.split(command)).output.startswith(shown)
 
 
@@ -62,13 +63,20 @@ def test_figures_are_those_of_the_committed_results():
     assert bench["passed"]
     assert (len(bench["cost"]["standings"]), bench["machine"]["threads"]) == (9, 2)
     bad, good = study["disagreements"]["most_surprising"]
-    largest = bench["cost"]["checks"][-1]
-    assert round(largest["weights"], -4) == 100_000
+    checks, faults = bench["cost"]["checks"], study["faults"]
+    weights, speeds = [c["weights"] for c in checks], [c["gradcheck"] / c["proof"] for c in checks]
+    caught = [sum(m["caught_by"][name] for m in faults["mutants"]) for name in faults["checkers"]]
+    matches = [each["comparison"]["match"] for each in study["optimisers"]["namesakes"]]
     for figure in (
         f"{bad['case']} at a logit of {bad['x'][0]:g}, in {bad['dtype']}, {good['framework']} gets "
         f"{good['digits']} digits of the slope right and {bad['framework']} returns "
         f"{bad['returned'][0]:g}",
-        f"{largest['gradcheck'] / largest['proof']:.0f}× as fast as `gradcheck`",
+        f"{min(weights)} to {round(max(weights), -4):,} weights, the checker is "
+        f"{min(speeds):.1f}× to {max(speeds):.0f}× as fast as `gradcheck`",
+        "Of {} mutants that a program made, it catches {}, `gradcheck` {} and `check_grads` {}".format(
+            len(faults["mutants"]), *caught
+        ),
+        f"Of {len(matches)} that `torch.optim` and Optax both have, {matches.count('different')} take",
         f"at least {int(digits)} digits",
         f"{example['centred']['runs'][0]['distances'][-1]:.0%} off",
         f"at {example['dummy_column']['runs'][0]['w'][0]:.1e}".replace("+", ""),

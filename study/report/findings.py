@@ -160,7 +160,7 @@ def always_agree(found: Disagreements) -> str:
     bad, good = found.most_surprising
     entry = max(range(len(bad.least)), key=lambda k: abs(bad.least[k] - bad.returned[k]))
     return (
-        f"No. We tried {tried}. At one input, one of them has the slope "
+        f"No. We tried {tried}. One of those, at one input, has the slope "
         f"{written_out(bad.least[entry])}; in {DIGITS_KEPT[bad.dtype]}-digit arithmetic, "
         f"{good.framework} gets "
         f"{count(good.digits or 0, 'digit')} of it right, and {bad.framework} says "

@@ -67,16 +67,16 @@ def test_figures_are_those_of_the_committed_results():
     weights, speeds = [c["weights"] for c in checks], [c["gradcheck"] / c["proof"] for c in checks]
     caught = [sum(m["caught_by"][name] for m in faults["mutants"]) for name in faults["checkers"]]
     matches = [each["comparison"]["match"] for each in study["optimisers"]["namesakes"]]
+    unlike = matches.count("different")
     for figure in (
         f"{bad['case']} at a logit of {bad['x'][0]:g}, in {bad['dtype']}, {good['framework']} gets "
         f"{good['digits']} digits of the slope right and {bad['framework']} returns "
         f"{bad['returned'][0]:g}",
         f"{min(weights)} to {round(max(weights), -4):,} weights, the checker is "
         f"{min(speeds):.1f}× to {max(speeds):.0f}× as fast as `gradcheck`",
-        "Of {} mutants that a program made, it catches {}, `gradcheck` {} and `check_grads` {}".format(
-            len(faults["mutants"]), *caught
-        ),
-        f"Of {len(matches)} that `torch.optim` and Optax both have, {matches.count('different')} take",
+        f"Of {len(faults['mutants'])} mutants that a program made, it catches {caught[0]}, "
+        f"`gradcheck` {caught[1]} and `check_grads` {caught[2]}",
+        f"Of {len(matches)} that `torch.optim` and Optax both have, {unlike} take",
         f"at least {int(digits)} digits",
         f"{example['centred']['runs'][0]['distances'][-1]:.0%} off",
         f"at {example['dummy_column']['runs'][0]['w'][0]:.1e}".replace("+", ""),

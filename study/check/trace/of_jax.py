@@ -12,7 +12,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from study.check.exact.derivative import pull_back
-from study.check.trace import fourier, matrices, spectra
+from study.check.trace import fourier, jax_shortcuts, matrices, spectra
 from study.check.trace import operations as ops
 from study.check.trace.cells import Cells, from_floats, join
 from study.check.trace.operations import FUNCTIONS
@@ -96,10 +96,13 @@ def _primitive(tape: Tape, equation: Any, inputs: list) -> list:
     for k, variable in enumerate(equation.outvars):
         if not _is_float(variable.aval):
             results[k] = np.asarray(results[k], variable.aval.dtype)
-    if (run := tape.real_run) and name not in _IN_NUMPY:
+    has_cells = any(isinstance(result, Cells) for result in results)
+    if (run := tape.real_run) and has_cells and name not in _IN_NUMPY:
         pairs = zip(inputs, equation.invars, strict=True)
         reals = [run.reals(x.ids, _dtype(atom)) if isinstance(x, Cells) else x for x, atom in pairs]
-        for result, real in zip(results, _bind(equation, reals), strict=True):
+        quick = jax_shortcuts.bit_for_bit(name, reals)
+        returned = _bind(equation, reals) if quick is None else [quick]
+        for result, real in zip(results, returned, strict=True):
             if isinstance(result, Cells):
                 tape.observe([x.ids for x in cells], result.ids, np.asarray(real))
     return results
@@ -124,11 +127,6 @@ def _move(tape: Tape, equation: Any, inputs: list) -> list:
 
 def _either(move: Callable) -> Callable:
     return lambda x, *_, **p: x.moved(move, **p) if isinstance(x, Cells) else move(x, **p)
-
-
-def _broadcast(x: np.ndarray, shape: tuple, broadcast_dimensions: tuple, **_: Any) -> np.ndarray:
-    new = [axis for axis in range(len(shape)) if axis not in broadcast_dimensions]
-    return np.broadcast_to(np.expand_dims(x, new), shape)
 
 
 def _select(which: np.ndarray, *cases: Any) -> Any:
@@ -165,21 +163,8 @@ def _update_slice(x: Any, update: Any, *starts: Any) -> Any:
 
 # The commonest moves, which JAX would compile anew for every shape.
 _IN_NUMPY: dict[str, Callable] = {
-    "broadcast_in_dim": _either(_broadcast),
-    "reshape": _either(
-        lambda x, new_sizes, dimensions, **_: np.reshape(
-            np.transpose(x, dimensions) if dimensions else x, new_sizes
-        )
-    ),
-    "squeeze": _either(lambda x, dimensions: np.squeeze(x, dimensions)),
-    "transpose": _either(lambda x, permutation: np.transpose(x, permutation)),
-    "slice": _either(
-        lambda x, start_indices, limit_indices, strides: x[
-            tuple(map(slice, start_indices, limit_indices, strides or [1] * x.ndim))
-        ]
-    ),
+    **{name: _either(move) for name, move in jax_shortcuts.REARRANGEMENTS.items()},
     "select_n": _select,
-    "rev": _either(lambda x, dimensions: np.flip(x, dimensions)),
     "concatenate": _concatenate,
     "split": _split,
     "dynamic_slice": lambda x, *starts, slice_sizes: _as_array(x)[_box(x, starts, slice_sizes)],

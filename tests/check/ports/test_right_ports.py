@@ -17,7 +17,7 @@ from flax import nnx
 
 from study.check.ports.compare import compare
 from study.check.ports.difference import Caveat
-from study.check.ports.record.shortcuts import in_numpy
+from study.check.trace.jax_shortcuts import in_numpy
 from study.check.verdict import Outcome
 from tests.check.ports.helpers import caveats, normal, passing, plain
 

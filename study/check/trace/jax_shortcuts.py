@@ -34,36 +34,43 @@ def _by_entry(function: Callable) -> Callable:
     return lambda *arrays, **_: function(*arrays)
 
 
-# These are right for arrays of any type.
-_MOVES: dict[str, Callable] = {
+# These only move the entries of one array about, whatever its type.
+REARRANGEMENTS: dict[str, Callable] = {
     "broadcast_in_dim": _broadcast,
     "reshape": _reshape,
     "slice": _slice,
     "transpose": lambda x, permutation: np.transpose(x, permutation),
     "squeeze": lambda x, dimensions: np.squeeze(x, dimensions),
+    "rev": lambda x, dimensions: np.flip(x, dimensions),
+}
+_MOVES: dict[str, Callable] = {
+    **REARRANGEMENTS,
     "concatenate": lambda *arrays, dimension: np.concatenate(arrays, dimension),
     "select_n": lambda which, *cases: np.choose(which.astype(int), cases, mode="clip"),
     **dict.fromkeys(["stop_gradient", "copy"], lambda x: x),
 }
 
-# And these for float64, where the two libraries follow one standard.
+# IEEE 754 fixes these to the last bit.
+_CORRECTLY_ROUNDED: dict[str, Callable] = {
+    **{"add": np.add, "add_any": np.add, "sub": np.subtract, "neg": np.negative},
+    **{"mul": np.multiply, "abs": np.abs},
+}
+
+# In float64, the two libraries' results of these differ at most by rounding.
+_BY_ENTRY: dict[str, Callable] = {
+    **_CORRECTLY_ROUNDED,
+    **{"div": np.divide, "max": np.maximum, "min": np.minimum, "square": np.square},
+    **{"eq": np.equal, "ne": np.not_equal, "gt": np.greater, "ge": np.greater_equal},
+    **{"lt": np.less, "le": np.less_equal, "sin": np.sin, "cos": np.cos},
+    **{"sqrt": np.sqrt, "exp": np.exp, "log": np.log, "tanh": np.tanh},
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+}
 _ARITHMETIC: dict[str, Callable] = {
     "dot_general": _product,
     "reduce_sum": lambda x, axes, **_: np.sum(x, tuple(axes)),
     "reduce_max": lambda x, axes, **_: np.max(x, tuple(axes), initial=-np.inf),
     "integer_pow": lambda x, y: x**y,
-    "rsqrt": _by_entry(lambda x: 1 / np.sqrt(x)),
-    **{
-        name: _by_entry(function)
-        for name, function in {
-            **{"add": np.add, "add_any": np.add, "sub": np.subtract, "neg": np.negative},
-            **{"mul": np.multiply, "div": np.divide, "max": np.maximum, "min": np.minimum},
-            **{"eq": np.equal, "ne": np.not_equal, "gt": np.greater, "ge": np.greater_equal},
-            **{"lt": np.less, "le": np.less_equal, "abs": np.abs, "square": np.square},
-            **{"sqrt": np.sqrt, "exp": np.exp, "log": np.log, "tanh": np.tanh},
-            **{"sin": np.sin, "cos": np.cos},
-        }.items()
-    },
+    **{name: _by_entry(function) for name, function in _BY_ENTRY.items()},
 }
 
 
@@ -74,3 +81,14 @@ def in_numpy(name: str, arrays: Sequence[Any], params: dict) -> np.ndarray | Non
     is_wide = all(array.dtype == np.float64 for array in arrays)
     function = _MOVES.get(name) or (_ARITHMETIC.get(name) if is_wide else None)
     return function and np.asarray(function(*map(np.asarray, arrays), **params))
+
+
+def bit_for_bit(name: str, arrays: Sequence[Any]) -> np.ndarray | None:
+    """JAX's very result, or None. It flushes numbers under the least normal one to zero."""
+    if name not in _CORRECTLY_ROUNDED or any(
+        x.dtype not in (np.float32, np.float64) for x in arrays
+    ):
+        return None
+    result = np.asarray(_CORRECTLY_ROUNDED[name](*arrays))
+    is_tiny = (((x != 0) & (np.abs(x) < np.finfo(x.dtype).tiny)).any() for x in (*arrays, result))
+    return None if any(is_tiny) else result

@@ -18,8 +18,9 @@ def iterates(claim: Claim, finding: Finding) -> bool:
 def allow_rtol(claim: Claim, findings: list[Finding]) -> None:
     rtol = claim.options.rtol
     for finding in findings if rtol else ():
-        if finding.fault and finding.stability and 10**-finding.stability.digits <= rtol:
-            finding.fault, finding.tolerated = None, True
+        stability = finding.stability
+        if (finding.fault or finding.unstable) and stability and 10**-stability.digits <= rtol:
+            finding.fault, finding.tolerated, stability.allowed = None, True, None
     wrong = [finding for finding in findings if rtol and finding.wrong.any()]
     if wrong and (wrong[0].point.whose is not Whose.FURTHER or all(f.gap <= rtol for f in wrong)):
         _allow(findings, rtol)

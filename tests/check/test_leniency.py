@@ -147,3 +147,11 @@ def test_a_short_constant_in_a_loop_is_named_and_fails():
 def test_a_solver_at_zero_hides_no_mistake(solve):
     wrong = with_rule(lambda a: solve(a) ** 2, lambda a, g: 7 * a * g)
     holds(answer(assert_autodiff, wrong, tensor([0.0, 0.0])), "FAIL")
+
+
+def test_rtol_allows_lost_digits_as_it_does_a_gap():
+    def rounded(w, X, y):
+        return (X.T @ (X @ w - y) / len(y)).astype(np.float32).astype(float)
+
+    holds(answer(assert_gradient, rounded, rtol=1e-6), "PASS", proved=False)
+    holds(answer(assert_gradient, rounded, rtol=1e-9), "FAIL", mistake="float32 inside")

@@ -1,21 +1,18 @@
 """The checker in one line, for a test suite or a notebook."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from study.check import progress
 from study.check.call import Options
 from study.check.infer.door import verdict_for
-from study.check.infer.request import Request
+from study.check.infer.request import Request, Wrt
 from study.check.infer.roles import parameters, signed
 from study.check.least_squares.loss import named
 from study.check.verdict import Verdict
-from study.errors import BadInput
 from study.host.device import prepare
-
-Wrt = int | str | Sequence[int | str] | None
 
 
 def assert_gradient(
@@ -31,11 +28,11 @@ def assert_gradient(
     """Raise AssertionError, with the reason, unless `function(*args)` is the gradient of `loss`.
 
     Each may be in NumPy, JAX or PyTorch. Where `loss` returns a vector, `function` may be its
-    Jacobian. `wrt` gives the arguments that the gradient is by, as names or positions; by default
-    results go to arguments by their keys and shapes. Without `args`, the usual names w, X and y get
-    inputs of ours. `loss` may also be "half-mean" (the default), "mean" or "sum" of the squared
-    residuals. `rtol` is for a gradient that is approximate on purpose. Raises ValueError if the
-    functions can't be understood.
+    Jacobian. `wrt` gives the arguments that the gradient is by, as names, positions or parts such
+    as "params['W']"; by default results go to arguments by their keys and shapes. Without `args`,
+    the usual names w, X and y get inputs of ours. `loss` may also be "half-mean" (the default),
+    "mean" or "sum" of the squared residuals. `rtol` is for a gradient that is approximate on
+    purpose. Raises ValueError if the functions can't be understood.
     """
     __tracebackhide__ = True
     prepare(device)
@@ -76,13 +73,5 @@ def _needs_several(function: Callable) -> bool:
 def _on(request: Request, args: tuple, wrt: Wrt) -> Request:
     every = parameters(signed(request.functions[0]), usual=False)
     known = [p.name for p in every if p.kind is not p.KEYWORD_ONLY]
-    names = [known[k] if k < len(known) else f"argument {k}" for k in range(len(args))]
-    chosen = None
-    if wrt is not None:
-        by_key: dict[int | str, str] = dict(enumerate(names)) | {name: name for name in names}
-        keys = [wrt] if isinstance(wrt, int | str) else list(wrt)
-        if not keys or not set(keys) <= by_key.keys():
-            raise BadInput(f"wrt must name or number some of ({', '.join(names)}), not {wrt!r}.")
-        chosen = [by_key[key] for key in keys]
-    arguments = dict(zip(names, args, strict=True))
-    return replace(request, arguments=arguments, positional=True, wrt=chosen)
+    names = [known[k] if k < len(known) else f"args[{k}]" for k in range(len(args))]
+    return replace(request, arguments=dict(zip(names, args, strict=True)), positional=True).by(wrt)

@@ -40,15 +40,31 @@ def of_gradient(claim: Claim) -> Diagnosis | None:
         claim.function.surroundings.put_back()
 
 
+def written_by_function(claim: Claim) -> str | None:
+    """The name of an argument that the function itself writes to."""
+    try:
+        with claim.function.entered(claim.values) as given:
+            claim.function(list(given))
+            return _changed(claim, given)
+    finally:
+        claim.function.surroundings.put_back()
+
+
+def _changed(claim: Claim, given: list) -> str | None:
+    for name, before, now in zip(claim.names, claim.values, given, strict=False):
+        if is_float(before) and to_array(now, copy=False).tobytes() != before.tobytes():
+            return name
+    return None
+
+
 def _called_twice(claim: Claim) -> Diagnosis | None:
     values, answers = claim.for_gradient(claim.start), []
     claim.function.run(claim.values)
     with claim.gradient.entered(values) as given:
         for _ in range(2):
             answers.append(end_to_end(map(to_array, claim.gradient(list(given)))))
-            for name, before, now in zip(claim.names, values, given, strict=False):
-                if is_float(before) and to_array(now, copy=False).tobytes() != before.tobytes():
-                    return Mistake.INPUTS_CHANGED.told(name=name)
+            if name := _changed(claim, given):
+                return Mistake.INPUTS_CHANGED.told(name=name)
     # A solver may start from its last solution.
     return (
         Mistake.ACCUMULATES.told()

@@ -17,7 +17,7 @@ from study.check.gather import gather
 from study.check.judge import judge
 from study.check.least_squares.second_look import probed
 from study.check.least_squares.trials import Probing
-from study.check.mistakes import Mistake
+from study.check.mistakes import Diagnosis, Mistake
 from study.check.trace.places import Place
 from study.check.verdict import Outcome, Verdict
 from study.errors import BadInput, CallFailed
@@ -90,6 +90,8 @@ def _of_hand_written(call: Call, claim: Claim) -> Iterator[tuple[Mode, Verdict]]
     verdict = verdict_on(claim, call.probing)
     if claim.mode is Mode.JACOBIAN and verdict.wrong_by:
         verdict = _with_blocks_named(verdict, call, claim)
+    if verdict.wrong_by and (name := behaviour.written_by_function(claim)):
+        verdict = _with_writing_named(verdict, claim, name)
     yield claim.mode, verdict
     if claim.graph.has_rules and (of_rule := _of_own_backward(claim)):
         yield Mode.GRADIENT, of_rule
@@ -215,13 +217,28 @@ def _naming(verdict: Verdict, rule: str, place: Place | None, more: str = "") ->
 
 def _with_blocks_named(verdict: Verdict, call: Call, claim: Claim) -> Verdict:
     if is_transposed(call, claim):
-        transposed = wording.misbehaves(Mistake.TRANSPOSED.told(), claim.dtype, claim.mode.value)
-        lines = (*transposed.lines, "A Jacobian has a row for each result.", *verdict.lines[1:])
-        verdict = replace(verdict, headline=transposed.headline, mistake=transposed.mistake)
-        return replace(verdict, lines=lines)
+        verdict = _with_mistake(verdict, claim, Mistake.TRANSPOSED.told())
+        return _with_second(verdict, "A Jacobian has a row for each result.")
     blocks = wrong_blocks(claim, call.result_names)
     verdict = _with_second(verdict, *(block.described() for block in blocks[: wording.SHOWN]))
     return replace(verdict, wrong_blocks=tuple((block.result, block.by) for block in blocks))
+
+
+def _with_writing_named(verdict: Verdict, claim: Claim, name: str) -> Verdict:
+    if verdict.mistake == Mistake.UNKNOWN.label:
+        verdict = _with_mistake(verdict, claim, Mistake.INPUTS_CHANGED.told(name=name))
+    return _with_second(
+        verdict,
+        f"The loss writes to {name}. The true gradient is by the arguments as they were before "
+        "that, and the gradient was called with those.",
+    )
+
+
+def _with_mistake(verdict: Verdict, claim: Claim, diagnosis: Diagnosis) -> Verdict:
+    """The same failure, under another name."""
+    named = wording.misbehaves(diagnosis, claim.dtype, claim.mode.value)
+    lines = (*named.lines, *verdict.lines[1:])
+    return replace(verdict, headline=named.headline, mistake=named.mistake, lines=lines)
 
 
 def _with_second(verdict: Verdict, *lines: str) -> Verdict:

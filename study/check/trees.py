@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from study.errors import BadInput
 
 Keys = tuple  # the way to a part of a tree
+NOWHERE: Keys = (...,)  # the way to a part that is left out, which is None
 
 
 @cache
@@ -127,6 +129,9 @@ def _branches(tree: Any) -> tuple[list[tuple[Any, Any]], Callable[[list], Any]] 
             return [(_key_of(path[0]), part) for path, part in pairs], shape.unflatten
     if isinstance(tree, Mapping):
         return list(tree.items()), lambda parts: dict(zip(tree, parts, strict=True))
+    if type(tree) is SimpleNamespace and any(map(is_array, vars(tree).values())):
+        named = [(Attribute(name), part) for name, part in vars(tree).items()]
+        return named, lambda parts: SimpleNamespace(**dict(zip(vars(tree), parts, strict=True)))
     is_module = is_linen_module(tree) or hasattr(tree, "named_parameters")
     if is_dataclass(tree) and not isinstance(tree, type) and not is_module:
         names = [Attribute(field.name) for field in fields(tree) if field.init]
@@ -167,6 +172,8 @@ def rebuilt(tree: Any, values: Iterator[Any]) -> Any:
 
 
 def part(tree: Any, path: tuple) -> Any:
+    if path == NOWHERE:
+        return None
     for key in path:
         branches = _branches(tree)
         tree = (

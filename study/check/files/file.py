@@ -76,7 +76,7 @@ class UserFile:
         module, request = self._run()
         request = replace(request, options=options, table=table)
         if isinstance(example := getattr(module, "example", None), Mapping):
-            request = replace(request, arguments=dict(example))
+            request = replace(request, arguments=dict(example)).by(getattr(module, "wrt", None))
         if request.gradient is None:  # its code may name neither framework
             imported = [each for each in Library if each.name.lower() in sys.modules]
             request = replace(request, library=imported[-1])

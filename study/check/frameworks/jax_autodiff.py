@@ -146,6 +146,11 @@ def _alone(equation: Any, name: str, place: Place, inputs: list, sources: list) 
     values = [x if str(x.dtype).startswith("key<") else to_array(x) for x in inputs]
     fed_by = {k: each for k, each in enumerate(sources) if each and is_float(values[k])}
     program = Program(call, Surroundings(), Arrays(Library.JAX), Library.JAX, tuple(fed_by))
-    names = [f"its argument {k}" for k in range(len(values))]
+    own = equation.params["call_jaxpr"].jaxpr.debug_info.arg_names or ()
+    names = (
+        [*own]
+        if len(own) == len(values) and all(own)
+        else [f"args[{k}]" for k in range(len(values))]
+    )
     is_forward = equation.primitive.name == "custom_jvp_call"
     return RuleCall(name, place, place if is_forward else None, program, names, values, fed_by)

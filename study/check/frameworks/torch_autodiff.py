@@ -253,7 +253,7 @@ def _alone(
     arrays = Arrays(Library.TORCH, args[tracked[0]].device.type if tracked else "cpu")
     program = Program(call, Surroundings(kind), arrays, Library.TORCH, tuple(fed_by))
     known = list(inspect.signature(kind.forward).parameters)[takes_context(kind) :]
-    names = known[: len(args)] + [f"its argument {k}" for k in range(len(known), len(args))]
+    names = known[: len(args)] + [f"args[{k}]" for k in range(len(known), len(args))]
     values = [to_array(x) if isinstance(x, Tensor) else _own_copy(x) for x in args]
     backward = _place_of(kind.backward) or places.here()
     own_forward = _place_of(kind.jvp) if _has_forward_rule(kind) else None

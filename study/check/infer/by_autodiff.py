@@ -12,7 +12,7 @@ from study.check.frameworks import Library
 from study.check.infer.attempts import Attempt
 from study.check.infer.example import refuse_unusable
 from study.check.infer.request import Request
-from study.check.infer.results import parts_of
+from study.check.infer.results import parts_of, refuse_opaque
 from study.check.infer.roles import Role
 from study.check.state import Surroundings
 from study.check.trees import is_float, part, to_array
@@ -23,6 +23,7 @@ ONLY_LETTERS = ("y", "t")  # which may as well be a second operand, or a time
 
 def call_of(request: Request, attempt: Attempt, around: Surroundings) -> Call:
     loss, example = attempt.last, attempt.example
+    refuse_opaque(loss.result)
     wanted = [k for k in parts_of(loss.result) if is_float(to_array(part(loss.result, k), False))]
     asked_for = _asked_for(attempt)
     varied = sorted(k for k in asked_for or _by_default(attempt) if np.size(example.values[k]))

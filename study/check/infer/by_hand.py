@@ -9,6 +9,7 @@ from study.check.frameworks import Library
 from study.check.infer import least_squares
 from study.check.infer.arrangements import Ones
 from study.check.infer.attempts import Attempt
+from study.check.infer.example import Example
 from study.check.infer.readings import Reading
 from study.check.infer.request import Request
 from study.check.infer.results import parts_of, refuse_misplaced
@@ -16,7 +17,7 @@ from study.check.infer.roles import Role
 from study.check.modes import joined
 from study.check.program import Finish
 from study.check.state import Surroundings
-from study.check.trees import label, leaves
+from study.check.trees import NOWHERE, label, leaves
 from study.check.wording import listed
 from study.text import printable
 
@@ -34,6 +35,11 @@ def call_of(request: Request, attempt: Attempt, reading: Reading, around: Surrou
         notes = (
             f"It is held to {count} times the loss. Boosting libraries take each row's own slopes, "
             "even where the loss is a mean.",
+        )
+    if absent := [example.names[k] for k, keys in reading.match.items() if keys == NOWHERE]:
+        notes = (
+            f"It returns nothing for {listed(absent)}, which counts as a gradient of zero. If "
+            f"that is meant, give {as_wrt(example, _returned(reading))}.",
         )
     zeros = [np.zeros_like(example.values[k]) for k in reading.match]
     derivative = attempt.last.program(around, varied, reading.parts, zeros)
@@ -58,6 +64,18 @@ def call_of(request: Request, attempt: Attempt, reading: Reading, around: Surrou
         description=_description(attempt, reading),
         assumes_least_squares=reading.loss is None,
     )
+
+
+def as_wrt(example: Example, chosen: list[int]) -> str:
+    """The option that names just these leaves, by their arguments where it can."""
+    others = {example.paths[k][0] for k in example.floats() if k not in chosen}
+    paths = [example.paths[k] for k in chosen]
+    names = list(dict.fromkeys(label(path) if path[0] in others else path[0] for path in paths))
+    return f"wrt={names[0] if len(names) == 1 else tuple(names)!r}"
+
+
+def _returned(reading: Reading) -> list[int]:
+    return [k for k in reading.varied if reading.match.get(k) != NOWHERE]
 
 
 def _result_names(reading: Reading) -> tuple[str, ...]:
@@ -130,4 +148,4 @@ def in_result_order(attempt: Attempt, reading: Reading) -> list[int]:
         entry = keys[-1] if keys and isinstance(keys[-1], int) else 0  # of one array for them all
         return next((n for n, each in enumerate(returned) if each[: len(keys)] == keys), entry)
 
-    return sorted(reading.varied, key=place)
+    return sorted(_returned(reading), key=place)

@@ -215,13 +215,10 @@ def _chosen_for_example(first: Candidate, others: list[Candidate]) -> Candidate:
 
 def _question(first: Candidate, right: Candidate) -> BadInput:
     example, returns = first.attempt.example, right.call.returns
-    names = list(dict.fromkeys(example.paths[k][0] for k in right.by))
     meant, assumed = (", ".join(example.names[k] for k in each.by) for each in (right, first))
     as_what = "" if first.call.returns is returns else f" as the {first.call.returns.value}"
-    how = f"give wrt={names[0] if len(names) == 1 else tuple(names)!r}"
-    if returns is Returns.GRADIENT:
-        how += ", or return it as {" + ", ".join(f"{name!r}: …" for name in names) + "}"
-    elif returns is Returns.GRADIENT_AND_DIAGONAL:
+    how = f"give {by_hand.as_wrt(example, right.by)}"
+    if returns is Returns.GRADIENT_AND_DIAGONAL:
         how += ", or call the arguments preds and labels"
     return BadInput(
         f"The result is right as the {returns.value} by {meant}, and wrong{as_what} by {assumed}. "

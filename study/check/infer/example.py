@@ -95,6 +95,11 @@ class Example:
             values[k] = np.array(values[k], np.result_type(dtype, 1j) if is_complex else dtype)
         return self.with_values(values)
 
+    def turn(self, k: int, wrt: Sequence[str]) -> int:
+        """The place in `wrt` of the argument or the part that has this leaf, or else its length."""
+        own = names_along(self.paths[k])
+        return next((n for n, name in enumerate(wrt) if name in own), len(wrt))
+
     def floats(self, wrt: Sequence[str] | None = None) -> list[int]:
         """The leaves that a derivative could be by, the likeliest first."""
         rank = {Role.WEIGHTS: 0, Role.BIAS: 0, Role.PREDICTION: 0, None: 1, Role.TABLE: 2}
@@ -104,7 +109,7 @@ class Example:
             (rank.get(self.roles[name], 3), not is_float(value), k)
             for k, ((name, *_), value) in enumerate(zip(self.paths, self.values, strict=True))
             if (is_float(value) or isinstance(value, float | complex))
-            and (wrt is None or name in wrt)
+            and (wrt is None or self.turn(k, wrt) < len(wrt))
         ]
         return [k for *_, k in (found if wrt else sorted(found))]
 
@@ -117,6 +122,11 @@ class Example:
 
         each = [printable(name) + describe(x) for name, x in self.arguments.items() if name]
         return ", ".join(each[:6]) + (f" and {len(each) - 6} more" if each[6:] else "") or "nothing"
+
+
+def names_along(path: Keys) -> list[str]:
+    """What `wrt` may call a leaf: as in params, params['top'] and params['top']['W']."""
+    return [path[0], *(label(path[:n]) for n in range(2, len(path) + 1))]
 
 
 def library_among(tree: Any) -> Library:

@@ -38,7 +38,7 @@ def _choices(example: Example, wrt: Sequence[str] | None) -> list[list[int]]:
         return [k for name in names for k in sorted(floats) if example.paths[k][0] == name]
 
     if wrt:
-        return [leaves_of(wrt)] if floats else []
+        return [sorted(floats, key=lambda k: example.turn(k, wrt))] if floats else []
     likely = list(dict.fromkeys(example.paths[k][0] for k in floats))
     names = [name for name in example.arguments if name in likely]
     runs = [names[k : k + n] for n in range(len(names), 1, -1) for k in range(len(names) - n + 1)]

@@ -1,15 +1,17 @@
 """Which part of a result is the gradient by which argument. Keys and order bind before shapes."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
 from itertools import islice, permutations, product
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from study.check.infer.example import Example
-from study.check.infer.roles import Role
-from study.check.trees import Attribute, Keys, is_array, is_float, label, leaves, part
+from study.check.infer.roles import Role, role_of
+from study.check.trees import NOWHERE, Attribute, Keys, is_array, is_float, label, leaves, part
 from study.errors import BadInput
 from study.text import printable
 
@@ -30,6 +32,27 @@ def parts_of(result: Any, whole_lists: bool = False) -> dict[Keys, Shape]:
                 keys, shape = keys[:-1], (len(siblings), *shape)
             shapes[keys] = shape
     return shapes
+
+
+def refuse_opaque(result: Any) -> None:
+    """A check of autodiff must not pass over a result whose arrays it can't get at."""
+    for keys, leaf in leaves(result):
+        if not is_array(leaf) and _may_hold_arrays(leaf):
+            raise BadInput(
+                f"{printable(label(('The result', *keys)))} is a {printable(type(leaf).__name__)}, "
+                "and we can't tell which arrays in it count. Return the arrays themselves, in a "
+                "tuple or a dict, or leave it out."
+            )
+
+
+def _may_hold_arrays(value: Any, depth: int = 3) -> bool:
+    """An object whose attributes are all plain, such as a solver's count of steps, holds none."""
+    is_plain = value is None or isinstance(value, Number | str | bytes | range | Enum | type)
+    if is_plain or isinstance(value, np.dtype) or type(value).__name__ in ("dtype", "device"):
+        return False
+    if is_array(value) or callable(value) or not (depth and getattr(value, "__dict__", None)):
+        return True
+    return any(_may_hold_arrays(leaf, depth - 1) for _, leaf in leaves(vars(value)))
 
 
 def _is_like_array(tree: Any) -> bool:
@@ -83,9 +106,37 @@ def matches(
             shapes = {(*keys, k): () for keys, count in vectors for k in range(count)}
         order = _in_order(result, shapes, nones) if nones and not split else list(shapes)
         parts: dict[Keys, Shape | None] = {keys: shapes.get(keys) for keys in order}
-        if shapes and (found := list(islice(_matches(parts, example, wrt), MOST_MATCHES))):
+        some = islice(_matches(parts, example, wrt) if shapes else (), MOST_MATCHES)
+        found = [_with_missing(match, result, example, wrt) for match in some]
+        if found := [each for each in found if not wrt or len(each) == len(example.floats(wrt))]:
             yield from found
             return
+
+
+def _with_missing(match: Match, result: Any, example: Example, wrt: Sequence[str] | None) -> Match:
+    """A dict or a list of gradients has one for every weight. One that it lacks is missing."""
+    holders = {k: part(result, keys[:-1]) for k, keys in match.items() if keys}
+    begun = {
+        example.paths[k][0]
+        for k in match
+        if isinstance(holders.get(k), Mapping | list) or example.role(k) is Role.WEIGHTS
+    }
+    is_by_name = any(
+        isinstance(holder, Mapping) and (wrt is not None or example.role(k) is Role.WEIGHTS)
+        for k, holder in holders.items()
+    )
+
+    def is_missing(k: int) -> bool:
+        path = example.paths[k]
+        if path[0] not in begun:
+            return is_by_name and (wrt is not None or example.role(k) in (Role.WEIGHTS, Role.BIAS))
+        own = role_of(_word(path))
+        if is_float(example.values[k]):  # the dict may hold the data too
+            return wrt is not None or own not in (Role.TABLE, Role.TARGET, Role.PENALTY)
+        return wrt is not None or own in (Role.WEIGHTS, Role.BIAS)
+
+    due = [k for k in example.floats(wrt) if k in match or is_missing(k)]
+    return {k: match.get(k, NOWHERE) for k in sorted(due)}
 
 
 def _in_order(result: Any, shapes: dict[Keys, Shape], nones: dict[Keys, None]) -> list[Keys]:
@@ -147,7 +198,7 @@ def _matches(
             for k, keys in match.items()
             if parts[keys] is not None or _is_due(k, example, wrt)
         }
-        if match and (wrt is None or len(match) == len(free)):
+        if match:
             yield dict(sorted(match.items()))
 
 
@@ -223,4 +274,4 @@ def _by_order(
 
 
 def _turn(k: int, example: Example, wrt: Sequence[str] | None) -> tuple[int, int]:
-    return wrt.index(example.paths[k][0]) if wrt else 0, k
+    return example.turn(k, wrt) if wrt else 0, k

@@ -8,11 +8,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.graph import get_gradient_edge
 from torch.nn import Parameter
 
 from study import SEED
 from study.check.call import Call
-from study.check.frameworks.torch_autodiff import JointResults, forward, nodes_behind, tracking
+from study.check.frameworks.torch_autodiff import (
+    JointResults,
+    forward,
+    leaves_of,
+    nodes_behind,
+    tracking,
+)
 from study.check.infer.example import refuse_unusable
 from study.check.program import Program
 from study.check.trees import as_real, from_real, to_array
@@ -29,6 +36,7 @@ def with_tensors_reached(call: Call, originals: Sequence[Any], vary_them: bool) 
     torch.clear_autocast_cache()  # its rounded weights would look as if computed before the run
     first_node = torch._C._autograd._get_sequence_nr()
     outputs = _tracked_results(function, call.values)
+    _refuse_reentrant_checkpoint(outputs)
     in_graph, upstream = _sources(outputs, first_node, [tensor for _, tensor in known.values()])
 
     # An argument that the function also reaches by another way must change there too.
@@ -39,9 +47,13 @@ def with_tensors_reached(call: Call, originals: Sequence[Any], vary_them: bool) 
         if x.requires_grad and id(x) not in upstream
     }
     named = [each for key, each in known.items() if key in in_graph or _is_weight(each[1])]
-    unnamed = [x for key, x in in_graph.items() if key not in known and isinstance(x, Parameter)]
+    # The leaves that a run makes for itself, like our copies of its arguments, are new each time.
+    lasting = {id(x): x for x in leaves_of(_tracked_results(function, call.values))}
+    unnamed = [x for key, x in in_graph.items() if key not in known and key in lasting]
     named += [(f"parameter {k} of shape {tuple(x.shape)}", x) for k, x in enumerate(unnamed)]
     named = [(name, x) for name, x in named if not any(x is each for each in held.values())]
+    if vary_them:
+        _refuse_used_twice([each for each in named if id(each[1]) in upstream], outputs, first_node)
     able = [x for _, x in named if vary_them and x.requires_grad and id(x) not in upstream]
     unseen = _with_effect(call, [x for x in able if id(x) not in in_graph])
     chosen = {id(x) for x in able if x.numel() and id(x) in in_graph} | set(map(id, unseen))
@@ -75,6 +87,29 @@ def can_track(function: Program, values: list[Any]) -> bool:
     finally:
         function.surroundings.put_back()
     return True
+
+
+def _refuse_reentrant_checkpoint(outputs: list[Tensor]) -> None:
+    rules = (getattr(node, "_forward_cls", type) for node in nodes_behind(outputs))
+    if any(rule.__module__ == "torch.utils.checkpoint" for rule in rules):
+        raise BadInput(
+            "It uses a reentrant checkpoint, which gives its gradients only by adding them to "
+            ".grad, and a check leaves .grad alone. Give the checkpoint use_reentrant=False."
+        )
+
+
+def _refuse_used_twice(
+    upstream: list[tuple[str, Tensor]], outputs: list[Tensor], first_node: int
+) -> None:
+    """Autograd would follow such a tensor into an old result, which no change of it reaches."""
+    own = (node for node in nodes_behind(outputs) if node._sequence_nr() >= first_node)
+    used = {earlier for node in own for earlier, _ in node.next_functions}
+    for name, tensor in upstream:
+        if get_gradient_edge(tensor).node in used:
+            raise BadInput(
+                f"It uses {printable(name)}, and also a tensor that was computed from that before "
+                "the call. Compute that tensor inside the function, or detach it."
+            )
 
 
 def _is_weight(tensor: Tensor) -> bool:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from study.check import modes
 from study.check.claim import Claim
 from study.check.conduct import Endless
 from study.check.finding import Point
@@ -90,6 +91,13 @@ def _called_elsewhere(claim: Claim) -> Diagnosis | None:
     except (CallFailed, Endless):
         return None
     return Mistake.STALE.told() if is_stale else None
+
+
+def of_forward_rules(claim: Claim) -> Diagnosis | None:
+    """For the claim about reverse mode, once its forward mode has been found wrong."""
+    usual, other = modes.forward_mode(claim), modes.forward_mode(claim, steps=(1, 1))
+    is_off = _differ(claim, usual.received(claim.start), other.received(claim.start), NONLINEAR)
+    return Mistake.NOT_LINEAR.told() if is_off else None
 
 
 def of_backward_rules(claim: Claim) -> Diagnosis | None:

@@ -1,7 +1,7 @@
 """Which hand-written rule is at fault in a wrong derivative."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -90,7 +90,7 @@ def wrong_rule(claim: Claim, point: Point, is_slight: bool) -> WrongRule | None:
                 again = [
                     each for each, one in calls if each.place == call.place and looks_wrong(one)
                 ]
-                return WrongRule(call, own, findings, _harmed(claim, [call, *again], wrong[0]))
+                return WrongRule(call, own, findings, harmed(claim, [call, *again], wrong[0].wrong_by))
     return None
 
 
@@ -101,10 +101,10 @@ def looks_wrong(claim: Claim) -> bool:
     return bool(finding and (finding.fails or finding.suspect))
 
 
-def _harmed(claim: Claim, calls: list[RuleCall], finding: Finding) -> tuple[str, ...]:
+def harmed(claim: Claim, calls: list[RuleCall], wrong_by: Sequence[str]) -> tuple[str, ...]:
     """All that feeds the arguments by which these calls of one rule are wrong."""
     sources = set[int]()
     for call in calls:
-        wrong = [k for k in call.fed_by if call.names[k] in finding.wrong_by] or list(call.fed_by)
+        wrong = [k for k in call.fed_by if call.names[k] in wrong_by] or list(call.fed_by)
         sources.update(*(call.fed_by[k] for k in wrong))
     return tuple(claim.names[k] for k in sorted(sources))

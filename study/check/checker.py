@@ -92,10 +92,11 @@ def _of_hand_written(call: Call, claim: Claim) -> Iterator[tuple[Mode, Verdict]]
         verdict = _with_blocks_named(verdict, call, claim)
     if verdict.wrong_by and (name := behaviour.written_by_function(claim)):
         verdict = _with_writing_named(verdict, claim, name)
-    yield claim.mode, verdict
+    is_pair = call.returns is Returns.GRADIENT_AND_DIAGONAL
+    yield claim.mode, _with_half_named(verdict, claim) if is_pair else verdict
     if claim.graph.has_rules and (of_rule := _of_own_backward(claim)):
         yield Mode.GRADIENT, of_rule
-    if call.returns is Returns.GRADIENT_AND_DIAGONAL:
+    if is_pair:
         yield from ((Mode.DIAGONAL, _of_diagonal(each)) for each in modes.diagonals(call, claim))
     if call.options.order > 1:
         yield Mode.SECOND, _of_second_order(modes.second_order_by_hand(call))
@@ -140,10 +141,14 @@ def _failure_of(claim: Claim) -> CallFailed | None:
 
 
 def _without_reverse_mode(claim: Claim, failure: CallFailed) -> Verdict:
+    """A backward rule that is there, and raises an error, is not excused."""
     forward = modes.forward_mode(claim)
-    if claim.options.order > 1 or _failure_of(forward):
+    is_lacking = claim.function.library is Library.JAX or isinstance(
+        failure.__cause__, NotImplementedError
+    )
+    if claim.options.order > 1 or not is_lacking or _failure_of(forward):
         raise failure
-    verdict = _with_rule_named(_of_forward_mode(forward), claim, modes.forward_mode)
+    verdict = _with_rule_named(_of_forward_mode(forward, claim), claim, modes.forward_mode)
     reason = str(failure).rstrip(".")
     return verdict.adding(f"Only forward mode was checked, as reverse mode fails: {reason}.")
 
@@ -155,7 +160,7 @@ def _of_forward_rules(claim: Claim) -> Iterator[Verdict]:
     """
     is_jax = claim.function.library is Library.JAX
     if is_jax and not _failure_of(whole := modes.forward_mode(claim)):
-        yield _with_rule_named(_of_forward_mode(whole), claim, modes.forward_mode)
+        yield _with_rule_named(_of_forward_mode(whole, claim), claim, modes.forward_mode)
         return
     for call, alone in blame.of_each_kind(claim, only_users=is_jax):
         if call.forward_place is None:
@@ -164,12 +169,16 @@ def _of_forward_rules(claim: Claim) -> Iterator[Verdict]:
             forward = modes.forward_mode(alone)
             if is_jax and _failure_of(forward):  # the custom_vjp is inside this very rule
                 continue
-            verdict = _of_forward_mode(forward)
+            verdict = _of_forward_mode(forward, alone)
+        if verdict.wrong_by:
+            verdict = replace(verdict, wrong_by=blame.harmed(claim, [call], verdict.wrong_by))
         yield verdict if verdict.passed else _naming(verdict, call.name, call.forward_place)
 
 
-def _of_forward_mode(claim: Claim) -> Verdict:
+def _of_forward_mode(claim: Claim, reverse: Claim) -> Verdict:
     verdict = verdict_on(claim)
+    if verdict.wrong_by and (misuse := behaviour.of_forward_rules(reverse)):
+        verdict = _with_mistake(verdict, claim, misuse)
     if claim.restrict is None:
         return verdict
     return verdict.adding(
@@ -184,11 +193,17 @@ def _of_second_order(claim: Claim) -> Verdict:
             f"Autodiff has no second derivative of it: {str(failure).rstrip('.')}. "
             "Leave out the order to check only the first."
         ) from failure.__cause__
-    return verdict_on(claim)
+    verdict = verdict_on(claim)
+    if verdict.mistake != Mistake.MISSING.label or claim.function.library is not Library.TORCH:
+        return verdict
+    return verdict.adding(
+        "Autodiff sees no graph behind the gradient. Look for once_differentiable, a tensor kept "
+        "outside save_for_backward, or autograd.grad without create_graph=True."
+    )
 
 
 def _of_diagonal(claim: Claim) -> Verdict:
-    verdict = verdict_on(claim)
+    verdict = _with_half_named(verdict_on(claim), claim)
     if verdict.mistake not in (Mistake.TWO.label, Mistake.FACTOR.label):
         return verdict
     return verdict.adding(
@@ -222,6 +237,11 @@ def _with_blocks_named(verdict: Verdict, call: Call, claim: Claim) -> Verdict:
     blocks = wrong_blocks(claim, call.result_names)
     verdict = _with_second(verdict, *(block.described() for block in blocks[: wording.SHOWN]))
     return replace(verdict, wrong_blocks=tuple((block.result, block.by) for block in blocks))
+
+
+def _with_half_named(verdict: Verdict, claim: Claim) -> Verdict:
+    """Of a pair: the gradient, or the diagonal."""
+    return replace(verdict, wrong_blocks=tuple((claim.mode.value, by) for by in verdict.wrong_by))
 
 
 def _with_writing_named(verdict: Verdict, claim: Claim, name: str) -> Verdict:

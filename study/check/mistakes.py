@@ -134,6 +134,11 @@ class Mistake(Enum):
         "A second backward pass over the same forward pass {what}. A backward rule must not "
         "change what the forward pass saved.",
     )
+    NOT_LINEAR = (
+        "not linear in the tangent",
+        "Twice the tangent must give twice the result, and minus the tangent minus the result. "
+        "A forward rule multiplies by the tangent that it is handed.",
+    )
     FORWARD_VALUE = (
         "the rule's own value is wrong",
         "While it is being differentiated, the function returns another value, off by {share} of "

@@ -53,11 +53,12 @@ def reverse_mode(
     return replace(claim, options=options, example=example)
 
 
-def forward_mode(claim: Claim) -> Claim:
+def forward_mode(claim: Claim, steps: tuple[int, int] = (4, -2)) -> Claim:
     """Forward mode gives the slope along one direction for each call.
 
     A few entries each get a direction of their own. Otherwise each array gets a random one, and the
-    claim is only about the part of the gradient that lies along those.
+    claim is only about the part of the gradient that lies along those. Each slope comes from two
+    `steps`, which add up to the same only for a rule that is linear in its tangent.
     """
     assert claim.autodiff is not None
     autodiff, function, count = claim.autodiff, claim.function, len(claim.values)
@@ -80,14 +81,11 @@ def forward_mode(claim: Claim) -> Claim:
         return autodiff.push_forward(function, arguments[:count], tangents)
 
     def call(arguments: list) -> list:
-        """Four steps forwards and two back are two forwards, but only for a rule that is linear."""
-        return [
-            (forwards + back) / 2
-            for k in directions
-            for forwards, back in zip(
-                pushed(arguments, k, 4), pushed(arguments, k, -2), strict=True
-            )
-        ]
+        slopes = []
+        for direction in directions:
+            first, second = (pushed(arguments, direction, step) for step in steps)
+            slopes += [(a + b) / sum(steps) for a, b in zip(first, second, strict=True)]
+        return slopes
 
     def with_slopes(slopes: Any) -> Any:
         """The shortest gradient that has these slopes along the directions."""

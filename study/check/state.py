@@ -172,7 +172,7 @@ class Surroundings:
             self.jax_modules.append((name, value))
         self.has_numba |= "numba" in homes
         file = _file_of(kind)
-        has_state = kind is SimpleNamespace or bool(homes & {"torch", "flax", "sklearn"})
+        has_state = kind is SimpleNamespace or bool(homes & {"torch", "flax", "equinox", "sklearn"})
         if not has_state and (kind.__module__ == "builtins" or (file and not is_users(file))):
             # A wrapper such as jax.jit or lru_cache: only the functions inside it matter.
             yield from ((name, each) for each in list(attributes.values()) if callable(each))

@@ -35,7 +35,7 @@ class Verdict:
     varied: tuple[str, ...] = ()
     held_still: tuple[str, ...] = ()
     wrong_by: tuple[str, ...] = ()  # the arguments and parameters whose derivative is wrong
-    wrong_blocks: tuple[tuple[str, str], ...] = ()  # of a Jacobian: a result and an argument each
+    wrong_blocks: tuple[tuple[str, str], ...] = ()  # of a Jacobian or a pair: (result, argument)
     line: tuple[str, int] | None = None  # the file and the line that are to blame
     assumes_least_squares: bool = False  # as no loss was given
     remarks: tuple[str, ...] = ()  # among `lines`: what is worth knowing, and fails nothing
@@ -67,6 +67,7 @@ class Verdict:
             "varied": self.varied,
             "held_still": self.held_still,
             "wrong_by": self.wrong_by,
+            "wrong_blocks": self.wrong_blocks,
             "text": str(self),
         }
 

@@ -9,7 +9,7 @@ from jax.extend.core import ClosedJaxpr, Literal
 from jax.tree_util import DictKey
 
 from study.check.call import Call
-from study.check.frameworks.in_jax import traced
+from study.check.frameworks.in_jax import all_equations, traced
 from study.check.frameworks.jax_autodiff import as_function
 from study.check.infer.binding import name_of
 from study.check.infer.request import Request
@@ -75,14 +75,19 @@ def with_weights_reached(call: Call, originals: Sequence[Any], vary_them: bool) 
     function, given = call.function, set(map(id, originals))
     weights = {id(each.array): each for each in _weights(function.surroundings)}
     weights = {key: each for key, each in weights.items() if key not in given}
+    trained = [each for each in weights.values() if each.is_trained]
     try:
-        closed = traced(function, call.values) if weights and vary_them else None
-    except CallFailed:  # it branches on a value
-        closed = None
+        closed = traced(function, call.values) if trained and vary_them else None
+    except CallFailed as failure:  # it branches on a value, or a module updates its own state
+        reason = f"JAX can't trace it: {str(failure).rstrip('.')}"
+        raise _cannot_vary(trained[0], reason) from failure.__cause__
     finally:
         function.surroundings.put_back()
     constants = set(map(id, _constants(closed))) if closed else set()
-    used = [key for key, each in weights.items() if key in constants and each.is_trained]
+    buried = set(map(id, _all_constants(closed))) - constants if closed else set()
+    if beyond_reach := [each for each in trained if id(each.array) in buried]:
+        raise _cannot_vary(beyond_reach[0], "it is a constant of a jitted function deep inside")
+    used = [id(each.array) for each in trained if id(each.array) in constants]
     still = tuple(each.name for key, each in weights.items() if key not in used)
     if closed is None or not used:
         return replace(call, held_still=still)
@@ -108,6 +113,13 @@ class _Weight(NamedTuple):
     is_trained: bool
 
 
+def _cannot_vary(weight: _Weight, reason: str) -> BadInput:
+    return BadInput(
+        f"It reaches {weight.name} by itself, and we can't vary that, as {reason}. Make the module "
+        "an argument, or give wrt to hold its weights still."
+    )
+
+
 def _weights(around: Surroundings) -> Iterator[_Weight]:
     """The outer modules come last, so that their names for a weight are the ones that stay."""
     for name, module in reversed(around.jax_modules):
@@ -128,9 +140,16 @@ def _is_float_array(leaf: Any) -> bool:
 
 
 def _constants(closed: ClosedJaxpr) -> Iterator[Any]:
+    """Those that `_evaluate` can replace."""
     yield from closed.consts
     for equation in (each for each in closed.jaxpr.eqns if each.primitive.name == "jit"):
         yield from _constants(equation.params["jaxpr"])
+
+
+def _all_constants(closed: ClosedJaxpr) -> Iterator[Any]:
+    for equation in all_equations(closed.jaxpr):
+        if equation.primitive.name == "jit":
+            yield from equation.params["jaxpr"].consts
 
 
 def _evaluate(closed: ClosedJaxpr, arguments: list, constant: Callable) -> list:

@@ -65,7 +65,7 @@ def with_tensors_reached(call: Call, originals: Sequence[Any], vary_them: bool) 
             held[len(values)] = tensor
             names.append(printable(name) + "'" * (name in names))
             values.append(to_array(tensor, copy=False))
-        else:
+        elif isinstance(tensor, Parameter) or id(tensor) in in_graph or not vary_them:
             still.append(printable(name))
     counted = _differentiable(function, call.values, outputs)
 

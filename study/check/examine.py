@@ -14,7 +14,7 @@ from study.check.exact import branches
 from study.check.exact.evaluation import evaluated, midpoints
 from study.check.exact.precision import working_precision
 from study.check.finding import Finding, Point, Stability, Whose, correct_digits
-from study.check.margins import KERNEL_ERROR
+from study.check.margins import KERNEL_ERROR, OTHER_WAY
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.proof import Comparison
 from study.check.replay import Replay, replay_claim
@@ -138,6 +138,19 @@ def _judge_output(claim: Claim, finding: Finding, found: Comparison, obstacle: s
     with np.errstate(invalid="ignore"):
         gaps = finding.received - finding.true
     finding.error = np.where(np.isfinite(finding.received), gaps, np.nan)
+    is_formula_right = found.truth.replay.formula is not None and not found.differs
+    if is_formula_right and finding.off.any() and finding.point.whose is Whose.FURTHER:
+        finding.doubt = finding.doubt + OTHER_WAY * _jitter(claim, finding)
+
+
+def _jitter(claim: Claim, finding: Finding) -> np.ndarray:
+    """How the real gradient jumps with the inputs' last bits: fused code rounds in its own way."""
+    rng, jumps = np.random.default_rng(SEED), []
+    for _ in range(8):
+        flat = finding.at * (1 + claim.roundoff * rng.uniform(-8, 8, len(finding.at)))
+        nudged = claim.moved(finding.point, "", flat, finding.point.whose)
+        jumps.append(np.abs(claim.restricted(claim.received(nudged)) - finding.received))
+    return np.nan_to_num(np.max(jumps, axis=0), posinf=0)
 
 
 def _excuse_corners_and_guards(finding: Finding, replay: Replay) -> None:

@@ -122,7 +122,7 @@ class Surroundings:
     def _visit_function(self, function: FunctionType) -> Iterator[tuple[str, Any]]:
         code, names = function.__code__, function.__globals__
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        held = {name: _content(cell) for name, cell in cells.items()}
+        held = closure_of(function)
         yield "", vars(function).get("__wrapped__")
         if not is_users(code.co_filename):  # a framework's wrapper around the user's function
             yield from (("", value) for value in held.values() if callable(value))
@@ -248,6 +248,11 @@ def _is_plain(tensor: Any) -> bool:
     torch = sys.modules["torch"]
     ordinary = type(tensor) in (torch.Tensor, torch.nn.Parameter)
     return ordinary and tensor.layout == torch.strided and not tensor.is_meta
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: _content(cell) for name, cell in cells}
 
 
 def _content(cell: CellType) -> Any:

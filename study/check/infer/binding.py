@@ -14,7 +14,7 @@ from study.check.frameworks import Arrays, Library
 from study.check.infer.example import Example, library_among
 from study.check.infer.roles import Role
 from study.check.program import Guard, Program, quietly
-from study.check.state import Surroundings
+from study.check.state import Surroundings, closure_of
 from study.check.trace.places import failure_of, names_in
 from study.check.trees import Keys, is_array, leaves, part, rebuilt, to_array
 from study.errors import BadInput, CallFailed
@@ -154,8 +154,8 @@ def mentioned(function: Callable) -> list[Library]:
     """The frameworks that its code names, itself or through what it uses."""
     homes = {kind.__module__ for kind in type(function).__mro__}
     for each in Surroundings(function, keep=False).functions:
-        for name in names_in(each.__code__):
-            value = each.__globals__.get(name)
+        named = {name: each.__globals__.get(name) for name in names_in(each.__code__)}
+        for name, value in (*named.items(), *closure_of(each).items()):
             kinds = inspect.getmro(value if inspect.isclass(value) else type(value))
             package = value.__package__ if inspect.ismodule(value) else ""
             homes |= {name, package or "", *(kind.__module__ for kind in kinds)}

@@ -125,9 +125,10 @@ def explicit_call(request: Request, surroundings: Surroundings) -> Call:
     surroundings.put_back()
     notes = least_squares.overruling(request, convention) if reading.loss else []
     if convention is None:
-        return replace(call, notes=tuple(notes))
+        return replace(call, notes=(*call.notes, *notes))
     probing = least_squares.probing_of(request, attempt, reading, convention)
-    return replace(call, probing=probing, notes=(*notes, least_squares.held_to(convention)))
+    notes.append(least_squares.held_to(convention))
+    return replace(call, probing=probing, notes=(*call.notes, *notes))
 
 
 def for_the_study(request: Request) -> tuple[LocalMethod, SquaredError]:

@@ -35,7 +35,7 @@ BY_AUTODIFF = {
     "a distribution": (lambda x: (x.sin(), Normal(wrong(x), 1)), "Error", {"says": "result[1] is a Normal"}),
     "an object with a tensor": (lambda x: (x.sin(), Report(wrong(x))), "Error", {"says": "is a Report"}),
     "an object with none": (lambda x: (x.sin(), Report(3), "done", None), "PASS", {"proved": True}),
-    "a namespace": (lambda x: (x.sin(), SimpleNamespace(y=wrong(x))), "FAIL", {"mistake": "no known pattern"}),
+    "a namespace": (lambda x: (x.sin(), SimpleNamespace(y=wrong(x))), "FAIL", {"wrong_by": ("x",)}),
     "a checkpoint": (lambda x: checkpoint(wrong, x, use_reentrant=False), "FAIL", {"mistake": "a factor of 2"}),
     "a reentrant one": (lambda x: checkpoint(wrong, x, use_reentrant=True), "Error", {"says": "Give the checkpoint"}),
     "arguments with no names": (lambda *given: wrong(*given), "FAIL", {"wrong_by": ("args[0]",)}),
@@ -119,11 +119,14 @@ def test_a_file_takes_the_wrt_that_its_verdict_advises(tmp_path):
 
 def test_a_loss_that_writes_to_its_input():
     def loss(w, y):
-        y -= w
+        y -= np.sin(w)
         return y @ y
 
+    def slope(w, y):
+        return -2 * y * np.cos(w)
+
     target = u**2 / 7
-    holds(answer(assert_gradient, lambda w, y: 2 * (w - y), u, target, loss=loss), "PASS")
-    relying = answer(assert_gradient, lambda w, y: -2 * y, u, target, loss=loss)
+    holds(answer(assert_gradient, lambda w, y: slope(w, y - np.sin(w)), u, target, loss=loss), "PASS")
+    relying = answer(assert_gradient, slope, u, target, loss=loss)
     holds(relying, "FAIL", mistake="inputs changed")
     assert np.array_equal(target, u**2 / 7)

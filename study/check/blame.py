@@ -90,7 +90,9 @@ def wrong_rule(claim: Claim, point: Point, is_slight: bool) -> WrongRule | None:
                 again = [
                     each for each, one in calls if each.place == call.place and looks_wrong(one)
                 ]
-                return WrongRule(call, own, findings, harmed(claim, [call, *again], wrong[0].wrong_by))
+                return WrongRule(
+                    call, own, findings, harmed(claim, [call, *again], wrong[0].wrong_by)
+                )
     return None
 
 

@@ -33,7 +33,9 @@ def decay(t, height, rate):
 
 
 def of_decay(sign):
-    return lambda t, height, rate: np.stack([decay(t, 1, rate), sign * t * decay(t, height, rate)], 1)
+    return lambda t, height, rate: np.stack(
+        [decay(t, 1, rate), sign * t * decay(t, height, rate)], 1
+    )
 
 
 JACOBIANS = {
@@ -61,7 +63,9 @@ def test_the_wrong_entry_is_found(size, has_all_rows):
         matrix[2, 1] += 1e-3
         return matrix
 
-    with door.handed_over(Request(hessian, lambda x: x * x, {"x": np.linspace(1, 2, size)})) as given:
+    with door.handed_over(
+        Request(hessian, lambda x: x * x, {"x": np.linspace(1, 2, size)})
+    ) as given:
         (block,) = blocks.wrong_blocks(modes.first_order(door.explicit_call(*given)), ())
     assert (list(block.rows), list(block.columns), block.has_all_rows) == ([2], [1], has_all_rows)
 

@@ -77,6 +77,11 @@ def _from_library(jaxpr: Any) -> bool:
 
 def _primitive(tape: Tape, equation: Any, inputs: list) -> list:
     name, cells = equation.primitive.name, [x for x in inputs if isinstance(x, Cells)]
+    if (
+        any(jnp.issubdtype(x.aval.dtype, jax.dtypes.prng_key) for x in equation.outvars)
+        and not cells
+    ):
+        return _bind(equation, inputs)  # no array of NumPy's holds a random key
     if not cells and name in _OF_WHOLE_NUMBERS:
         return [np.asarray(_OF_WHOLE_NUMBERS[name](*inputs)).astype(_dtype(equation.outvars[0]))]
     if not cells and name not in _IN_NUMPY:

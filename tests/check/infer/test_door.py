@@ -126,7 +126,9 @@ def test_a_loss_that_writes_to_its_input():
         return -2 * y * np.cos(w)
 
     target = u**2 / 7
-    holds(answer(assert_gradient, lambda w, y: slope(w, y - np.sin(w)), u, target, loss=loss), "PASS")
+    holds(
+        answer(assert_gradient, lambda w, y: slope(w, y - np.sin(w)), u, target, loss=loss), "PASS"
+    )
     relying = answer(assert_gradient, slope, u, target, loss=loss)
     holds(relying, "FAIL", mistake="inputs changed")
     assert np.array_equal(target, u**2 / 7)

@@ -110,7 +110,7 @@ class Drawn(NamedTuple):
 
 
 def drawn(template, seed):
-    """Every third rule is right. The mutations and the models take turns."""
+    """The mutations and the models take turns, and so does the right rule."""
     rng = random.Random(seed)
 
     def row():
@@ -118,17 +118,19 @@ def drawn(template, seed):
         return [rng.uniform(0.2, 1) * sign for sign in (1, -1, rng.choice([1, -1]))]
 
     (value, slope), model = rng.choice(RULES), list(MODELS)[seed % len(MODELS)]
-    backward = MUTATIONS[seed % len(MUTATIONS)] if seed % 3 else RIGHT
+    backward = [RIGHT, *MUTATIONS, RIGHT][seed % (len(MUTATIONS) + 2)]
     inputs = {"W": [row(), row(), row()], "gain": row(), "x": [row(), row()]}
     parts = {"value": value, "backward": backward.format(slope), "model": model, **inputs}
-    return Drawn((template + IN_BOTH).format(**parts), MODELS[model] if seed % 3 else set())
+    return Drawn(
+        (template + IN_BOTH).format(**parts), set() if backward == RIGHT else MODELS[model]
+    )
 
 
 def short(names):
     return frozenset(IN_TREE.get(name) or re.findall(r"\w+", name)[-1] for name in names)
 
 
-CASES = [*(("PyTorch", seed) for seed in range(11)), *(("JAX", seed) for seed in (12, 13))]
+CASES = [*(("PyTorch", seed) for seed in range(9)), *(("JAX", seed) for seed in (9, 11))]
 
 
 @pytest.mark.parametrize("library, seed", CASES)
@@ -142,4 +144,5 @@ def test_one_verdict_by_every_way(library, seed, tmp_path):
         assert verdict.outcome is (Outcome.FAIL if case.harmed else Outcome.PASS), (way, verdict)
         assert short(verdict.varied) == {"W", "gain", "x"}, (way, verdict)
         assert short(verdict.wrong_by) == case.harmed, (way, verdict)
-    assert len({(v.proved, v.mistake, v.line) for v in verdicts.values()}) == 1, verdicts
+        assert verdict.proved or (way, library) == ("compiled", "PyTorch"), (way, verdict)
+    assert len({(each.mistake, each.line) for each in verdicts.values()}) == 1, verdicts

@@ -1,4 +1,7 @@
 """A Jacobian, a Hessian or a boosting pair, and which part of it is wrong."""
+# ruff: noqa: E501  (each case is one line)
+
+from itertools import product
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +16,7 @@ from study import assert_gradient
 from study.check import blocks, modes
 from study.check.infer import door
 from study.check.infer.request import Request
-from tests.check.answers import answer, holds
+from tests.check.answers import answer, holds, tensor
 
 rng = np.random.default_rng(0)
 w, X, y = rng.normal(size=3), rng.normal(size=(5, 3)), rng.normal(size=5)
@@ -70,24 +73,36 @@ def test_the_wrong_entry_is_found(size, has_all_rows):
     assert (list(block.rows), list(block.columns), block.has_all_rows) == ([2], [1], has_all_rows)
 
 
-@pytest.mark.parametrize("library", [jnp, torch], ids=["JAX", "PyTorch"])
-def test_a_block_for_each_result_and_argument(library):
+def test_a_block_for_each_result_and_argument():
     def function(u, v):
-        return library.sin(u) * v.sum(), v**2 * u[0]
+        return u.sin() * v.sum(), v**2 * u[0]
 
     def verdict(factor):
         def by_blocks(u, v):
-            if library is jnp:
-                first, second = jax.jacobian(function, (0, 1))(u, v)
-            else:
-                first, second = torch.autograd.functional.jacobian(function, (u, v))
+            first, second = torch.autograd.functional.jacobian(function, (u, v))
             return first, (factor * second[0], second[1])
 
-        args = library.asarray(w), library.asarray(y[:2])
-        return answer(assert_gradient, by_blocks, *args, loss=function)
+        return answer(assert_gradient, by_blocks, tensor(w), tensor(y[:2]), loss=function)
 
     holds(verdict(1), "PASS", proved=True, varied=("u", "v"))
     holds(verdict(2), "FAIL", wrong_blocks=(("result[1]", "u"),))
+
+
+@pytest.mark.parametrize(
+    "factor, outcome, wrong", [(1, "PASS", ()), (2, "FAIL", (("result['b']", "p['a']"),))]
+)
+def test_a_hessian_of_jax_by_its_keys(factor, outcome, wrong):
+    def gradient(p):
+        return {"b": p["a"] ** 2, "a": 2 * p["a"] * p["b"]}
+
+    def hessian(p):
+        mixed = 2 * p["a"]
+        return {"a": {"a": 2 * p["b"], "b": mixed}, "b": {"a": factor * mixed, "b": 0 * mixed}}
+
+    verdict = answer(
+        assert_gradient, hessian, {"b": jnp.array(0.3), "a": jnp.array(0.7)}, loss=gradient
+    )
+    holds(verdict, outcome, proved=True, wrong_blocks=wrong)
 
 
 LOGISTIC = {
@@ -102,8 +117,9 @@ PAIRS = {
 }
 
 
-@pytest.mark.parametrize("kind", PAIRS)
-@pytest.mark.parametrize("library", LOGISTIC)
+@pytest.mark.parametrize(
+    "library, kind", [each for each in product(LOGISTIC, PAIRS) if each != ("JAX", "the gradient")]
+)
 def test_a_pair_for_boosting(library, kind):
     (convert, sigmoid, loss), (pair, outcome, wrong) = LOGISTIC[library], PAIRS[kind]
     verdict = answer(

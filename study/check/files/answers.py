@@ -16,7 +16,7 @@ COLOURS = {Outcome.PASS: "green", Outcome.FAIL: "red"}
 
 
 @dataclass(frozen=True)
-class FileAnswer:
+class Answer:
     file: str
     verdict: Verdict | None
     error: str = ""  # why there is no verdict
@@ -36,23 +36,23 @@ def answer(
     options: Options,
     table: list[Probe] | None,
     notes: list[str],
-) -> FileAnswer:
+) -> Answer:
     try:
         verdict = UserFile.parse(file, loss, timeout, device).check(options, table)
     except BadInput as error:
-        return FileAnswer(file, None, str(error))
-    return FileAnswer(file, verdict.adding(*notes))
+        return Answer(file, None, str(error))
+    return Answer(file, verdict.adding(*notes))
 
 
-def as_json(answers: list[FileAnswer]) -> str:
-    def row(each: FileAnswer) -> dict:
+def as_json(answers: list[Answer]) -> str:
+    def row(each: Answer) -> dict:
         said = each.verdict.to_json() if each.verdict else {"verdict": None, "text": each.error}
         return {"file": each.file, "status": each.status} | said
 
     return json.dumps(list(map(row, answers)), indent=1)
 
 
-def show(answers: list[FileAnswer]) -> None:
+def show(answers: list[Answer]) -> None:
     """The first word is the verdict; of several files, the worst."""
     if len(answers) > 1:
         words = [each.verdict.outcome.value if each.verdict else "Error" for each in answers]

@@ -155,10 +155,11 @@ def mentioned(function: Callable) -> list[Library]:
     homes = {kind.__module__ for kind in type(function).__mro__}
     for each in Surroundings(function, keep=False).functions:
         named = {name: each.__globals__.get(name) for name in names_in(each.__code__)}
-        for name, value in (*named.items(), *closure_of(each).items()):
+        homes.update(named)
+        for value in (*named.values(), *closure_of(each).values()):
             kinds = inspect.getmro(value if inspect.isclass(value) else type(value))
             package = value.__package__ if inspect.ismodule(value) else ""
-            homes |= {name, package or "", *(kind.__module__ for kind in kinds)}
+            homes |= {package or "", *(kind.__module__ for kind in kinds)}
     words = {home.partition(".")[0] for home in homes if isinstance(home, str)}
     found = {Library.TORCH: words & TORCH_WORDS, Library.JAX: words & JAX_WORDS}
     return [library for library, evidence in found.items() if evidence]

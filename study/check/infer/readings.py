@@ -35,8 +35,16 @@ def readings(attempt: Attempt) -> list[Reading]:
     """Of a derivative that was written by hand. The likeliest comes first."""
     loss, gradient = attempt.loss, attempt.gradient
     if loss and gradient:
-        found = [*_of_two(attempt, loss, gradient), *_jacobians(attempt, loss)]
-        return _likeliest_first(attempt, found)
+        jacobians = list(_jacobians(attempt, loss))
+        if not _has_several_numbers(loss):
+            return _likeliest_first(attempt, [*_of_two(attempt, loss, gradient), *jacobians])
+        if any(len(each.parts) > len(each.varied) for each in jacobians):  # as no gradient has
+            return jacobians
+        listed = printable(", ".join(label(("", *k)) for k in numbers_in(loss.result, alone=True)))
+        raise BadInput(
+            f"{loss.caller.name} returns several numbers ({listed}), and none is called loss. "
+            "Return only the one that the gradient is of, or give it that key."
+        )
     function = attempt.last
     alone = [] if loss else list(_gradients(attempt, None, [], None))
     both = [
@@ -94,15 +102,15 @@ def _of_two(attempt: Attempt, loss: Invocation, gradient: Invocation) -> Iterato
                 yield reading
 
 
+def _has_several_numbers(loss: Invocation) -> bool:
+    """Under keys of their own, of which none says that it is the loss."""
+    numbers = numbers_in(loss.result, alone=True)
+    return len(numbers) > 1 and all(isinstance(keys[0], str) for keys in numbers)
+
+
 def _value_in(loss: Invocation, attempt: Attempt) -> list[Keys]:
     """The number that is the loss or, as for an activation or a loss for each row, the array."""
     shapes, numbers = parts_of(loss.result), numbers_in(loss.result, alone=True)
-    if len(numbers) > 1 and all(isinstance(keys[0], str) for keys in numbers):
-        listed = printable(", ".join(label(("", *keys)) for keys in numbers))
-        raise BadInput(
-            f"{loss.caller.name} returns several numbers ({listed}), and none is called loss. "
-            "Return only the one that the gradient is of, or give it that key."
-        )
     return numbers[:1] or (list(shapes) if len(shapes) == 1 and attempt.arrangement is None else [])
 
 

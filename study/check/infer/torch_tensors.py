@@ -13,6 +13,7 @@ from torch.nn import Parameter
 
 from study import SEED
 from study.check.call import Call
+from study.check.frameworks import Library
 from study.check.frameworks.torch_autodiff import (
     JointResults,
     forward,
@@ -168,7 +169,8 @@ def _differentiable(function: Program, values: list[Any], outputs: list[Tensor])
 def _tracked_results(
     function: Program, values: list[Any], joint: JointResults | None = None
 ) -> list[Tensor]:
-    for program in (tracking(function), function):  # it may refuse to track what we chose
+    untracked = replace(function, arrays=replace(function.arrays, library=Library.TORCH))
+    for program in (tracking(function), untracked):  # it may refuse to track what we chose
         try:
             with program.entered(values) as given, joint.watching() if joint else nullcontext():
                 return forward(program, given)

@@ -1,4 +1,5 @@
 """All that was handed over is checked, or else there is a question."""
+# ruff: noqa: E501  (each case is one line)
 
 import weakref
 from types import SimpleNamespace

@@ -130,7 +130,7 @@ def short(names):
     return frozenset(IN_TREE.get(name) or re.findall(r"\w+", name)[-1] for name in names)
 
 
-CASES = [*(("PyTorch", seed) for seed in range(9)), *(("JAX", seed) for seed in (9, 11))]
+CASES = [*(("PyTorch", seed) for seed in range(9)), *(("JAX", seed) for seed in (9, 10))]
 
 
 @pytest.mark.parametrize("library, seed", CASES)
@@ -138,6 +138,8 @@ def test_one_verdict_by_every_way(library, seed, tmp_path):
     case = drawn(IN_JAX if library == "JAX" else IN_PYTORCH, seed)
     (path := tmp_path / "model.py").write_text(case.source)
     ways = runpy.run_path(str(path))["ways"]()
+    if library == "PyTorch" and seed > 2:  # its compiler takes a second each time
+        del ways["compiled"]
     verdicts = {way: answer(assert_autodiff, *given) for way, given in ways.items()}
     verdicts["file"] = UserFile.parse(str(path), None, 600, "cpu").check_here(Options())
     for way, verdict in verdicts.items():

@@ -220,8 +220,8 @@ def by_conventions(claim: Claim, point: Point) -> Claim | None:
         if value.ndim >= 2 and value.shape[-1] == value.shape[-2] > 1:
             mirror, signs = _mirror(value)
             numbers, slopes = point.flat([k]), gradient[block]
-            if all(
-                length(x - signs * x[mirror]) <= claim.roundoff**0.5 * length(x)
+            if not any(  # so a gradient of NaN counts as symmetric
+                length(x - signs * x[mirror]) > claim.roundoff**0.5 * length(x)
                 for x in (numbers, slopes)
             ):
                 symmetric.append((block, mirror, signs))

@@ -105,14 +105,16 @@ def _estimates(claim: Claim, point: Point, obstacle: str) -> list[Finding]:
     if claim.graph.frozen_rows:
         claim = by_conventions(claim, point) or claim
     first = estimate(claim, point, obstacle)
-    if first and first.fails and (documented := by_conventions(claim, point)):
+    is_in_doubt = first is not None and (first.fails or not first.finite)
+    if is_in_doubt and (documented := by_conventions(claim, point)):
         claim, first = documented, estimate(documented, point, obstacle)
     if first is None or (first.sharp and not first.fails and first.finite):
         return [first] if first else []
     second = None
     with suppress(CallFailed, Endless), limited(claim):
         second = estimate(claim, claim.beside(point), obstacle)
-    if second and second.sharp and first.fails and not second.fails:
+    is_ours = point.whose is Whose.FURTHER
+    if second and (second.sharp or is_ours) and first.fails and not second.fails:
         first.kinks = []
     elif second and second.fails and _needs_locating(claim, second):
         first = estimate(claim, point, obstacle, MOST_GROUPS) or first
@@ -128,9 +130,7 @@ def _needs_locating(claim: Claim, finding: Finding) -> bool:
 
 def _further(claim: Claim, known: list[Finding]) -> list[Finding]:
     first, found = next((f for f in known if f.replay), known[0]), list[Finding]()
-    on_ties = (
-        first is not known[0] or first.kinks is not None or (first.replay and first.replay.ties)
-    )
+    on_ties = first.replay is not None and (bool(first.replay.ties) or first is not known[0])
     for point in filter(claim.is_made_at, claim.further()):
         if on_ties and claim.flat(point).any():  # a multiple is on the same ties
             point = claim.beside(point)

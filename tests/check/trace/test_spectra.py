@@ -102,10 +102,12 @@ def test_a_degenerate_matrix_passes_without_a_proof(function, matrix):
     assert verdict.passed and not verdict.proved, str(verdict)
 
 
-@pytest.mark.parametrize("part", [0, 1], ids=["values", "vectors"])
-def test_eigenvalues_that_only_rounding_parts_count_as_repeated(part):
+@pytest.mark.parametrize(
+    ("part", "gap", "dtype"), [(0, 0, np.float32), (1, 0, np.float32), (1, 1e-9, np.float64)]
+)
+def test_eigenvalues_that_nearly_meet_accuse_nobody(part, gap, dtype):
     Q = np.linalg.qr(SQUARE).Q
-    turned = (Q @ REPEATED @ Q.T).astype(np.float32)
+    turned = (Q @ np.diag([1, 1 + gap, 2]) @ Q.T).astype(dtype)
     verdict = verdict_on(lambda A: torch.linalg.eigh(A)[part], turned, module=torch)
     assert verdict.outcome in (Outcome.PASS, Outcome.UNSTABLE) and not verdict.proved, str(verdict)
 

@@ -95,7 +95,7 @@ def _called_elsewhere(claim: Claim) -> Diagnosis | None:
 
 def of_forward_rules(claim: Claim) -> Diagnosis | None:
     """For the claim about reverse mode, once its forward mode has been found wrong."""
-    usual, other = modes.forward_mode(claim), modes.forward_mode(claim, steps=(1, 1))
+    usual, other = modes.forward_mode(claim), modes.forward_mode(claim, steps=(1, 0))
     is_off = _differ(claim, usual.received(claim.start), other.received(claim.start), NONLINEAR)
     return Mistake.NOT_LINEAR.told() if is_off else None
 

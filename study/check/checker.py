@@ -1,15 +1,13 @@
 """From one explicit call to its verdict: each claim in turn, with its evidence and its judge."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from study.check import behaviour, blame, leniency, modes, wording
+from study.check import behaviour, blame, leniency, modes, naming, wording
 from study.check.blame import WrongRule
-from study.check.blocks import is_transposed, wrong_blocks
 from study.check.call import Call, Returns
 from study.check.claim import Claim, Mode
-from study.check.conduct import Endless
 from study.check.diagnosis import diagnose
 from study.check.finding import Finding
 from study.check.frameworks import Library
@@ -17,8 +15,7 @@ from study.check.gather import gather
 from study.check.judge import judge
 from study.check.least_squares.second_look import probed
 from study.check.least_squares.trials import Probing
-from study.check.mistakes import Diagnosis, Mistake
-from study.check.trace.places import Place
+from study.check.mistakes import Mistake
 from study.check.verdict import Outcome, Verdict
 from study.errors import BadInput, CallFailed
 
@@ -83,17 +80,17 @@ def _of_autodiff(claim: Claim) -> Iterator[tuple[Mode, Verdict]]:
         yield from ((Mode.FORWARD, verdict) for verdict in _of_forward_rules(claim))
     if claim.options.order > 1:
         verdict = _of_second_order(modes.second_order(claim))
-        yield Mode.SECOND, _with_rule_named(verdict, claim, modes.second_order)
+        yield Mode.SECOND, naming.with_rule_found(verdict, claim, modes.second_order)
 
 
 def _of_hand_written(call: Call, claim: Claim) -> Iterator[tuple[Mode, Verdict]]:
     verdict = verdict_on(claim, call.probing)
     if claim.mode is Mode.JACOBIAN and verdict.wrong_by:
-        verdict = _with_blocks_named(verdict, call, claim)
+        verdict = naming.with_blocks(verdict, call, claim)
     if verdict.wrong_by and (name := behaviour.written_by_function(claim)):
-        verdict = _with_writing_named(verdict, claim, name)
+        verdict = naming.with_writing(verdict, claim, name)
     is_pair = call.returns is Returns.GRADIENT_AND_DIAGONAL
-    yield claim.mode, _with_half_named(verdict, claim) if is_pair else verdict
+    yield claim.mode, naming.with_half(verdict, claim) if is_pair else verdict
     if claim.graph.has_rules and (of_rule := _of_own_backward(claim)):
         yield Mode.GRADIENT, of_rule
     if is_pair:
@@ -148,7 +145,7 @@ def _without_reverse_mode(claim: Claim, failure: CallFailed) -> Verdict:
     )
     if claim.options.order > 1 or not is_lacking or _failure_of(forward):
         raise failure
-    verdict = _with_rule_named(_of_forward_mode(forward, claim), claim, modes.forward_mode)
+    verdict = naming.with_rule_found(_of_forward_mode(forward, claim), claim, modes.forward_mode)
     reason = str(failure).rstrip(".")
     return verdict.adding(f"Only forward mode was checked, as reverse mode fails: {reason}.")
 
@@ -160,7 +157,7 @@ def _of_forward_rules(claim: Claim) -> Iterator[Verdict]:
     """
     is_jax = claim.function.library is Library.JAX
     if is_jax and not _failure_of(whole := modes.forward_mode(claim)):
-        yield _with_rule_named(_of_forward_mode(whole, claim), claim, modes.forward_mode)
+        yield naming.with_rule_found(_of_forward_mode(whole, claim), claim, modes.forward_mode)
         return
     for call, alone in blame.of_each_kind(claim, only_users=is_jax):
         if call.forward_place is None:
@@ -172,13 +169,15 @@ def _of_forward_rules(claim: Claim) -> Iterator[Verdict]:
             verdict = _of_forward_mode(forward, alone)
         if verdict.wrong_by:
             verdict = replace(verdict, wrong_by=blame.harmed(claim, [call], verdict.wrong_by))
-        yield verdict if verdict.passed else _naming(verdict, call.name, call.forward_place)
+        yield (
+            verdict if verdict.passed else naming.with_rule(verdict, call.name, call.forward_place)
+        )
 
 
 def _of_forward_mode(claim: Claim, reverse: Claim) -> Verdict:
     verdict = verdict_on(claim)
     if verdict.wrong_by and (misuse := behaviour.of_forward_rules(reverse)):
-        verdict = _with_mistake(verdict, claim, misuse)
+        verdict = naming.with_mistake(verdict, claim, misuse)
     if claim.restrict is None:
         return verdict
     return verdict.adding(
@@ -203,67 +202,13 @@ def _of_second_order(claim: Claim) -> Verdict:
 
 
 def _of_diagonal(claim: Claim) -> Verdict:
-    verdict = _with_half_named(verdict_on(claim), claim)
+    verdict = naming.with_half(verdict_on(claim), claim)
     if verdict.mistake not in (Mistake.TWO.label, Mistake.FACTOR.label):
         return verdict
     return verdict.adding(
         "Some objectives return a multiple of the diagonal on purpose, to take shorter steps. "
         "If yours does, check it without that factor."
     )
-
-
-def _with_rule_named(verdict: Verdict, first: Claim, mode: Callable[[Claim], Claim]) -> Verdict:
-    """For a failure in another `mode`: with the first rule that fails in that mode by itself."""
-    if verdict.outcome is not Outcome.FAIL or not first.graph.has_rules:
-        return verdict
-    for call, alone in blame.of_each_kind(first):
-        with suppress(BadInput, CallFailed, Endless), alone.function.surroundings:
-            if blame.looks_wrong(own := mode(alone)):
-                place = call.forward_place if own.mode is Mode.FORWARD else call.place
-                return _naming(verdict, call.name, place)
-    return verdict
-
-
-def _naming(verdict: Verdict, rule: str, place: Place | None, more: str = "") -> Verdict:
-    where = f", on {place}" if place else ""
-    line = f"The fault is in the rule {rule}{where}. {more}".strip()
-    return replace(_with_second(verdict, line), line=place)
-
-
-def _with_blocks_named(verdict: Verdict, call: Call, claim: Claim) -> Verdict:
-    if is_transposed(call, claim):
-        verdict = _with_mistake(verdict, claim, Mistake.TRANSPOSED.told())
-        return _with_second(verdict, "A Jacobian has a row for each result.")
-    blocks = wrong_blocks(claim, call.result_names)
-    verdict = _with_second(verdict, *(block.described() for block in blocks[: wording.SHOWN]))
-    return replace(verdict, wrong_blocks=tuple((block.result, block.by) for block in blocks))
-
-
-def _with_half_named(verdict: Verdict, claim: Claim) -> Verdict:
-    """Of a pair: the gradient, or the diagonal."""
-    return replace(verdict, wrong_blocks=tuple((claim.mode.value, by) for by in verdict.wrong_by))
-
-
-def _with_writing_named(verdict: Verdict, claim: Claim, name: str) -> Verdict:
-    if verdict.mistake == Mistake.UNKNOWN.label:
-        verdict = _with_mistake(verdict, claim, Mistake.INPUTS_CHANGED.told(name=name))
-    return _with_second(
-        verdict,
-        f"The loss writes to {name}. The true gradient is by the arguments as they were before "
-        "that, and the gradient was called with those.",
-    )
-
-
-def _with_mistake(verdict: Verdict, claim: Claim, diagnosis: Diagnosis) -> Verdict:
-    """The same failure, under another name."""
-    named = wording.misbehaves(diagnosis, claim.dtype, claim.mode.value)
-    lines = (*named.lines, *verdict.lines[1:])
-    return replace(verdict, headline=named.headline, mistake=named.mistake, lines=lines)
-
-
-def _with_second(verdict: Verdict, *lines: str) -> Verdict:
-    """With these lines after its first, which is the advice."""
-    return replace(verdict, lines=(*verdict.lines[:1], *lines, *verdict.lines[1:]))
 
 
 def _of_own_backward(claim: Claim) -> Verdict | None:
@@ -288,7 +233,9 @@ def _blaming(rule: WrongRule, claim: Claim, findings: list[Finding]) -> Verdict:
     else:
         verdict = judge(rule.findings, rule.claim, diagnosis)
     harm = f"It harms the gradient by {wording.listed(rule.harmed)}."
-    return replace(_naming(verdict, rule.call.name, rule.call.place, harm), wrong_by=rule.harmed)
+    return replace(
+        naming.with_rule(verdict, rule.call.name, rule.call.place, harm), wrong_by=rule.harmed
+    )
 
 
 def _explained_further(verdict: Verdict, claim: Claim) -> Verdict:

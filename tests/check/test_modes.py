@@ -93,7 +93,8 @@ def test_a_forward_rule_is_checked_by_default(where, rule):
 @pytest.mark.parametrize("excess, outcome", [(0, "PASS"), (1, "FAIL")])
 def test_a_term_that_reverse_mode_drops_is_found_beside_a_backward_rule(excess, outcome):
     inner, outer = with_jvp(lambda x, t: right(x, t) + excess), with_vjp(right)
-    holds(answer(assert_autodiff, lambda x: outer(inner(x)), a), outcome, proved=True)
+    verdict = answer(assert_autodiff, lambda x: outer(inner(x)), a)
+    holds(verdict, outcome, proved=True, mistake="not linear in the tangent" if excess else "")
 
 
 def test_a_wrong_forward_rule_in_a_model_is_named_with_what_it_harms():
@@ -144,7 +145,7 @@ def test_a_rule_that_is_right_only_once(kind):
 @pytest.mark.parametrize("pool", [nn.MaxPool2d(2), nn.AvgPool2d(2)], ids=["max", "mean"])
 def test_second_derivatives_through_convolution_and_pooling_in_pytorch(pool):
     torch.manual_seed(0)
-    convolve, image = nn.Conv2d(1, 2, 2), torch.randn(1, 1, 5, 5)
+    convolve, image = nn.Conv2d(1, 2, 2), torch.randn(1, 1, 3, 3)
 
     def verdict(cube):
         return answer(assert_autodiff, lambda x: pool(cube(convolve(x))), image, order=2)

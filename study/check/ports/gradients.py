@@ -95,8 +95,6 @@ def paired_blanks(
     Their values can't tell them apart. But where both sides have equally many of a size, those that
     are left once the twins are paired off belong together.
     """
-    from scipy.optimize import linear_sum_assignment
-
     groups = defaultdict[tuple, tuple[list, list]](lambda: ([], []))
     for k in (0, 1):
         for step in (each for each in weights.blank[k] if each.source and each.source.name):
@@ -108,6 +106,8 @@ def paired_blanks(
             for k in (0, 1)
         )
         if first and second:
+            from scipy.optimize import linear_sum_assignment  # which takes half a second
+
             prints = [[slopes[k][x].fingerprint for x in (first, second)[k]] for k in (0, 1)]
             gaps = np.abs(np.array(prints[0])[:, None] - np.array(prints[1])).max(axis=-1)
             rows, columns = linear_sum_assignment(np.nan_to_num(gaps))

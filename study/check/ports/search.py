@@ -35,11 +35,10 @@ class _Found:
         """Whether another parting is this difference again, reached by another way."""
         openings = [(k, x.opening.index) for k, x in enumerate(parting.stretches) if x.opening]
         pairs = (self.difference.first, other.first), (self.difference.second, other.second)
-        in_same_calls = all(
-            ours.place == theirs.place and (theirs.within or ours.habit) for ours, theirs in pairs
-        )
+        on_same_lines = all(ours.place == theirs.place for ours, theirs in pairs)
+        in_same_call = on_same_lines and any(theirs.within or ours.habit for ours, theirs in pairs)
         is_vague = other.cause is Cause.OPERATION
-        return is_vague and (in_same_calls or not self.covered.isdisjoint(openings))
+        return is_vague and (in_same_call or not self.covered.isdisjoint(openings))
 
 
 class Search:

@@ -299,6 +299,18 @@ def test_nothing_is_left_behind():
     assert not jax.enable_x64.value and torch.is_grad_enabled()
 
 
+def test_a_large_array_that_is_written_in_place_is_put_back(monkeypatch):
+    monkeypatch.setattr("study.check.state.MOST_COPIED", 0)
+    weights = W.copy()
+
+    def trains(x):
+        np.multiply(weights, 2, out=weights)
+        return x @ weights
+
+    passing(trains, lambda x: np.dot(2 * x, W), X)
+    assert np.array_equal(weights, W)
+
+
 def test_jax_still_takes_the_numpy_arrays_that_it_traced_in_float64():
     rows = np.array([0, 0, 2])
     port = jax.jit(lambda x: x[rows] * DOUBLES[0])

@@ -249,6 +249,21 @@ def test_the_right_split_passes():
     passing(attention, ported_attention, X)
 
 
+def test_a_slip_inside_a_recurrent_layer_is_named_once():
+    lstm = torch.nn.LSTM(8, 8, bias=False)
+    outer, inner = plain(lstm.weight_ih_l0), plain(lstm.weight_hh_l0)
+
+    def port(x):
+        h, c, sigmoid = np.zeros(8, np.float32), 0, special.expit
+        for row in x:
+            i, f, g, o = np.split(outer @ row + inner @ h, 4)
+            c = sigmoid(f + 1) * c + sigmoid(i) * np.tanh(g)  # forget
+            h = sigmoid(o) * np.tanh(c)
+        return h
+
+    assert marks(the_difference(lambda x: lstm(x)[0][-1], port, X))[1] == "forget"
+
+
 def train(x, make):
     optimiser = make(LINEAR.parameters(), 0.01)
     for _ in range(3):

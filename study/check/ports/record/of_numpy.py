@@ -52,6 +52,19 @@ _running = threading.local()
 class NumpySide(Side):
     library = Library.NUMPY
 
+    @contextmanager
+    def leaving_no_trace(self) -> Iterator[None]:
+        """NumPy's code trains its weights in place, and `around` keeps only the smaller arrays."""
+        arrays = [x for _, x in self.around.arrays.values() if isinstance(x, np.ndarray)]
+        kept = [(x, x.copy()) for x in arrays if x.flags.writeable and _is_numeric(x)]
+        try:
+            with super().leaving_no_trace():
+                yield
+        finally:
+            for array, copy in kept:
+                if array.shape == copy.shape and not np.array_equal(array, copy):
+                    array[...] = copy
+
     def run_as_written(self) -> list[Output]:
         with self.leaving_no_trace():
             result = self.call({k: source.array.copy() for k, source in self.inputs.items()})

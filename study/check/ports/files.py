@@ -32,7 +32,7 @@ def answer(first: str, second: str, timeout: float, gradients: bool) -> Answer:
             try:
                 verdict = child.start(compare_files, files, gradients)()
             except ChildDied as death:
-                raise _where_it_ended(files, death.log).explain(death) from None
+                raise _explained(files, death) from None
     except BadInput as error:
         return Answer(f"{first} {second}", None, str(error))
     return Answer(f"{first} {second}", verdict)
@@ -138,10 +138,13 @@ class _Script:
         raise BadInput(f"{file.name} has {', '.join(names)}. Choose one with {file.name}:NAME.")
 
 
-def _where_it_ended(files: list[UserFile], log: str) -> UserFile:
-    """The log has the stack, innermost first."""
-    named = [file for file in files if str(file.path) in log]
-    return min(named or files, key=lambda file: log.find(str(file.path)))
+def _explained(files: list[UserFile], death: ChildDied) -> BadInput:
+    """The log has the stack, innermost first, unless the process just left."""
+    named = [file for file in files if str(file.path) in death.log]
+    if not (named or death.timed_out):
+        either = " or ".join(dict.fromkeys(file.name for file in files))
+        return BadInput(f"Python exited or crashed with status {death.status}, in {either}.")
+    return min(named or files, key=lambda file: death.log.find(str(file.path))).explain(death)
 
 
 def _parsed(text: str, timeout: float) -> UserFile:

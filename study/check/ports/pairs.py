@@ -77,7 +77,7 @@ def order_of(first: list[Output], second: list[Output]) -> list[int]:
     """
     if len(first) != len(second):
         raise BadInput(
-            f"The first returns {len(first)} arrays or numbers and the second {len(second)}. "
+            f"The first returns {len(first)} and the second {len(second)} arrays or numbers. "
             "Wrap one in a function that returns just what the other does."
         )
     paths = [output.path for output in second]

@@ -18,6 +18,7 @@ from study.check.rerun import CannotWiden
 from study.check.trace.places import failure_of
 from study.check.trees import leaves
 from study.errors import BadInput
+from study.text import printable
 
 _PACKAGES = {
     **dict.fromkeys(["numpy", "scipy"], Library.NUMPY),
@@ -46,6 +47,11 @@ def entered(name: str, function: Callable, args: tuple, around: Holdings, guard:
         except (Exception, SystemExit) as error:
             problems.append(f"could not be run on these arguments: {failure_of(error)}")
             continue
+        if side.unreadable:
+            raise BadInput(
+                f"The {name} returns a {printable(side.unreadable[0].__name__)}, which we can't "
+                "compare. Wrap it in a function that returns only arrays and numbers."
+            )
         if not written:
             raise BadInput(f"The {name} returns no arrays or numbers to compare.")
         if side.library in _worked_in(side, likeliest[0]):
@@ -54,6 +60,7 @@ def entered(name: str, function: Callable, args: tuple, around: Holdings, guard:
 
 
 def _first_journal(name: str, side: Side) -> Journal:
+    draws = side.around.numpy_draws()  # the same after each call, if the code sets its own seed
     try:
         journal = side.record(Changes())
     except BadInput:
@@ -61,14 +68,14 @@ def _first_journal(name: str, side: Side) -> Journal:
     except Exception as error:  # it has run as it is written, so this is no fault of the user's
         reason = error if isinstance(error, CannotWiden) else failure_of(error)
         raise BadInput(f"The {name} can't be followed in float64: {reason}.") from error
-    for step in ancestors(output.step for output in journal.outputs):
-        if step.is_random:
-            place = step.site.place
-            where = f" on {place} (`{place.code}`)" if place else ""
-            raise BadInput(
-                f"The {name} draws random numbers{where}, and no two frameworks draw alike. Turn "
-                "dropout off, with `.eval()` or `deterministic=True`, or pass the numbers in."
-            )
+    drawn = [x for x in ancestors(output.step for output in journal.outputs) if x.is_random]
+    if drawn or side.around.numpy_draws() != draws:
+        place = drawn[0].site.place if drawn else None
+        where = f" on {place} (`{place.code}`)" if place else ""
+        raise BadInput(
+            f"The {name} draws random numbers{where}, and no two frameworks draw alike. Turn "
+            "dropout off, with `.eval()` or `deterministic=True`, or pass the numbers in."
+        )
     return journal
 
 

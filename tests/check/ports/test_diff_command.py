@@ -33,6 +33,12 @@ def test_the_port_in_the_docs_has_its_two_slips_as_the_manual_shows(diff):
     assert answer["text"] in (ROOT / "docs/ports.md").read_text()
 
 
+def test_a_crash_that_leaves_no_stack_is_not_laid_at_one_files_door(diff):
+    files = {"a.py": EXAMPLE + "f = lambda x, a: x\n", "b.py": "import os\nos._exit(3)\n"}
+    answer = diff(files, "a.py", "b.py")
+    assert answer["status"] == 2 and "a.py or b.py" in answer["text"]
+
+
 def test_helpers_are_passed_over_and_arguments_go_by_name(diff):
     files = {
         "a.py": EXAMPLE + "def inner(x): return np.sin(x)\ndef f(x, a): return inner(x) - a\n",

@@ -24,7 +24,8 @@ from tests.check.ports.helpers import caveats, normal, passing, plain
 torch.manual_seed(0)
 X, LINEAR = normal(6, 8), torch.nn.Linear(8, 8)
 W, B = plain(LINEAR.weight), plain(LINEAR.bias)
-DOUBLES = np.random.default_rng(1).normal(size=(8, 8))
+GENERATOR = np.random.default_rng(1)
+DOUBLES = GENERATOR.normal(size=(8, 8))
 ROUNDED, PARAMS = torch.tensor(DOUBLES).float(), {"params": {"kernel": W.T, "bias": B}}
 
 
@@ -240,7 +241,9 @@ def test_an_overflow_as_written_is_unstable():
     [
         (torch.nn.Dropout(), "random numbers"),
         (lambda x: x * jax.random.bernoulli(jax.random.key(0), 0.5, x.shape), "random numbers"),
-        (lambda x: x + 1e-6 * np.random.normal(), "other numbers each time"),
+        (lambda x: np.sin(x) * (np.random.random(x.shape) > 1e-9), "random numbers"),
+        (lambda x, own=GENERATOR: np.sin(x) * (own.random(x.shape) > 1e-9), "random numbers"),
+        (lambda x: x + 1e-6 * random.random(), "other numbers each time"),
         (lambda x: torch.from_numpy(np.cos(x.numpy())), "can't be followed"),
         (lambda x: np.cos(np.asarray(jnp.asarray(x))), "can't be followed"),
         (lambda x: (x, x), "returns 1"),
@@ -262,6 +265,14 @@ def test_random_numbers_that_reach_no_output_do_no_harm():
         return F.dropout(layer(x), training=False)
 
     passing(LINEAR, built_inside, X)
+
+
+def test_weights_from_a_seed_that_the_code_sets_are_not_random():
+    def seeded(x):
+        np.random.seed(0)
+        return x @ np.random.normal(size=8)
+
+    passing(seeded, lambda x: x @ np.random.RandomState(0).normal(size=8), X)
 
 
 def test_nothing_is_left_behind():

@@ -150,6 +150,19 @@ def test_the_advice_for_numpy_mends_it(which):
         passing(first, run(f"np.copy({found.second.advice})"), X)
 
 
+def test_bicubic_resizing_gets_its_line_among_others():
+    def original(x):
+        h = F.interpolate(x.sin(), (5, 5), mode="bicubic")  # resize
+        return h.tanh()
+
+    def port(x):
+        h = jax.image.resize(jnp.sin(x), (2, 3, 5, 5), "bicubic")  # resize
+        return jnp.tanh(h)
+
+    found = the_difference(original, port, IMAGES)
+    assert (found.known, marks(found)) == (known.BICUBIC, ("resize", "resize"))
+
+
 def in_flax(layer, kernel, bias):
     def port(x):
         x = x.transpose(0, 2, 3, 1)

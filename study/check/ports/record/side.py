@@ -1,5 +1,6 @@
 """One of the two programs, with its arguments: what each framework's recorder provides."""
 
+import pickle
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,8 +16,6 @@ from study.check.ports.record.sites import call_users_code
 from study.check.program import Guard, quietly
 from study.check.state import Surroundings
 from study.check.trees import is_array, label, leaves, rebuilt, to_array
-from study.errors import BadInput
-from study.text import printable
 
 Cotangents = Sequence[np.ndarray | None]  # a gradient to send into each output, or None
 
@@ -28,7 +27,12 @@ class Holdings(Surroundings):
         self.arrays: dict[int, tuple[str, Any]] = {}
         self.buffers: set[int] = set()  # the ids of PyTorch's, which are state and not weights
         self.layers: dict[int, str] = {}  # the names of its modules, by their ids
+        self._generators: list[np.random.Generator | np.random.RandomState] = []
         super().__init__(*roots)
+
+    def numpy_draws(self) -> bytes:
+        """Something that changes whenever one of NumPy's generators is drawn from."""
+        return pickle.dumps([np.random.get_state(), *self._generators])
 
     def name_of(self, array: Any) -> str:
         """Empty if it was made during the call. JAX puts a view or a copy in NumPy's place."""
@@ -51,6 +55,8 @@ class Holdings(Surroundings):
     def _visit(self, name: str, value: Any) -> Iterable[tuple[str, Any]]:
         if isinstance(value, np.ndarray) or library_of(value) is Library.JAX:
             self.arrays[id(value)] = name.replace("._dict", "").removesuffix("._raw_value"), value
+        if isinstance(value, np.random.Generator | np.random.RandomState):
+            self._generators.append(value)
         if "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Module):
             self.buffers.update(map(id, value.buffers(recurse=False)))
             self.layers[id(value)] = name
@@ -72,6 +78,7 @@ class Side(ABC):
             if _is_numeric(leaf)
         }
         self.returns: set[Library] = set()  # whose arrays it was last seen to return
+        self.unreadable: list[type] = []  # what it returned besides arrays and numbers
 
     @abstractmethod
     def run_as_written(self) -> list[Output]:
@@ -89,12 +96,11 @@ class Side(ABC):
 
     def copied(self, result: Any) -> list[Output]:
         """The outputs, safe from the putting back of the state that they may be part of."""
-        for _, leaf in leaves(result):
-            if not (leaf is None or isinstance(leaf, Number) or _is_numeric(leaf) or _is_key(leaf)):
-                raise BadInput(
-                    f"One of the two returns a {printable(type(leaf).__name__)}, which we can't "
-                    "compare. Wrap it in a function that returns only arrays and numbers."
-                )
+        self.unreadable = [
+            type(leaf)
+            for _, leaf in leaves(result)
+            if not (leaf is None or isinstance(leaf, Number) or _is_numeric(leaf) or _is_key(leaf))
+        ]
         outputs = returned_arrays(result)
         self.returns = {library_of(output) for _, output in outputs}
         return [Output(path, to_array(output), None) for path, output in outputs]

@@ -165,6 +165,10 @@ class Journal:
             step.value, self._room = value, self._room - value.size
         return changed
 
+    def could_keep(self, size: int) -> bool:
+        """If not, a value of this size is only read, and need not be a copy."""
+        return size <= self._room
+
     def number(self, number: float) -> float:
         """What to use for a constant in the code."""
         return self.changes.numbers.get(number, number)
@@ -202,7 +206,7 @@ class Journal:
 
     def _has_room(self, step: Intermediate, value: np.ndarray) -> bool:
         wanted = step.index >= self.changes.keep_from and step.made is not Made.LANDMARK
-        return wanted and value.size <= self._room and not is_large_weight(step)
+        return wanted and self.could_keep(value.size) and not is_large_weight(step)
 
 
 def is_large_weight(step: Intermediate) -> bool:

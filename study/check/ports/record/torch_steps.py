@@ -130,7 +130,7 @@ class TorchRun(Widening):
             step.made = Made.COMPUTED  # a cast to whole numbers changes them
         step.shape = tuple(tensor.shape)
         is_skipped = step.operation in UNFILLED or (is_alias and is_large_weight(step))
-        changed = self.journal.note(step, None if is_skipped else self._array(tensor))
+        changed = self.journal.note(step, None if is_skipped else self._to_note(tensor))
         if changed is not None and is_alias:
             tensor, is_alias = as_tensor(changed), False
         elif changed is not None:
@@ -196,6 +196,12 @@ class TorchRun(Widening):
 
     def _array(self, tensor: Tensor) -> np.ndarray:
         return self.wide(tensor).detach().clone().numpy(force=True)
+
+    def _to_note(self, tensor: Tensor) -> np.ndarray:
+        """Without a copy where the journal would only read it, as with large gradients."""
+        if self.is_going_back and not self.journal.could_keep(tensor.numel()):
+            return self.wide(tensor).detach().numpy(force=True)
+        return self._array(tensor)
 
 
 class Intentions(TorchFunctionMode):

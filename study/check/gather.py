@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from study.check.exact import branches
 from study.check.examine import MUCH_WORK, PATIENCE, examine, examine_after
 from study.check.finding import Finding, Point, Whose
 from study.check.frameworks import Library
-from study.check.margins import FAR_GAP, cancellation
+from study.check.margins import FAR_GAP, SOLVER_GAP, cancellation
 from study.check.trace.tape import Unaffordable
 from study.check.trees import length, roundoff_of
 from study.check.verdict import Evidence
@@ -23,6 +24,7 @@ from study.errors import BadInput, CallFailed, Degenerate, Unreplayable
 
 FEWEST_LINES = 200_000  # of Python, that a point of ours may take in any case
 FURTHER_ESTIMATES = 3
+SECOND_LOOKS = 3  # beside a point with a gap, since a solver is noisier at some points than others
 MOST_GROUPS = 8  # of arrays, among which a large model's fault is looked for
 
 
@@ -110,16 +112,31 @@ def _estimates(claim: Claim, point: Point, obstacle: str) -> list[Finding]:
         claim, first = documented, estimate(documented, point, obstacle)
     if first is None or (first.sharp and not first.fails and first.finite):
         return [first] if first else []
-    second = None
-    with suppress(CallFailed, Endless), limited(claim):
-        second = estimate(claim, claim.beside(point), obstacle)
-    is_ours = point.whose is Whose.FURTHER
-    if second and (second.sharp or is_ours) and first.fails and not second.fails:
+    second, is_cleared = _second_look(claim, first, obstacle)
+    if second and first.fails and not second.fails and (is_cleared or point.whose is Whose.FURTHER):
         first.kinks = []
     elif second and second.fails and _needs_locating(claim, second):
         first = estimate(claim, point, obstacle, MOST_GROUPS) or first
         return [first, second] if first.fails else [second]
     return [first, second] if second else [first]
+
+
+def _second_look(claim: Claim, first: Finding, obstacle: str) -> tuple[Finding | None, bool]:
+    """The finding beside the `first`, and whether it is sharp enough to show that one's gaps.
+
+    It need not show a gap that is as small as a solver's.
+    """
+    point, gaps = first.point, np.fmax(np.abs(first.error), SOLVER_GAP * first.size)
+    second = None
+    for _ in range(SECOND_LOOKS):
+        point = replace(claim.beside(point), name=f"a point just beside {first.point.name}")
+        with suppress(CallFailed, Endless), limited(claim):
+            second = estimate(claim, point, obstacle)
+        if not second or not second.sharp or second.fails:
+            break
+        if (second.doubt < gaps)[first.wrong].all():
+            return second, True
+    return second, False
 
 
 def _needs_locating(claim: Claim, finding: Finding) -> bool:

@@ -75,3 +75,15 @@ def test_a_loop_of_jax_that_would_never_end():
 
     root.defvjp(lambda a: (root(a),) * 2, lambda x, g: (g / (2 * x),))
     holds(answer(assert_autodiff, root, jnp.array(2.0)), "PASS")
+
+
+@pytest.mark.parametrize(("factor", "outcome"), [(1, "PASS"), (1.001, "FAIL")])
+def test_a_noisy_point_beside_the_example_does_not_excuse_a_gap(factor, outcome):
+    def loss(w):
+        x = np.frombuffer(w.astype(float).tobytes())[0]  # which no replay can follow
+        return np.sin(x) + (1.0001 < x < 1.0018) * 1e-8 * np.sin(1e12 * x)
+
+    def gradient(w):
+        return np.cos(w) * np.where(abs(w - 1) < 0.1, factor, 1)
+
+    holds(answer(assert_gradient, gradient, np.ones(1), loss=loss), outcome)

@@ -14,7 +14,7 @@ from study.check.exact import branches
 from study.check.exact.evaluation import evaluated, midpoints
 from study.check.exact.precision import working_precision
 from study.check.finding import Finding, Point, Stability, Whose, correct_digits
-from study.check.margins import KERNEL_ERROR, OTHER_WAY
+from study.check.margins import KERNEL_ERROR, OTHER_WAY, cancellation
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.proof import Comparison
 from study.check.replay import Replay, replay_claim
@@ -138,6 +138,8 @@ def _judge_output(claim: Claim, finding: Finding, found: Comparison, obstacle: s
     with np.errstate(invalid="ignore"):
         gaps = finding.received - finding.true
     finding.error = np.where(np.isfinite(finding.received), gaps, np.nan)
+    usual_loss = cancellation(roundoff_of(finding.dtype)) * finding.size
+    finding.suspect = length(finding.error) > usual_loss
     is_formula_right = found.truth.replay.formula is not None and not found.differs
     if is_formula_right and finding.off.any() and finding.point.whose is Whose.FURTHER:
         finding.doubt = finding.doubt + OTHER_WAY * _jitter(claim, finding)

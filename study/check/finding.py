@@ -102,7 +102,7 @@ class Finding:
     kinks: list[tuple[int, float, float]] | None = None  # entries, with the slopes on either side
     excused: np.ndarray | bool = False  # the entries whose errors are no fault at this point
     tolerated: bool = False  # it has a gap, but no more than a solver or `rtol` is allowed
-    suspect: bool = False  # it has a gap that only a rounded constant could explain
+    suspect: bool = False  # it has a gap that rounding could explain, and a wrong rule too
     whole_size: float = 0  # of the gradient, where the entries are only slopes along directions
     bluntness: float = 1  # by how much more a single entry must be off for a direction to show it
 

@@ -142,7 +142,11 @@ def unstable(finding: Finding, sharp: list[Finding]) -> Verdict:
     if finding.kinks is None and not finding.entries.are_directions:
         errors = np.nan_to_num(abs(finding.received - finding.true), nan=np.inf)
         lines += ["", *_table(finding, errors)]
-    headline = f"the formula is right, but in {finding.dtype} it {harm} at {finding.point.name}."
+    headline = f"in {finding.dtype} it {harm} at {finding.point.name}."
+    if finding.finite and finding.evidence is Evidence.OUTPUT:
+        lines.insert(0, "Rounding could do that, and so could a small mistake in the formula.")
+    else:
+        headline = f"the formula is right, but {headline}"
     place = culprit.operation.place if culprit else None
     fields = {"digits": digits, "line": place, "dtype": finding.dtype.name}
     return _verdict(Outcome.UNSTABLE, _weakest(sharp), headline, *lines, **fields)
@@ -209,7 +213,8 @@ def inconclusive(finding: Finding) -> Verdict:
     headline = f"nothing failed, but no check could have seen an error of {SHARP:.0%}."
     is_unseen = finding.evidence in (Evidence.OUTPUT, Evidence.DIFFERENCES)
     lines = [_unproved(finding)] if is_unseen else []
-    advice = "Try float64, or an example away from the optimum and from any corners."
+    wider = "" if finding.dtype == np.float64 else "float64, or "
+    advice = f"Try {wider}an example away from the optimum and from any corners."
     return _verdict(Outcome.INCONCLUSIVE, finding, headline, *lines, advice)
 
 

@@ -1,8 +1,9 @@
 """JAX's derivatives of a program, and the hand-written rules in it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import jax
@@ -16,11 +17,12 @@ from study.check.frameworks.in_jax import all_equations, traced
 from study.check.mistakes import Diagnosis
 from study.check.program import Program
 from study.check.state import Surroundings
-from study.check.trace.places import Place, is_editable, is_users
+from study.check.trace.places import Place, failure_of, is_editable, is_users
 from study.check.trees import is_float, to_array
 from study.errors import CallFailed
 
 _RULES = {"custom_vjp_call": "bwd", "custom_jvp_call": "jvp_jaxpr_fun"}  # and what holds each
+_LOOPS = {"while", "scan"}
 
 
 class JaxAutodiff:
@@ -56,7 +58,7 @@ class JaxAutodiff:
             has_forward_rules="custom_jvp_call"
             in users,  # a library's is tried through reverse mode
             may_never_end="while" in names,
-            loops=bool(names & {"while", "scan"}),
+            loops=bool(names & _LOOPS),
         )
 
     def rule_calls(self, function: Program, values: Sequence[Any]) -> list[RuleCall]:
@@ -92,26 +94,57 @@ def _rule_of(equation: Any) -> tuple[str, Place] | None:
     return (found[1], Place(found[2], int(found[3]))) if found and is_users(found[2]) else None
 
 
-def _calls(closed: ClosedJaxpr, arguments: list, fed_by: list[set[int]]) -> Iterator[RuleCall]:
-    """Runs the program one equation at a time. Of a loop it looks into the first round."""
+def _calls(
+    closed: ClosedJaxpr, arguments: list, fed_by: list[set[int]], used: list[bool] | None = None
+) -> Iterator[RuleCall]:
+    """Runs the program one equation at a time. Of a loop it looks into the first round.
+
+    `used` tells which of its results get an incoming gradient, if not all do.
+    """
     jaxpr = closed.jaxpr
     known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *arguments], strict=True))
     feeds = dict(zip(jaxpr.invars, fed_by, strict=True))
+    reached = _reached(jaxpr, used or [True] * len(jaxpr.outvars))
     for equation in jaxpr.eqns:
         atoms = [(atom, isinstance(atom, Literal)) for atom in equation.invars]
         inputs = [np.asarray(x.val, x.aval.dtype) if fixed else known[x] for x, fixed in atoms]
         sources = [set() if fixed else feeds.get(x, set()) for x, fixed in atoms]
-        if (rule := _rule_of(equation)) and any(sources):
-            yield _alone(equation, *rule, inputs, sources)
+        counted = [y in reached for y in equation.outvars]
+        if (rule := _rule_of(equation)) and any(sources) and any(counted):
+            yield _alone(equation, *rule, inputs, sources, counted)
         elif (inner := _entered(equation, inputs)) and any(
             map(_rule_of, all_equations(inner.jaxpr))
         ):
             skipped = len(inputs) - len(inner.in_avals)  # those that only say whether to enter
             pairs = zip(inputs[skipped:], inner.in_avals, strict=True)
             first = [x[0] if np.ndim(x) > aval.ndim else x for x, aval in pairs]
-            yield from _calls(inner, first, sources[skipped:])
-        known.update(zip(equation.outvars, as_function(equation)(*inputs), strict=True))
+            is_loop = equation.primitive.name in _LOOPS  # whose next round may use any result
+            yield from _calls(inner, first, sources[skipped:], None if is_loop else counted)
+        known.update(zip(equation.outvars, _results(equation, inputs), strict=True))
         feeds.update(dict.fromkeys(equation.outvars, set().union(*sources)))
+
+
+def _reached(jaxpr: Jaxpr, used: list[bool]) -> set[Var]:
+    """The variables that a gradient can flow back to from the results that are used."""
+
+    def floats(atoms: Iterable[Any]) -> set[Var]:
+        dtypes = {x: getattr(x.aval, "dtype", bool) for x in atoms if isinstance(x, Var)}
+        return {x for x, dtype in dtypes.items() if jnp.issubdtype(dtype, jnp.inexact)}
+
+    reached = floats(compress(jaxpr.outvars, used))
+    for equation in reversed(jaxpr.eqns):
+        if not reached.isdisjoint(equation.outvars):
+            reached |= floats(equation.invars)
+    return reached
+
+
+def _results(equation: Any, inputs: list) -> list:
+    """A library's own primitive may expect JAX's arrays, or not run alone at all."""
+    try:
+        arrays = [jnp.asarray(x) if isinstance(x, np.ndarray) else x for x in inputs]
+        return as_function(equation)(*arrays)
+    except Exception as error:
+        raise failure_of(error) from error
 
 
 def _entered(equation: Any, inputs: list) -> ClosedJaxpr | None:
@@ -137,11 +170,13 @@ def as_function(equation: Any) -> Any:
     return jaxpr_as_fun(ClosedJaxpr(Jaxpr([], inputs, outputs, [alone], alone.effects, source), []))
 
 
-def _alone(equation: Any, name: str, place: Place, inputs: list, sources: list) -> RuleCall:
+def _alone(
+    equation: Any, name: str, place: Place, inputs: list, sources: list, counted: list[bool]
+) -> RuleCall:
     function = as_function(equation)
 
     def call(values: list) -> list:
-        return [y for y in function(*values) if jnp.issubdtype(y.dtype, jnp.inexact)]
+        return list(compress(function(*values), counted))
 
     values = [x if str(x.dtype).startswith("key<") else to_array(x) for x in inputs]
     fed_by = {k: each for k, each in enumerate(sources) if each and is_float(values[k])}

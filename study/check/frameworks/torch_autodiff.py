@@ -29,6 +29,8 @@ from study.check.trees import end_to_end, length, roundoff_of, to_array
 
 _APPLY = vars(Function)["apply"].__func__.__code__
 
+Edge = tuple[Any, int]  # of autograd's graph: a node, and which of its results
+
 
 class TorchAutodiff:
     runs_function_itself = True
@@ -74,7 +76,8 @@ class TorchAutodiff:
 
     def rule_calls(self, function: Program, values: Sequence[Any]) -> list[RuleCall]:
         calls: list[RuleCall] = []
-        running: list[list[int]] = []
+        running: list[dict[int, Edge]] = []
+        returned: list[dict[int, Edge]] = []
         with tracking(function).entered(values) as given:
             positions = {id(x): k for k, x in enumerate(given)}
 
@@ -83,16 +86,17 @@ class TorchAutodiff:
                     kind, args, kwargs = (
                         frame.f_locals[name] for name in ("cls", "args", "kwargs")
                     )
-                    counted: list[int] = []
+                    counted: dict[int, Edge] = {}
                     running.append(counted)
                     if torch.is_grad_enabled():
                         calls.append(_alone(kind, args, kwargs, positions, counted))
                 else:
                     outputs = enumerate(tensors_in(results))
-                    running.pop().extend(k for k, y in outputs if y.requires_grad)
+                    running[-1].update({k: _edge(y) for k, y in outputs if y.requires_grad})
+                    returned.append(running.pop())
 
             with _watching_rules(note):
-                forward(function, given)
+                _keep_used(returned, forward(function, given))
         return [call for call in calls if call.fed_by]
 
     def misuse(
@@ -237,9 +241,9 @@ def _place_of(rule: Callable) -> Place | None:
 
 
 def _alone(
-    kind: Any, args: tuple, kwargs: dict, positions: dict[int, int], counted: list[int]
+    kind: Any, args: tuple, kwargs: dict, positions: dict[int, int], counted: dict[int, Edge]
 ) -> RuleCall:
-    """`counted` is to be filled with the places of the results that have a gradient."""
+    """`counted` is to be filled with the places of the results that get a gradient."""
 
     def call(values: list) -> list:
         results = tensors_in(kind.apply(*map(_own_copy, values), **kwargs))
@@ -251,13 +255,34 @@ def _alone(
     }
     fed_by = {k: sources for k, sources in fed_by.items() if sources}
     arrays = Arrays(Library.TORCH, args[tracked[0]].device.type if tracked else "cpu")
-    program = Program(call, Surroundings(kind), arrays, Library.TORCH, tuple(fed_by))
+    # An adjoint method is handed a module's weights, and yet reads them through the module.
+    options = [x for x in (*args, *kwargs.values()) if not isinstance(x, Tensor)]
+    reached = Surroundings(kind, *options, keep=False).tensors
+    held = {k: args[k] for k in fed_by if id(args[k]) in reached}
+    program = Program(call, Surroundings(kind), arrays, Library.TORCH, tuple(fed_by), held)
     known = list(inspect.signature(kind.forward).parameters)[takes_context(kind) :]
     names = known[: len(args)] + [f"args[{k}]" for k in range(len(known), len(args))]
     values = [to_array(x) if isinstance(x, Tensor) else _own_copy(x) for x in args]
     backward = _place_of(kind.backward) or places.here()
     own_forward = _place_of(kind.jvp) if _has_forward_rule(kind) else None
     return RuleCall(kind.__name__, backward, own_forward, program, names, values, fed_by)
+
+
+def _edge(tensor: Tensor) -> Edge:
+    return tensor.grad_fn, tensor.output_nr
+
+
+def _keep_used(calls: list[dict[int, Edge]], outputs: list[Tensor]) -> None:
+    """Drops each call's results that lead to no output.
+
+    A call with no other keeps them all, since an outer rule may go back through it.
+    """
+    used = {edge for node in nodes_behind(outputs) for edge in node.next_functions}
+    used.update(map(_edge, outputs))
+    for results in calls:
+        if not used.isdisjoint(results.values()):
+            for k in [k for k, edge in results.items() if edge not in used]:
+                del results[k]
 
 
 def _own_copy(value: Any) -> Any:

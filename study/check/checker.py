@@ -16,7 +16,7 @@ from study.check.judge import judge
 from study.check.least_squares.second_look import probed
 from study.check.least_squares.trials import Probing
 from study.check.mistakes import Mistake
-from study.check.verdict import Outcome, Verdict
+from study.check.verdict import Evidence, Outcome, Verdict
 from study.errors import BadInput, CallFailed
 
 WORST_FIRST = [Outcome.FAIL, Outcome.UNSTABLE, Outcome.INCONCLUSIVE, Outcome.PASS]
@@ -118,14 +118,28 @@ def verdict_on(claim: Claim, probing: Probing | None = None) -> Verdict:
     if gaps and has_rules:
         is_slight = not any(f.fails for f in gaps) or leniency.is_solvers_gap(claim, findings)
         if rule := blame.wrong_rule(claim, gaps[0].point, is_slight):
-            return _blaming(rule, claim, findings)
+            verdict = _blaming(rule, claim, findings)
+            return _with_word_on_solvers(verdict, rule.claim, rule.findings[0])
     leniency.allow_for_solver(claim, findings)
-    verdict = judge(findings, claim)
+    verdict = _with_word_on_solvers(judge(findings, claim), claim, findings[0])
     if verdict.outcome is Outcome.FAIL:
         return _explained_further(verdict, claim)
     if has_rules and (misuse := behaviour.of_backward_rules(claim)):
         return wording.misbehaves(misuse, claim.dtype, "backward rule")
     return verdict.adding(*(f"Not tried, as it would be too slow: {p.name}." for p in skipped))
+
+
+def _with_word_on_solvers(verdict: Verdict, claim: Claim, first: Finding) -> Verdict:
+    """A solver that stops early fails with a right rule, or is too coarse for differences."""
+    is_unexplained = verdict.mistake == Mistake.UNKNOWN.label
+    if not (is_unexplained or verdict.outcome is Outcome.INCONCLUSIVE):
+        return verdict
+    if first.evidence is Evidence.BOUND or not leniency.iterates(claim, first):
+        return verdict
+    return verdict.adding(
+        "The function has a loop. If that is a solver's, it may have stopped too early for this "
+        "check: tighten its tolerance, or allow it more iterations, and check again."
+    )
 
 
 def _failure_of(claim: Claim) -> CallFailed | None:

@@ -155,3 +155,19 @@ def test_rtol_allows_lost_digits_as_it_does_a_gap():
 
     holds(answer(assert_gradient, rounded, rtol=1e-6), "PASS", proved=False)
     holds(answer(assert_gradient, rounded, rtol=1e-9), "FAIL", mistake="float32 inside")
+
+
+def test_a_solver_that_stops_too_early_is_told_so_and_closed_form_code_is_not():
+    def rule(_, t, g):
+        return g / (3 * t * t + 1)
+
+    def early(a):
+        t = a / 2
+        for _ in range(5):
+            t = (a + 4 * t - t**3) / 5
+        return t
+
+    for function, is_told in [(early, True), (torch.sin, False)]:
+        verdict = answer(assert_autodiff, with_rule(function, rule), tensor(a))
+        holds(verdict, "FAIL")
+        assert ("tolerance" in str(verdict)) is is_told

@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from study.check import leniency, modes, progress
 from study.check.claim import Claim
 from study.check.conduct import Endless
@@ -13,6 +15,7 @@ from study.check.estimate import estimate
 from study.check.finding import Finding, Point, Whose
 from study.check.frameworks.autodiff import RuleCall
 from study.check.gather import gather, near
+from study.check.margins import SHARP
 from study.check.trace.places import is_editable
 from study.check.trees import is_float
 from study.errors import BadInput, CallFailed
@@ -68,13 +71,14 @@ def kind_of(call: RuleCall) -> tuple:
     return call.name, call.place, *forms
 
 
-def wrong_rule(claim: Claim, point: Point, is_slight: bool) -> WrongRule | None:
-    """The first rule that is wrong by itself, at a point where the whole has a gap.
+def wrong_rule(claim: Claim, whole: Finding, is_slight: bool) -> WrongRule | None:
+    """The first rule that is wrong by itself, at a point where the `whole` has a gap.
 
     A library's rule may rely on its callers, so it is not blamed for a gap that `is_slight`.
     """
     if is_slight and not claim.graph.has_users_rules:
         return None
+    point = whole.point
     calls = alone(claim, point, only_users=is_slight)
     for call, own in calls:
         progress.report(f"the rule {call.name} alone")
@@ -86,7 +90,7 @@ def wrong_rule(claim: Claim, point: Point, is_slight: bool) -> WrongRule | None:
             leniency.allow_for_solver(own, findings)
             wrong = [f for f in findings if f.fails and f.point.whose is not Whose.FURTHER]
             is_far_solver = point.whose is Whose.FURTHER and leniency.iterates(own, findings[0])
-            if wrong and not is_far_solver:
+            if wrong and not is_far_solver and not _stands_for_loop(claim, whole, own, wrong[0]):
                 again = [
                     each for each, one in calls if each.place == call.place and looks_wrong(one)
                 ]
@@ -96,9 +100,24 @@ def wrong_rule(claim: Claim, point: Point, is_slight: bool) -> WrongRule | None:
     return None
 
 
+def _stands_for_loop(claim: Claim, whole: Finding, own: Claim, wrong: Finding) -> bool:
+    """Whether the rule only hands on what a loop outside it found, to give that its gradient.
+
+    A deep equilibrium layer does so. Such a rule is far off alone, and the whole is not.
+    """
+    if wrong.gap <= max(SHARP, whole.gap / SHARP) or not leniency.iterates(claim, whole):
+        return False
+    arguments = list(filter(is_float, own.values))
+    results = own.function.results(own.values)
+    return all(any(np.array_equal(y, x) for x in arguments) for y in results)
+
+
 def looks_wrong(claim: Claim) -> bool:
     if claim.entries.size < SCREENED:
-        return any(finding.fails for finding in near(claim, claim.start))
+        findings = near(claim, claim.start)
+        if not any(finding.fails for finding in findings):
+            return False
+        return findings[0].replay is not None or not leniency.is_solvers_gap(claim, findings)
     finding = estimate(claim, claim.start, "", groups=1)
     return bool(finding and (finding.fails or finding.suspect))
 

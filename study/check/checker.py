@@ -117,7 +117,7 @@ def verdict_on(claim: Claim, probing: Probing | None = None) -> Verdict:
         behaviour.refuse_if_random(claim)  # two draws may have been alike by chance
     if gaps and has_rules:
         is_slight = not any(f.fails for f in gaps) or leniency.is_solvers_gap(claim, findings)
-        if rule := blame.wrong_rule(claim, gaps[0].point, is_slight):
+        if rule := blame.wrong_rule(claim, gaps[0], is_slight):
             verdict = _blaming(rule, claim, findings)
             return _with_word_on_solvers(verdict, rule.claim, rule.findings[0])
     leniency.allow_for_solver(claim, findings)

@@ -67,6 +67,17 @@ def test_a_rule_may_read_an_argument_through_a_closure(is_weight):
     holds(answer(assert_autodiff, solve, tensor(1.0)), "PASS", proved=False)
 
 
+@pytest.mark.parametrize(("factor", "outcome"), [(1, "PASS"), (1.01, "FAIL")])
+def test_a_rule_may_supply_the_gradient_of_a_loop_outside_it(factor, outcome):
+    implicit = with_rule(torch.clone, lambda t, g: factor * g * 4.5 / (3 * t * t + 1))
+
+    def equilibrium(a):
+        t = iterated(a.detach())[0]
+        return implicit((a + 3.5 * t - t**3) / 4.5)
+
+    holds(answer(assert_autodiff, equilibrium, tensor(2.1)), outcome)
+
+
 def scaled_backward(factor):
     same = jax.custom_vjp(lambda x: x)
     same.defvjp(lambda x: (x, None), lambda _, g: (g * factor,))

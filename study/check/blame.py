@@ -51,7 +51,7 @@ def alone(claim: Claim, point: Point, only_users: bool = False) -> Iterator[tupl
 
     for call in sorted(calls, key=likes_before)[:MOST_CALLS]:
         program = replace(call.program, guard=claim.function.guard)
-        where = f"the inputs that it got at {point.name}"
+        where = f"the values that reach it from {point.name}"
         yield call, modes.reverse_mode(call.names, call.values, program, claim.options, where)
 
 

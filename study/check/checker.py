@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from study.check import behaviour, blame, leniency, modes, naming, wording
+from study.check import behaviour, blame, closer_look, leniency, modes, wording
 from study.check.blame import WrongRule
 from study.check.call import Call, Returns
 from study.check.claim import Claim, Mode
@@ -80,17 +80,17 @@ def _of_autodiff(claim: Claim) -> Iterator[tuple[Mode, Verdict]]:
         yield from ((Mode.FORWARD, verdict) for verdict in _of_forward_rules(claim))
     if claim.options.order > 1:
         verdict = _of_second_order(modes.second_order(claim))
-        yield Mode.SECOND, naming.with_rule_found(verdict, claim, modes.second_order)
+        yield Mode.SECOND, closer_look.with_rule_found(verdict, claim, modes.second_order)
 
 
 def _of_hand_written(call: Call, claim: Claim) -> Iterator[tuple[Mode, Verdict]]:
     verdict = verdict_on(claim, call.probing)
     if claim.mode is Mode.JACOBIAN and verdict.wrong_by:
-        verdict = naming.with_blocks(verdict, call, claim)
+        verdict = closer_look.with_blocks(verdict, call, claim)
     if verdict.wrong_by and (name := behaviour.written_by_function(claim)):
-        verdict = naming.with_writing(verdict, claim, name)
+        verdict = closer_look.with_writing(verdict, claim, name)
     is_pair = call.returns is Returns.GRADIENT_AND_DIAGONAL
-    yield claim.mode, naming.with_half(verdict, claim) if is_pair else verdict
+    yield claim.mode, closer_look.with_half(verdict, claim) if is_pair else verdict
     if claim.graph.has_rules and (of_rule := _of_own_backward(claim)):
         yield Mode.GRADIENT, of_rule
     if is_pair:
@@ -159,7 +159,9 @@ def _without_reverse_mode(claim: Claim, failure: CallFailed) -> Verdict:
     )
     if claim.options.order > 1 or not is_lacking or _failure_of(forward):
         raise failure
-    verdict = naming.with_rule_found(_of_forward_mode(forward, claim), claim, modes.forward_mode)
+    verdict = closer_look.with_rule_found(
+        _of_forward_mode(forward, claim), claim, modes.forward_mode
+    )
     reason = str(failure).rstrip(".")
     return verdict.adding(f"Only forward mode was checked, as reverse mode fails: {reason}.")
 
@@ -171,7 +173,7 @@ def _of_forward_rules(claim: Claim) -> Iterator[Verdict]:
     """
     is_jax = claim.function.library is Library.JAX
     if is_jax and not _failure_of(whole := modes.forward_mode(claim)):
-        yield naming.with_rule_found(_of_forward_mode(whole, claim), claim, modes.forward_mode)
+        yield closer_look.with_rule_found(_of_forward_mode(whole, claim), claim, modes.forward_mode)
         return
     for call, alone in blame.of_each_kind(claim, only_users=is_jax):
         if call.forward_place is None:
@@ -184,14 +186,16 @@ def _of_forward_rules(claim: Claim) -> Iterator[Verdict]:
         if verdict.wrong_by:
             verdict = replace(verdict, wrong_by=blame.harmed(claim, [call], verdict.wrong_by))
         yield (
-            verdict if verdict.passed else naming.with_rule(verdict, call.name, call.forward_place)
+            verdict
+            if verdict.passed
+            else closer_look.with_rule(verdict, call.name, call.forward_place)
         )
 
 
 def _of_forward_mode(claim: Claim, reverse: Claim) -> Verdict:
     verdict = verdict_on(claim)
     if verdict.wrong_by and (misuse := behaviour.of_forward_rules(reverse)):
-        verdict = naming.with_mistake(verdict, claim, misuse)
+        verdict = closer_look.with_mistake(verdict, claim, misuse)
     if claim.restrict is None:
         return verdict
     return verdict.adding(
@@ -216,7 +220,7 @@ def _of_second_order(claim: Claim) -> Verdict:
 
 
 def _of_diagonal(claim: Claim) -> Verdict:
-    verdict = naming.with_half(verdict_on(claim), claim)
+    verdict = closer_look.with_half(verdict_on(claim), claim)
     if verdict.mistake not in (Mistake.TWO.label, Mistake.FACTOR.label):
         return verdict
     return verdict.adding(
@@ -248,7 +252,7 @@ def _blaming(rule: WrongRule, claim: Claim, findings: list[Finding]) -> Verdict:
         verdict = judge(rule.findings, rule.claim, diagnosis)
     harm = f"It harms the gradient by {wording.listed(rule.harmed)}."
     return replace(
-        naming.with_rule(verdict, rule.call.name, rule.call.place, harm), wrong_by=rule.harmed
+        closer_look.with_rule(verdict, rule.call.name, rule.call.place, harm), wrong_by=rule.harmed
     )
 
 

@@ -1,3 +1,4 @@
+import gc
 import io
 import json
 import lzma
@@ -18,6 +19,8 @@ from study.results.saved import read
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+gc.set_threshold(100_000)  # with both frameworks loaded, collections take a sixth of the time
 
 ROOT = Path(__file__).parent.parent
 

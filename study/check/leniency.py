@@ -32,7 +32,7 @@ def is_solvers_gap(claim: Claim, findings: list[Finding]) -> bool:
         return False
     # Closed-form code has loops too. If one constant accounts for the whole gap, no solver does.
     replay = findings[0].replay
-    if replay is None or undoing.constant_cut_short(claim, findings):
+    if replay is None or undoing.constant_to_correct(claim, findings):
         return replay is None
     is_converged = iteration.converges(replay.tape, replay.function_steps)
     return is_converged or not undoing.constant_left_out(claim, findings)

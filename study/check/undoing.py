@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
+from typing import NamedTuple
 
 import numpy as np
 
@@ -110,8 +111,14 @@ def constant_left_out(claim: Claim, findings: list[Finding]) -> Diagnosis | None
     return None
 
 
-def constant_cut_short(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
-    """Some number that agrees with a constant in all its written digits closes the gap."""
+class Correction(NamedTuple):
+    written: Decimal
+    place: Place | None
+    better: Decimal  # to two more digits
+
+
+def constant_to_correct(claim: Claim, findings: list[Finding]) -> Correction | None:
+    """A typed constant that closes the gap if it is moved by up to one in its last place."""
     pairs = [(f, f.replay) for f in findings if f.replay and f.off.any() and not f.replay.ties][:2]
     if not pairs or sum(finding.off.sum() for finding, _ in pairs) < 3:
         return None  # one constant can be fitted to one or two numbers by chance
@@ -124,15 +131,23 @@ def constant_cut_short(claim: Claim, findings: list[Finding]) -> Diagnosis | Non
         last_place = 10.0 ** int(written.as_tuple().exponent)
         slope = (errors(value, value + last_place / 64) - gap) * 64
         places = -(gap @ slope) / (slope @ slope)
-        if (
-            abs(places) < 1
-            and length(errors(value, value + places * last_place)) < length(gap) / 100
-        ):
-            fitted = f"{value + places * last_place:.{len(written.as_tuple().digits) + 2}g}"
-            return Mistake.SHORT_CONSTANT.told(
-                place, value=written, where=_on(place), fitted=fitted
-            )
+        better = value + places * last_place
+        if abs(places) < 1.01 and length(errors(value, better)) < length(gap) / 100:
+            return Correction(written, place, Decimal(f"{better:.{_digits(written) + 2}g}"))
     return None
+
+
+def constant_cut_short(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
+    """The right constant has more digits than were typed, as 1 has not beside 1.0001."""
+    found = constant_to_correct(claim, findings)
+    if found is None or _digits(found.better) <= _digits(found.written):
+        return None
+    written, place, better = found
+    return Mistake.SHORT_CONSTANT.told(place, value=written, where=_on(place), fitted=better)
+
+
+def _digits(constant: Decimal) -> int:
+    return len(constant.as_tuple().digits)
 
 
 def _on(place: Place | None) -> str:
@@ -157,11 +172,7 @@ def _decimals(replay: Replay) -> Iterator[tuple[float, tuple[Decimal, Place | No
     for step in (*replay.gradient_steps, *replay.function_steps):
         if isinstance(step, Constant) and step.count == 1 and step.numbers.dtype.kind == "f":
             written, value = Decimal(str(step.numbers[0])), float(step.numbers[0])
-            if (
-                written.is_finite()
-                and value % 1
-                and len(written.as_tuple().digits) in WRITTEN_DIGITS
-            ):
+            if written.is_finite() and value % 1 and _digits(written) in WRITTEN_DIGITS:
                 yield value, (written, step.operation.place)
 
 

@@ -108,7 +108,7 @@ def test_a_race_and_a_fit_reach_the_report(monkeypatch):
     assert "scikit-learn" in text
     assert [(fit.shape, fit.data) for fit in found.fits] == list(TINY.fits)
     assert "| one-hot |" in text
-    assert "| 805 |" in text.partition("## The checker against gradcheck")[2]
+    assert "| network | 25 |" in text.partition("## The checker against gradcheck")[2]
 
 
 def test_a_contestant_that_crashes_fails_the_benchmark(cli, monkeypatch):

@@ -120,6 +120,7 @@ def compare(
     with _without_traceback():
         from study.check.files.file import UserFile
         from study.host.device import select
+        from study.host.machine import collect_seldom
 
         if rate is not None and not 0 < rate < math.inf:
             raise BadInput(f"--rate must be a number above 0, not {rate:g}.")
@@ -134,7 +135,7 @@ def compare(
             _progress("Reading the table")
         problem = _load_table(table, context)
         select(device)
-        gc.set_threshold(100_000)  # importing the frameworks would set off hundreds of collections
+        collect_seldom()
         from study import compare as study
 
         timed = table is None if timing is None else timing

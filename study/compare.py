@@ -53,7 +53,7 @@ def compare(settings: Settings, progress: Progress = lambda stage: None) -> Resu
             plan = plans.brief_at((len(table.y), len(table.columns))) if table else plans.BRIEF
             results.cost, untimed = driver.measure(plan, device, file, progress)
         if table is None:  # these depend on no implementation: they take another core
-            aside = stack.enter_context(Child(object, ONE_CORE))
+            aside = stack.enter_context(Child(machine.collect_seldom, ONE_CORE))
             planted, surveyed = aside.start(_plant_faults), aside.start(_survey_disagreements)
             layers_surveyed = aside.start(_survey_layers)
         _add_correctness(results, settings, users, progress)

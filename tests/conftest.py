@@ -1,4 +1,3 @@
-import gc
 import io
 import json
 import lzma
@@ -15,12 +14,13 @@ from hypothesis import settings
 from typer.testing import CliRunner
 
 from study.cli import app
+from study.host.machine import collect_seldom
 from study.results.saved import read
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
-gc.set_threshold(100_000)  # with both frameworks loaded, collections take a sixth of the time
+collect_seldom()
 
 ROOT = Path(__file__).parent.parent
 

@@ -1,5 +1,6 @@
 """What the run ran on."""
 
+import gc
 import platform
 import re
 from importlib.metadata import version
@@ -34,3 +35,8 @@ def _gpu() -> str:
     import torch
 
     return torch.cuda.get_device_name()
+
+
+def collect_seldom() -> None:
+    """For a process of our own: the frameworks would set off hundreds of garbage collections."""
+    gc.set_threshold(100_000)

@@ -26,8 +26,9 @@ compare: setup ## Run the study; on your own data with DATA=table.csv TARGET=nam
 bench: setup ## Run the full benchmark, in under ten minutes
 	@$(BIN)/python -m study bench --device $(DEVICE) $(ARGS)
 
+# Each worker has a core to itself, so threads of its own would only wait for each other.
 test: setup ## Run the tests
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: setup ## Check the style and the types
 	$(BIN)/ruff check .

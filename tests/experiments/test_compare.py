@@ -271,7 +271,9 @@ def test_trouble_while_writing_leaves_one_whole_set_of_results(cli, monkeypatch)
     assert contents(folder) == before
 
 
-def test_an_interrupt_waits_until_the_files_are_in_place():
+def test_an_interrupt_waits_until_the_files_are_in_place(request):
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     finished = False
     with pytest.raises(KeyboardInterrupt), files._uninterrupted():
         os.kill(os.getpid(), signal.SIGINT)

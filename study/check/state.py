@@ -41,7 +41,7 @@ class Surroundings:
         """`named` are further roots. Without `keep` it only looks, and can put nothing back."""
         self.functions: list[FunctionType] = []  # those that belong to no framework
         self.tensors: dict[int, tuple[str, Any]] = {}  # PyTorch's by id, each with a name
-        self.jax_modules: list[tuple[str, Any]] = []  # of Flax or Equinox, each with a name
+        self.jax_modules: list[tuple[str, Any]] = []  # of Flax or Equinox, or their states
         self.jax_arrays: list[tuple[str, Any]] = []
         self.has_numba = False
         self._arrays: list[np.ndarray] = []
@@ -168,7 +168,9 @@ class Surroundings:
         kind, prefix = type(value), f"{name}." if name else ""
         homes = {each.__module__.partition(".")[0] for each in kind.__mro__}
         attributes = vars(value) if kind.__dictoffset__ else {}
-        if homes & {"flax", "equinox"} and any(k.__name__ == "Module" for k in kind.__mro__):
+        if homes & {"flax", "equinox"} and any(
+            k.__name__ in ("Module", "State") for k in kind.__mro__
+        ):
             self.jax_modules.append((name, value))
         self.has_numba |= "numba" in homes
         file = _file_of(kind)

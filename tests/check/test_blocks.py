@@ -143,3 +143,12 @@ def test_a_pair_whose_classes_affect_each_other(factor, outcome):
 
     verdict = answer(assert_gradient, pair, np.eye(3)[[0, 1, 2, 1, 0]], X, loss=loss)
     holds(verdict, outcome, proved=True, varied=("y_pred",))
+
+
+@pytest.mark.parametrize(("factor", "outcome"), [(1, "PASS"), (2, "FAIL")])
+def test_a_jacobian_by_a_dict_comes_in_blocks_under_its_keys(factor, outcome):
+    def jacobian(p):
+        return {"a": np.diag(p["b"]), "b": factor * np.diag(p["a"])}
+
+    p = {"a": np.array([0.3, -1.2, 2]), "b": np.array([0.5, 0.7, -1])}
+    holds(answer(assert_gradient, jacobian, p, loss=lambda p: p["a"] * p["b"]), outcome)

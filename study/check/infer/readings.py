@@ -11,7 +11,14 @@ from study.check.frameworks import Library
 from study.check.infer.attempts import Attempt
 from study.check.infer.binding import Invocation
 from study.check.infer.jacobians import layouts
-from study.check.infer.results import Match, matches, numbers_in, parts_of, without
+from study.check.infer.results import (
+    Match,
+    matches,
+    numbers_in,
+    parts_of,
+    refuse_misplaced,
+    without,
+)
 from study.check.infer.roles import Role
 from study.check.trees import Keys, label, part
 from study.errors import BadInput
@@ -37,7 +44,10 @@ def readings(attempt: Attempt) -> list[Reading]:
     if loss and gradient:
         jacobians = list(_jacobians(attempt, loss))
         if not _has_several_numbers(loss):
-            return _likeliest_first(attempt, [*_of_two(attempt, loss, gradient), *jacobians])
+            gradients = list(_of_two(attempt, loss, gradient))
+            if jacobians:  # whose blocks may stand under the keys that a gradient's would
+                gradients = [each for each in gradients if _has_its_shapes(attempt, each)]
+            return _likeliest_first(attempt, [*gradients, *jacobians])
         if any(len(each.parts) > len(each.varied) for each in jacobians):  # as no gradient has
             return jacobians
         listed = printable(", ".join(label(("", *k)) for k in numbers_in(loss.result, alone=True)))
@@ -67,6 +77,11 @@ def misfit(attempt: Attempt) -> BadInput:
             "Add `def gradient(…)` with the same arguments."
         )
     if attempt.loss and attempt.gradient and not numbers_in(attempt.loss.result, alone=True):
+        if np.iscomplexobj(attempt.loss.numbers()):
+            return BadInput(
+                f"{attempt.loss.caller.name} returns complex numbers, and a Jacobian of those is "
+                "not checked. Return their real and imaginary parts, or use assert_autodiff."
+            )
         return BadInput(
             f"{attempt.loss.caller.name} must return one number, so add up or average its "
             f"results; or {name} must return their Jacobian, with a row for each of the "
@@ -100,6 +115,14 @@ def _of_two(attempt: Attempt, loss: Invocation, gradient: Invocation) -> Iterato
             lengths = {np.shape(attempt.example.values[k])[:1] for k in reading.varied}
             if numbers.size == 1 or parts_of(loss.result)[value[0]][:1] in lengths:
                 yield reading
+
+
+def _has_its_shapes(attempt: Attempt, reading: Reading) -> bool:
+    try:
+        refuse_misplaced(attempt.last.result, attempt.example, reading.match)
+    except BadInput:
+        return False
+    return True
 
 
 def _has_several_numbers(loss: Invocation) -> bool:

@@ -112,3 +112,9 @@ def test_a_module_of_linen_needs_its_variables():
 def test_compiled_attention_is_not_accused_of_its_rounding_at_a_far_point():
     attention = nnx.MultiHeadAttention(1, 3, decode=False, rngs=nnx.Rngs(0))
     holds(answer(assert_autodiff, attention, jax.random.normal(key, (4, 3))), "PASS")
+
+
+@pytest.mark.parametrize(("factor", "outcome"), [(1, "PASS"), (2, "FAIL")])
+def test_the_state_of_a_split_module_is_varied_too(factor, outcome):
+    graph, state = nnx.split(in_nnx(sine(factor)))
+    holds(answer(assert_autodiff, lambda x: nnx.merge(graph, state)(x), x), outcome)

@@ -121,10 +121,11 @@ def of_backward_rules(claim: Claim) -> Diagnosis | None:
             return claim.received(start.with_incoming([factor * x for x in start.incoming]))
 
     try:
-        doubled = scaled(2)
-        doubled /= 2
-        if _differ(claim, slopes, doubled, max(NONLINEAR, 4 * claim.options.rtol)):
-            return Mistake.INCOMING_IGNORED.told()
+        for factor, mistake in (2, Mistake.INCOMING_IGNORED), (-1, Mistake.INCOMING_SIGN):
+            found = scaled(factor)
+            found /= factor
+            if _differ(claim, slopes, found, max(NONLINEAR, 4 * claim.options.rtol)):
+                return mistake.told()
         of_zero = scaled(0)
     except (CallFailed, Endless) as failure:
         return Mistake.ZERO_INCOMING.told(result=f"an error ({failure or 'it never ends'})")

@@ -160,7 +160,7 @@ class Claim:
 
     def further(self) -> Iterator[Point]:
         """Multiples keep what the example may rely on, such as a symmetric matrix."""
-        start, name = self._reweighted(self.start, seed=1), self.example
+        start, name = self._against(self.start), self.example
         w, rng = self.flat(start), np.random.default_rng(SEED)
         lifeless = [block for block in self.entries.blocks if _is_lifeless(w[block])]
         if lifeless:  # zeros and ones hide too many mistakes
@@ -171,7 +171,7 @@ class Claim:
         if any(_is_on_an_axis(self.values[k]) for k in self.varied):  # which hides a conjugate
             turned = end_to_end(_off_the_axes(self.values[k], rng) for k in self.varied)
             yield self.moved(start, f"{self.example}, off the axes", turned, Whose.FURTHER)
-        for factor in (-1, 1 / 16, 4, -4):
+        for factor in (-1 / 2, 1 / 16, 4, -4):  # the first may be the only one
             yield self.moved(start, f"{name} × {factor:g}", w * factor, Whose.FURTHER)
         yield self.moved(start, "zero", np.zeros(len(w)), Whose.FURTHER)
 
@@ -185,11 +185,21 @@ class Claim:
         finally:
             self.domain.surroundings.put_back()
 
-    def _reweighted(self, point: Point, seed: int = 0) -> Point:
+    def _reweighted(self, point: Point) -> Point:
         if not self.takes_incoming:
             return point
-        rng = np.random.default_rng([SEED, seed])
+        rng = np.random.default_rng([SEED, 0])
         return point.with_incoming([_random_like(each, rng) for each in point.incoming])
+
+    def _against(self, point: Point) -> Point:
+        """With another incoming gradient, in which each entry has the other sign."""
+        if not self.takes_incoming:
+            return point
+        rng, incoming = np.random.default_rng([SEED, 1]), []
+        for each in point.incoming:
+            signs = np.where(end_to_end([each]) > 0, -1, 1)
+            incoming.append(from_real(signs * np.abs(end_to_end([_random_like(each, rng)])), each))
+        return point.with_incoming(incoming)
 
 
 def _random_like(array: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -45,12 +45,18 @@ def examine_after(first: Finding, claim: Claim, point: Point) -> Finding | None:
     if first.evidence is Evidence.PROOF and not first.fails and (again := first.replay.at(point)):
         with suppress(Misread):
             finding = _examine(claim, point, again, sides, first.size)
-            if finding and finding.evidence is Evidence.PROOF and not finding.off.any():
+            if finding and _is_borne_out(finding, max(finding.size, first.size)):
                 return finding
     # The replay comes before the real call, as its limit on work ends a loop that never would.
     most_work = min(2 * MOST_WORK, MUCH_WORK + PATIENCE * work)
     replay = replay_claim(claim, point, proof.assumptions_for(claim), most_work)
     return _examine(claim, point, replay, sides, first.size)
+
+
+def _is_borne_out(finding: Finding, size: float) -> bool:
+    """Steps from another point stand for this one only if the real gradient here is theirs."""
+    is_ordinary = witness.is_ordinary(finding.received, finding.true, size, finding.dtype)
+    return finding.evidence is Evidence.PROOF and not finding.off.any() and is_ordinary
 
 
 def _examine(

@@ -207,7 +207,7 @@ def _stays_near(claim: Claim, first: Finding) -> bool:
 
 
 def _more_to_learn(findings: list[Finding]) -> bool:
-    """A formula with no branch that is right at two unrelated points is right everywhere."""
+    """A formula with no branch that is right at two points of unlike size needs no third."""
     first = findings[0]
     further = [f for f in findings if f.point.whose is Whose.FURTHER and (f.sharp or f.fails)]
     if first.replay is None:

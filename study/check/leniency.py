@@ -4,7 +4,7 @@ from study.check import undoing
 from study.check.claim import Claim
 from study.check.exact import iteration
 from study.check.finding import Finding, Whose
-from study.check.margins import SOLVER_GAP
+from study.check.margins import SHARP, SOLVER_GAP
 from study.check.verdict import Evidence
 
 
@@ -30,6 +30,8 @@ def is_solvers_gap(claim: Claim, findings: list[Finding]) -> bool:
     """An implicit rule is the slope of the solution, and a replay's that of the iterations."""
     if not (_is_within(findings, SOLVER_GAP) and iterates(claim, findings[0])):
         return False
+    if _is_wrong_only_further_off(findings):
+        return False
     # Closed-form code has loops too. If one constant accounts for the whole gap, no solver does.
     replay = findings[0].replay
     if replay is None or undoing.constant_to_correct(claim, findings):
@@ -43,6 +45,17 @@ def allow_for_solver(claim: Claim, findings: list[Finding]) -> None:
     has_no_digits = first.evidence is Evidence.DIFFERENCES and first.stability is None
     if (has_gap or has_no_digits) and is_solvers_gap(claim, findings):
         _allow(findings, SOLVER_GAP)
+
+
+def _is_wrong_only_further_off(findings: list[Finding]) -> bool:
+    """A solver shows at the example, by a gap or by converging. Any other loop excuses nothing."""
+    near = [finding for finding in findings if finding.point.whose is not Whose.FURTHER]
+    replays = [finding.replay for finding in near if finding.replay]
+    if not replays or any(finding.wrong.any() for finding in near):
+        return False
+    if any(iteration.converges(replay.tape, replay.function_steps) for replay in replays):
+        return False
+    return any(finding.gap > SHARP for finding in findings if finding.wrong.any())
 
 
 def _is_within(findings: list[Finding], share: float) -> bool:

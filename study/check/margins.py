@@ -19,6 +19,7 @@ ROUNDED_CONSTANTS = 2e-6  # what constants in float32 may do to a rerun in float
 
 # What is no fault:
 FAR_GAP = 1e-6  # at a further point of ours
+APPROXIMATE = 0.1  # a gradient that is off by less than this share may be so on purpose
 SOLVER_GAP = 1e-5  # between a solver's implicit rule and the derivative of its iterations
 
 # Where a mistake is named:

@@ -114,6 +114,11 @@ class Mistake(Enum):
         "Twice the incoming gradient must give twice the result, and here it doesn't. "
         "A backward rule multiplies by the gradient that it is handed.",
     )
+    INCOMING_SIGN = (
+        "the incoming gradient's sign is lost",
+        "Minus the incoming gradient must give minus the result, and here it doesn't. Look for "
+        "abs, relu or a clip on the gradient that a backward rule is handed.",
+    )
     ZERO_INCOMING = (
         "a zero incoming gradient",
         "An incoming gradient of zero must give zero, and here it gives {result}. That happens "

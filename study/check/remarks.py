@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from study.check.exact import branches
 from study.check.finding import Finding, Whose
 from study.check.gather import one_sided
-from study.check.margins import FAR_GAP
+from study.check.margins import APPROXIMATE, FAR_GAP
 from study.check.trace.places import is_editable
 from study.check.trees import length
 from study.text import number
@@ -41,9 +41,11 @@ def _kink(finding: Finding) -> Iterator[str]:
 def _excused(finding: Finding) -> str:
     """That a guard flattens the function far from the example is what the guard is for."""
     replay = finding.replay
-    if finding.tolerated or not finding.off.any() or (replay and branches.guards(replay.tape)):
+    if not finding.off.any() or (replay and branches.guards(replay.tape)):
         return ""
     at = f"At a point of ours, {finding.point.name},"
+    if finding.tolerated:
+        return _far_off(finding, at)
     if replay and replay.ties:
         operation = replay.ties[0].operation
         return (
@@ -55,6 +57,17 @@ def _excused(finding: Finding) -> str:
     if not 1e-12 < share < FAR_GAP:
         return ""
     return f"{at} it is off by {number(share, 1)} of its size."
+
+
+def _far_off(finding: Finding, at: str) -> str:
+    """An approximation need not hold there, but a wrong branch would look the same."""
+    steps = finding.replay.function_steps if finding.replay else ()
+    has_choice = any(branches.is_choice(step.operation) for step in branches.comparisons(steps))
+    if not (has_choice and finding.gap > APPROXIMATE):
+        return ""
+    return (
+        f"{at} it is off by {number(finding.gap, 1)} of its size. If that matters, check it there."
+    )
 
 
 def _not_finite(finding: Finding) -> str:

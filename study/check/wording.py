@@ -11,7 +11,7 @@ from study.check import cures
 from study.check.finding import Finding, Whose, correct_digits
 from study.check.least_squares import wording as of_trials
 from study.check.least_squares.trials import Trial
-from study.check.margins import SHARP
+from study.check.margins import APPROXIMATE, SHARP
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.trees import length
 from study.check.verdict import Evidence, Outcome, Verdict
@@ -19,7 +19,6 @@ from study.results.agreement import Quantity
 from study.text import number, tenths
 
 SHOWN = 6  # entries in a table, and arguments in a list
-APPROXIMATE = 0.1  # a gradient that is off by less than this share may be so on purpose
 
 
 def _verdict(outcome: Outcome, by: Finding, headline: str, *lines: str, **more: Any) -> Verdict:

@@ -4,10 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import torch
 from scipy.special import expit, i0
 
 from study import assert_autodiff, assert_gradient
-from tests.check.answers import answer, holds
+from tests.check.answers import answer, holds, tensor, with_rule
 
 x = np.array([0.25, 0.5, 9.0])
 
@@ -87,3 +88,23 @@ def test_a_noisy_point_beside_the_example_does_not_excuse_a_gap(factor, outcome)
         return np.cos(w) * np.where(abs(w - 1) < 0.1, factor, 1)
 
     holds(answer(assert_gradient, gradient, np.ones(1), loss=loss), outcome)
+
+
+@pytest.mark.parametrize(
+    ("gradient", "loss", "x"),
+    [
+        (lambda x: x, lambda x: np.sqrt(x @ x), [0.6, 0.8]),
+        (lambda x: 4 * x, lambda x: np.sum(x**4), [1.0, -1, 0]),
+        (lambda x: 4 * x, lambda x: np.sum(x * x * x * x), [1.0, 1]),
+        (lambda x: 4 * abs(x) ** 3, lambda x: np.sum(x * x * x * x), [1, 1.1]),
+    ],
+)
+def test_an_example_of_size_one_hides_no_mistake(gradient, loss, x):
+    holds(answer(assert_gradient, gradient, np.array(x), loss=loss), "FAIL")
+
+
+@pytest.mark.parametrize("count", [1, 5, 6])
+@pytest.mark.parametrize("spoil", [torch.relu, torch.abs])
+def test_each_entry_of_the_incoming_gradient_takes_both_signs(spoil, count):
+    rule = with_rule(torch.sin, lambda x, g: spoil(g) * x.cos())
+    holds(answer(assert_autodiff, rule, tensor(np.linspace(0.2, 1, count))), "FAIL")

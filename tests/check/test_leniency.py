@@ -171,3 +171,25 @@ def test_a_solver_that_stops_too_early_is_told_so_and_closed_form_code_is_not():
         verdict = answer(assert_autodiff, with_rule(function, rule), tensor(a))
         holds(verdict, "FAIL")
         assert ("tolerance" in str(verdict)) is is_told
+
+
+def test_a_loop_that_is_no_solver_excuses_no_wrong_branch():
+    def loss(x):
+        for _ in range(3):
+            x = x + x / 8
+        return np.sum(np.where(x > 0, x * x, x))
+
+    def gradient(x):
+        return np.where(x > 0, 2 * 1.125**6 * x, -5.0)
+
+    holds(answer(assert_gradient, gradient, a, loss=loss), "FAIL")
+
+
+def test_what_rtol_excuses_further_off_is_a_remark():
+    def loss(x):
+        return np.sum(np.where(x > 0, x * x, x))
+
+    verdict = answer(
+        assert_gradient, lambda x: np.where(x > 0, 2.0001 * x, -5.0), a, loss=loss, rtol=1e-3
+    )
+    holds(verdict, "PASS", proved=False, remarks=1)

@@ -44,9 +44,16 @@ def _settles(tape: Tape, steps: Sequence[Step], share: float) -> bool:
         if all(depths[a.cells].max() < depths[b.cells].max() for a, b in pairwise(last)):
             values = [tape.floats(np.arange(step.count) + step.first) for step in last]
             sizes = [(np.linalg.norm(b - a), np.linalg.norm(b)) for a, b in pairwise(values)]
-            if _adds_up(last, depths) and all(change < share * size for change, size in sizes):
+            is_near = all(change < share * size for change, size in sizes)
+            if is_near and _adds_up(last, depths) and _has_moved(tape, rounds):
                 return True
     return False
+
+
+def _has_moved(tape: Tape, rounds: Sequence[Step]) -> bool:
+    """The powers of 1 settle too, and are no solver."""
+    first, last = (tape.floats(np.arange(rounds[k].count) + rounds[k].first) for k in (0, -1))
+    return not np.array_equal(first, last)
 
 
 def _adds(step: Step) -> bool:

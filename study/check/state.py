@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from study.check.trace.places import is_installed, is_users, names_in
+from study.errors import BadInput
 
 MOST_FUNCTIONS = 300
 MOST_OBJECTS = 200_000
@@ -61,6 +62,15 @@ class Surroundings:
         kind = sys.modules["torch"].nn.Parameter
         found = [(name, x) for name, x in self.tensors.values() if isinstance(x, kind)]
         return sorted(found, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(9), each[0]))
+
+    def refuse_lazy_modules(self) -> None:
+        """A lazy module's first call changes it in ways that can't be put back."""
+        torch = sys.modules.get("torch")
+        if torch and any(torch.nn.parameter.is_lazy(x) for _, x in self.tensors.values()):
+            raise BadInput(
+                "A lazy module has no weights yet, and a check would leave it with some. "
+                "Call it once first."
+            )
 
     def put_back(self) -> None:
         """Restores everything but the random generators, so that a function's draws still show."""

@@ -101,6 +101,18 @@ class Attribute(str):
     """A key that is written after a dot."""
 
 
+class TupleField(str):
+    """A key of a named tuple, whose part can also be had by its place."""
+
+    place: int
+
+    @classmethod
+    def at(cls, place: int, name: str) -> "TupleField":
+        key = cls(name)
+        key.place = place
+        return key
+
+
 def label(path: Keys) -> str:
     """A path as it would be written in Python. A variable of Flax stands for its `value`."""
     name, *keys = path
@@ -119,7 +131,8 @@ def _branches(tree: Any) -> tuple[list[tuple[Any, Any]], Callable[[list], Any]] 
     if tree is None or isinstance(tree, int | float | str) or _is_tensor_or_array(tree):
         return None
     if isinstance(tree, tuple) and hasattr(tree, "_make"):
-        return list(zip(tree._fields, tree, strict=True)), tree._make  # type: ignore[attr-defined]
+        keys = [TupleField.at(*each) for each in enumerate(tree._fields)]  # type: ignore[attr-defined]
+        return list(zip(keys, tree, strict=True)), tree._make
     if isinstance(tree, list | tuple):
         return list(enumerate(tree)), type(tree)
     if "jax" in sys.modules and not isinstance(tree, dict):  # it may be a registered pytree

@@ -58,11 +58,7 @@ def handed_over(request: Request) -> Iterator[tuple[Request, Surroundings]]:
         given = [(str(path[0]), leaf) for path, leaf in leaves(request.arguments or {})]
         objects = [(name, leaf) for name, leaf in given if not is_array(leaf)]
         surroundings = stack.enter_context(Surroundings(*request.functions, named=objects))
-        if torch and any(torch.nn.parameter.is_lazy(x) for _, x in surroundings.tensors.values()):
-            raise BadInput(
-                "A lazy module has no weights yet, and a check would leave it with some. "
-                "Call it once first."
-            )
+        surroundings.refuse_lazy_modules()
         arrays = [leaf for _, leaf in [*given, *surroundings.parameters] if is_array(leaf)]
         if "cuda" in {device_of(array) for array in arrays}:
             request = replace(request, device="cuda")

@@ -13,7 +13,7 @@ from study.check.ports.known import Known
 from study.check.ports.pairs import Pair
 from study.check.ports.parting import PortParting
 from study.check.ports.recognise import Sighting, recognised, transposed_convolution
-from study.check.ports.record.journal import Intermediate, origin
+from study.check.ports.record.journal import Intermediate, Made, is_inexact, origin
 from study.check.ports.runs import PortStanding
 from study.check.ports.stretch import Stretch
 from study.check.ports.weights import Weights, name_of
@@ -56,6 +56,24 @@ def with_shapes(difference: Difference, pair: Pair) -> Difference:
         for spot, shape in zip((difference.first, difference.second), shapes, strict=True)
     )
     return Difference(Cause.SHAPE, first, second, subject=pair.name)
+
+
+def of_plain_number(pair: Pair) -> Difference | None:
+    """For an output that is one number on each side, with no line to trace it back to.
+
+    A whole number may come from code that we can't see, as it needs no float64.
+    """
+    if pair.is_gradient or any(value.ndim for value in pair.values):
+        return None
+    cause = Cause.CONSTANT
+    for value, steps in zip(pair.values, pair.steps, strict=True):
+        for step in steps:
+            if step.made is Made.UNSEEN and not is_inexact(value):
+                cause = Cause.OPERATION
+            elif step.made is not Made.CONSTANT or step.site.place:
+                return None
+    first, second = (PortSpot(settings=(f"returns {value}",)) for value in pair.values)
+    return Difference(cause, first, second, subject=pair.name)
 
 
 def of_uncopied_weights(weights: Weights) -> Difference | None:

@@ -48,6 +48,7 @@ def compare_guarded(
         for name, function, guard in zip(SIDES, functions, guards, strict=True):
             around = Holdings(function, args)
             stack.enter_context(around)
+            around.refuse_lazy_modules()
             entrants.append(entered(name, function, args, around, guard))
         values = _of_values(entrants)
         is_settled = values.is_complete and not (values.differences or doubt_about(values.standing))

@@ -8,7 +8,7 @@ import numpy as np
 
 from study.check.ports.fingerprint import MASKED, Fingerprint, apart
 from study.check.ports.record.journal import Intermediate, Output, in_float64
-from study.check.trees import label
+from study.check.trees import TupleField, label
 from study.errors import BadInput
 
 TIGHT = 1e-12  # float64's rounding stays below this, unless the sums are ill-conditioned
@@ -73,7 +73,8 @@ class Pair:
 def order_of(first: list[Output], second: list[Output]) -> list[int]:
     """For each of the first's outputs, which of the second's stands in the same place.
 
-    Those under keys that the two don't share, as weights have, go by their likeness.
+    Those under keys that the two don't share, as weights have, go by their likeness. A named
+    tuple that stands opposite a plain one goes by its places, as both unpack that way.
     """
     if len(first) != len(second):
         raise BadInput(
@@ -83,9 +84,15 @@ def order_of(first: list[Output], second: list[Output]) -> list[int]:
     paths = [output.path for output in second]
     if sorted(map(repr, paths)) == sorted(repr(output.path) for output in first):
         return [paths.index(output.path) for output in first]
-    if not any(type(key) is str for output in [*first, *second] for key in output.path):
+    kinds = [{type(key) for output in side for key in output.path} for side in (first, second)]
+    if str not in kinds[0] | kinds[1] and TupleField not in kinds[0] & kinds[1]:
         return list(range(len(first)))
-    shared = {k: paths.index(each.path) for k, each in enumerate(first) if each.path in paths}
+    shared = {
+        k: n
+        for k, output in enumerate(first)
+        for n, path in enumerate(paths)
+        if len(path) == len(output.path) and all(map(_is_same_key, output.path, path))
+    }
     ours = [k for k in range(len(first)) if k not in shared]
     theirs = [k for k in range(len(second)) if k not in shared.values()]
     likeliest = (
@@ -125,6 +132,12 @@ def largest_gap(pairs: list[Pair]) -> float:
 
 def steps_of(results: list[Output]) -> list[Intermediate]:
     return [each.step for each in results if each.step is not None]
+
+
+def _is_same_key(first: object, second: object) -> bool:
+    if isinstance(first, TupleField) and first.place == second:
+        return True
+    return first == second or (isinstance(second, TupleField) and second.place == first)
 
 
 def _comparable(array: np.ndarray) -> np.ndarray:

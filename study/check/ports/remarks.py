@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from study.check.ports.difference import Aside, Caveat
 from study.check.ports.pairs import Pair
-from study.check.ports.record.journal import Intermediate
-from study.check.ports.weights import Weights, name_of
+from study.check.ports.record.journal import Intermediate, Journal
+from study.check.ports.weights import Weights, array_of, name_of
 from study.check.ports.wording import SIDES, listed
 
 
@@ -61,6 +61,15 @@ def of_gradients_left_out(left_out: Sequence[list[Intermediate]]) -> Iterator[As
     for side, steps in zip(SIDES, left_out, strict=True):
         if steps:
             text = f"The {side}'s gradient by {_names(steps)} has nothing to be compared with."
+            yield Aside(Caveat.NO_GRADIENT, text)
+
+
+def of_complex_sources(journals: Sequence[Journal]) -> Iterator[Aside]:
+    compared = journals[0].gradients.keys() & journals[1].gradients.keys()
+    for side, journal in zip(SIDES, journals, strict=True):
+        found = {key: x for key, x in journal.sources.items() if array_of(x).dtype.kind == "c"}
+        if steps := [x for key, x in found.items() if key[0] != "input" or key not in compared]:
+            text = f"The {side}'s gradient by {_names(steps)} is complex, and was not compared."
             yield Aside(Caveat.NO_GRADIENT, text)
 
 

@@ -70,13 +70,14 @@ class Search:
                 self.is_complete = False
                 break
         self.differences = [self._measured(found) for found in self._found.values()]
+        self.differences += filter(None, map(blame.of_plain_number, self.standing.differing))
         for pair in self.standing.wrong:
             if pair.is_reordered and not (pair.is_gradient and self.differences):
                 self.differences.append(order.of_result(pair, self.standing))
 
     def _wrong(self) -> list[Pair]:
-        """The results with other numbers: the outputs as long as any is, and then the gradients."""
-        wrong = self.standing.differing
+        """The results to trace back: the outputs as long as any differs, and then the gradients."""
+        wrong = [pair for pair in self.standing.differing if not blame.of_plain_number(pair)]
         return [pair for pair in wrong if not pair.is_gradient] or wrong
 
     def _astray(self) -> list[list[Intermediate]]:

@@ -1,5 +1,6 @@
 """Ports that differ where it is hard to see. None of them may pass."""
 
+from collections import namedtuple
 from functools import partial
 
 import jax
@@ -120,3 +121,58 @@ def test_agreement_in_float64_is_not_always_a_pass(first, second, x):
 def test_a_complex_output_whose_gradient_is_left_out_is_named():
     verdict = passing(lambda x: (torch.fft.fft(x), x * 2), lambda x: (jnp.fft.fft(x), x * 2), X)
     assert Caveat.NO_GRADIENT in caveats(verdict)
+
+
+Waves = namedtuple("Waves", "odd even")
+
+
+@pytest.mark.parametrize("nested", [lambda y: y, lambda y: {"waves": y}])
+def test_a_named_tuple_goes_by_its_places_against_a_plain_one(nested):
+    def plain(x):
+        return nested((np.sin(x), np.cos(x)))
+
+    def swapped(x):
+        return nested(Waves(np.cos(x), np.sin(x)))
+
+    assert the_difference(plain, swapped, X).cause is Cause.SWAPPED
+    assert the_difference(swapped, plain, X).cause is Cause.SWAPPED
+    passing(plain, lambda x: nested(Waves(np.sin(x), np.cos(x))), X)
+
+
+@pytest.mark.parametrize("stopped", [lambda x: x.sin().detach(), torch.no_grad()(torch.sin)])
+def test_one_output_that_is_stopped_beside_one_that_is_not(stopped):
+    def original(x):
+        return stopped(x), 2 * x
+
+    assert the_difference(original, lambda x: (jnp.sin(x), 2 * x), X).cause is Cause.STOPPED
+    assert the_difference(lambda x: (torch.sin(x), 2 * x), original, X).cause is Cause.STOPPED
+    assert not passing(original, lambda x: (jax.lax.stop_gradient(jnp.sin(x)), 2 * x), X).asides
+
+
+def test_an_output_that_is_no_tensor_stops_no_gradient():
+    verdict = passing(
+        lambda x: (x.sin(), x.detach().sum().item()), lambda x: (jnp.sin(x), x.sum()), X
+    )
+    assert verdict.gradient_gap is not None and Caveat.NO_GRADIENT in caveats(verdict)
+
+
+def test_a_complex_weight_whose_gradient_is_left_out_is_named():
+    weight = (W[0] + 1j * W[1]).astype(np.complex64)
+    ours, theirs = torch.nn.Parameter(torch.tensor(weight)), jnp.array(weight)
+    verdict = passing(
+        lambda x: torch.abs(x * ours), lambda x: jnp.abs(x * jax.lax.stop_gradient(theirs)), X
+    )
+    assert any(x.caveat is Caveat.NO_GRADIENT and "`theirs`" in x.text for x in verdict.asides)
+
+
+def test_a_complex_input_is_not_taken_for_no_grad():
+    verdict = passing(torch.abs, jnp.abs, X + np.complex64(1j))
+    assert Caveat.NO_GRADIENT in caveats(verdict) and "no_grad" not in str(verdict)
+
+
+@pytest.mark.parametrize(
+    ("sin", "ours", "theirs"), [(torch.sin, 3, 4), (torch.sin, 0.5, 0.25), (np.sin, 3, 4)]
+)
+def test_a_plain_number_that_differs_is_named(sin, ours, theirs):
+    found = the_difference(lambda x: (sin(x), ours), lambda x: (jnp.sin(x), theirs), X)
+    assert found.subject == "output[1]"

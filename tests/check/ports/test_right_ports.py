@@ -258,6 +258,13 @@ def test_what_cannot_be_judged_is_refused(second, words):
         compare(np.sin, second, X)
 
 
+def test_a_lazy_module_is_refused_and_left_as_it_was():
+    lazy = torch.nn.LazyLinear(2)
+    with pytest.raises(ValueError, match="lazy module"):
+        compare(lazy, np.sin, X)
+    assert lazy.has_uninitialized_params() and lazy(torch.ones(3)).shape == (2,)
+
+
 def test_random_numbers_that_reach_no_output_do_no_harm():
     def built_inside(x):
         layer = torch.nn.Linear(8, 8)

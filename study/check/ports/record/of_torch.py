@@ -165,5 +165,4 @@ def _go_back(
 
 
 def _is_dense_float(tensor: Tensor) -> bool:
-    is_dense = tensor.layout == torch.strided and not torch.nn.parameter.is_lazy(tensor)
-    return is_dense and tensor.is_floating_point() and not tensor.is_meta
+    return tensor.layout == torch.strided and tensor.is_floating_point() and not tensor.is_meta

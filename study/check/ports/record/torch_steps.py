@@ -53,6 +53,7 @@ class TorchRun(Widening):
         self.exported: list[Intermediate] = []  # steps that went to NumPy, and may come back
         self.copied: set[int] = set()  # the ids of tensors that the code took for plain arrays
         self.is_detaching, self.autocast = False, ""
+        self._has_leaked = False  # whether a tensor has become one of Python's numbers
         self._blocks: dict[int, Block] = {}
         self._forward_sites: dict[int, Site] = {}  # by autograd's number for each operation
 
@@ -75,6 +76,7 @@ class TorchRun(Widening):
         step.is_random = draws or given.get("generator") is not None
         if step.operation == "_local_scalar_dense":
             self.journal.escape(step.parents[0], result)
+            self._has_leaked = True
         for tensor in written or tensors_in(result):
             noted = self._note(copy(step), tensor, is_view(op))
             if noted is not tensor and isinstance(result, Tensor):
@@ -114,10 +116,9 @@ class TorchRun(Widening):
         if isinstance(output, Tensor):
             with unwatched():
                 return Output(path, self._array(output), self.step_of(output, Site(None)))
-        step, value = (
-            Intermediate("return", Site(None), Made.UNSEEN, (*self.exported,)),
-            np.array(output),
-        )
+        is_constant = type(output) in (bool, int, float) and not (self.exported or self._has_leaked)
+        made, value = Made.CONSTANT if is_constant else Made.UNSEEN, np.array(output)
+        step = Intermediate("return", Site(None), made, (*self.exported,))
         step.numbers = (output,) if isinstance(output, float) else ()
         self.journal.note(step, value)
         for parent in (each for each in step.parents if each.fingerprint == step.fingerprint):

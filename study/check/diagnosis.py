@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from study.check.patterns import Pattern
 from study.check.trees import length
 from study.check.verdict import Evidence
 from study.errors import BadInput, CallFailed
+
+MOST_OUTCOMES = 8  # of comparisons, that are tried in pairs
 
 
 @np.errstate(all="ignore")
@@ -49,6 +52,7 @@ def _patterns(claim: Claim | None) -> list[Pattern]:
         patterns.transposed,
         *with_claim(_single_precision),
         _branch,
+        _two_branches,
         patterns.one_entry,
     ]
 
@@ -131,4 +135,27 @@ def _branch(findings: list[Finding]) -> Diagnosis | None:
                 for f, replay in wrong
             ):
                 return Mistake.BRANCH.told(site[0].place, operation=site[0])
+    return None
+
+
+def _two_branches(findings: list[Finding]) -> Diagnosis | None:
+    """The wrong entries are those that meet two outcomes at once, as r < 0 and |r| > 1 are met."""
+    replayed = [(f, f.replay) for f in findings if f.replay and not f.replay.ties]
+    if not replayed or not replayed[0][0].wrong.any():
+        return None
+    seen = branches.outcomes(replayed[0][1].tape.steps)
+    outcomes = [(site, sign) for site in seen if branches.is_choice(site[0]) for sign in seen[site]]
+    if len(outcomes) > MOST_OUTCOMES:
+        return None
+    wrong = np.concatenate([finding.wrong for finding, _ in replayed])
+    meets = {
+        outcome: np.concatenate(
+            [branches.leading_to(replay.tape, *outcome, replay.varied) for _, replay in replayed]
+        )
+        for outcome in outcomes
+    }
+    for first, second in combinations(outcomes, 2):
+        if not wrong.all() and np.array_equal(meets[first] & meets[second], wrong):
+            (operation, _), _ = second
+            return Mistake.BRANCH.told(operation.place, operation=operation)
     return None

@@ -102,3 +102,12 @@ def test_the_slope_at_a_kink_is_near_those_of_its_sides(slope, outcome):
 def test_n_is_named_only_where_the_code_has_it():
     verdict = answer(assert_gradient, lambda w: 3 * w, x, loss=lambda w: w @ w)
     holds(verdict, "FAIL", mistake="a constant factor")
+
+
+def test_a_branch_that_takes_two_comparisons_to_reach():
+    def huber(r):
+        return np.where(np.abs(r) <= 1, r**2 / 2, np.abs(r) - 0.5).sum()
+
+    r = np.array([0.5, 1.5, 0.75, 1.75])
+    verdict = answer(assert_gradient, lambda r: np.minimum(r, 1), r, loss=huber)
+    holds(verdict, "FAIL", mistake="one branch wrong")

@@ -8,15 +8,16 @@ ARGS =
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 TORCH := $(shell grep '^torch==' constraints.txt)
+FOR_TESTS := diffrax equinox flax hypothesis mpmath pytest pytest-xdist typer
 HAS_GPU := $(shell nvidia-smi -L 2>/dev/null | grep -q GPU && echo yes)
 # Quoted for the shell, so that a name may hold spaces, quotes or dollars.
 quoted = '$(subst ','\'',$(value $(1)))'
 option = $(if $(value $(2)),$(1) $(call quoted,$(2)))
 
-.PHONY: help setup compare bench test lint
+.PHONY: help setup compare bench test test-versions lint
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
 
 setup: .venv/ready $(if $(HAS_GPU),$(if $(filter cuda,$(DEVICE)),.venv/ready-cuda)) ## Build .venv, once, from pinned versions
 
@@ -29,6 +30,18 @@ bench: setup ## Run the full benchmark, in under ten minutes
 # Each worker has a core to itself, so threads of its own would only wait for each other.
 test: setup ## Run the tests
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
+
+test-versions: test-oldest test-newest ## Run the checker's tests in light installs beside other releases
+
+# versions.txt has a line for each: its name, its Python and its releases. PYENV_VERSION lets uv
+# find that Python where pyenv has it. Where PyTorch's CPU builds can't be had, any build will do.
+test-%: LINE = $(shell grep '^$* ' versions.txt)
+test-%: WANTED = --quiet --python .venv/$* $(wordlist 3,99,$(LINE)) $(FOR_TESTS)
+test-%: setup
+	PYENV_VERSION=$(word 2,$(LINE)) $(BIN)/uv venv --quiet --clear --python $(word 2,$(LINE)) .venv/$*
+	$(BIN)/uv pip install --torch-backend cpu $(WANTED) 2>/dev/null || $(BIN)/uv pip install $(WANTED)
+	$(BIN)/uv pip install --quiet --python .venv/$* --no-deps --editable .
+	OMP_NUM_THREADS=1 .venv/$*/bin/python -m pytest --numprocesses 2 tests/check $(ARGS)
 
 lint: setup ## Check the style and the types
 	$(BIN)/ruff check .

@@ -4,8 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from study.check.assertions import assert_autodiff, assert_gradient
-    from study.check.ports.compare import assert_same
+    from study.check.assertions import assert_autodiff, assert_gradient, assert_same
     from study.fit.estimator import LinearRegression, NotConverged
 
 __all__ = ["LinearRegression", "NotConverged", "assert_autodiff", "assert_gradient", "assert_same"]
@@ -18,5 +17,4 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'study' has no attribute {name!r}")
     home = "study.check.assertions" if name.startswith("assert") else "study.fit.estimator"
-    home = "study.check.ports.compare" if name == "assert_same" else home
     return getattr(import_module(home), name)

@@ -1,6 +1,5 @@
 """Arguments, progress and exit status. Heavy imports wait until a command needs them."""
 
-import gc
 import io
 import math
 import shlex
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from study.errors import BadInput
+from study.errors import BadInput, InternalError, own_faults_admitted
 from study.text import printable
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     help="The least-squares gradient by hand, by JAX and by PyTorch, held to exact arithmetic.",
-    epilog="Exit status: 0 all checks hold, 1 a check failed, 2 bad input.",
+    epilog="Exit status: 0 all checks hold, 1 a check failed, 2 bad input or a fault of ours.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -121,7 +120,9 @@ def compare(
         from study.check.files.file import UserFile
         from study.host.device import select
         from study.host.machine import collect_seldom
+        from study.host.releases import refuse_old
 
+        refuse_old("jax", "torch", "optax")
         if rate is not None and not 0 < rate < math.inf:
             raise BadInput(f"--rate must be a number above 0, not {rate:g}.")
         users_file = UserFile.parse(with_file, loss, timeout, device) if with_file else None
@@ -140,7 +141,9 @@ def compare(
 
         timed = table is None if timing is None else timing
         settings = (_command(context), problem, users_file, rate, steps, device, timed)
-        _report(study.compare(study.Settings(*settings), _progress), folder)
+        results = study.compare(study.Settings(*settings), _progress)
+        _report(results, folder)
+    raise typer.Exit(0 if results.passed else 1)
 
 
 @app.command()
@@ -215,12 +218,16 @@ def bench(context: typer.Context, device: Device = "cpu", out: Out = None) -> No
     """Time every variant at every size. Takes several minutes, on an idle machine."""
     with _without_traceback():
         from study.host.device import select
+        from study.host.releases import refuse_old
 
+        refuse_old("jax", "torch", "optax")
         folder = _writable(out or Path("results", "bench" if device == "cpu" else "bench-cuda"))
         select(device)
         from study.compare import bench as run
 
-        _report(run(_command(context), device, _progress), folder)
+        results = run(_command(context), device, _progress)
+        _report(results, folder)
+    raise typer.Exit(0 if results.passed else 1)
 
 
 def _load_table(path: Path | None, context: typer.Context) -> "Problem | None":
@@ -271,8 +278,6 @@ def _report(results: "Results", folder: Path) -> None:
     write(results, folder)
     show(results)
     typer.echo(f"\nReport: {printable(str(folder / 'report.html'))}")
-    gc.freeze()  # or a last collection holds up the exit for a second
-    raise typer.Exit(0 if results.passed else 1)
 
 
 def _progress(stage: str) -> None:
@@ -283,8 +288,9 @@ def _progress(stage: str) -> None:
 @contextmanager
 def _without_traceback() -> Iterator[None]:
     try:
-        yield
-    except (BadInput, OSError, MemoryError) as error:
+        with own_faults_admitted():
+            yield
+    except (BadInput, InternalError, OSError, MemoryError) as error:
         too_large = isinstance(error, MemoryError)
         message = "Out of memory. Take a sample of the rows." if too_large else str(error)
         message = message if isinstance(error, BadInput) else printable(message)

@@ -1,3 +1,4 @@
+import gc
 import io
 import json
 import lzma
@@ -14,13 +15,12 @@ from hypothesis import settings
 from typer.testing import CliRunner
 
 from study.cli import app
-from study.host.machine import collect_seldom
 from study.results.saved import read
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
-collect_seldom()
+gc.set_threshold(100_000)  # the frameworks would set off hundreds of collections
 
 ROOT = Path(__file__).parent.parent
 

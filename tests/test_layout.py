@@ -16,7 +16,7 @@ LAYERS = [
     {"host"},
     {"check"},
     {"fit"},
-    {"experiments", "__init__"},
+    {"experiments", "__init__", "estimator"},
     {"bench"},
     {"compare", "report"},
     {"cli"},

@@ -11,7 +11,9 @@ from study.check.infer.door import verdict_for
 from study.check.infer.request import Request, Wrt
 from study.check.infer.roles import parameters, signed
 from study.check.least_squares.loss import named
+from study.check.state import ONE_AT_A_TIME
 from study.check.verdict import Verdict
+from study.errors import own_faults_admitted
 from study.host.device import prepare
 
 
@@ -57,6 +59,15 @@ def assert_autodiff(
         args = args[0]
     request = Request(None, function, only_autodiff=True, options=Options(order, rtol))
     return _asserted(_on(request, args, wrt))
+
+
+def assert_same(first: Callable, second: Callable, *args: Any, **options: Any) -> Verdict:
+    __tracebackhide__ = True
+    from study.check.ports.compare import compare
+
+    with own_faults_admitted(), ONE_AT_A_TIME:
+        verdict = compare(first, second, *args, **options)
+    return verdict.asserted()
 
 
 def _asserted(request: Request) -> Verdict:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TextIO
 
 PATIENCE = 2.0  # seconds
+THREAD = "gradstudy's progress"
 _ERASE = "\r\x1b[K"
 
 _stage = [""]  # checks take turns, so there is only one
@@ -33,7 +34,7 @@ def shown(terminal: TextIO | None) -> Iterator[None]:
         print(_ERASE, end="", file=terminal, flush=True)
 
     report("calling it")
-    thread = threading.Thread(target=keep_showing, daemon=True)
+    thread = threading.Thread(target=keep_showing, name=THREAD, daemon=True)
     thread.start()
     try:
         yield

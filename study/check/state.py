@@ -9,6 +9,7 @@ import inspect
 import random
 import re
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,12 +21,18 @@ from typing import Any
 
 import numpy as np
 
+from study.check import progress
 from study.check.trace.places import is_installed, is_users, names_in
 from study.errors import BadInput
 
 MOST_FUNCTIONS = 300
 MOST_OBJECTS = 200_000
-MOST_COPIED = 4_000_000  # entries of arrays and tensors that are kept aside, the smallest first
+LARGE = 100_000  # entries. Comparing such an array after every call could cost more than the call
+FIRST_CALLS = 8  # a large array that these leave alone is compared again only at the end
+
+# Hold it from before `Surroundings` are made until they are left, or another check's changes
+# would be taken for the user's own state.
+ONE_AT_A_TIME = threading.RLock()
 
 _ATOMS = {type(None), bool, int, float, complex, str, bytes}
 _ABSENT = object()
@@ -48,9 +55,12 @@ class Surroundings:
         self._arrays: list[np.ndarray] = []
         self._containers: list[Any] = []
         self._undo: list[Undo] = []
-        self._rewind: list[Undo] = _shared_generators() if keep else []
+        self._rewind: list[Undo] = []
+        self._large: list[Undo] = []  # each returns whether it found a change
+        self._calls = 0
         self._walk([*(("", root) for root in roots), *named])
         if keep:
+            self._rewind += _shared_generators(self.functions)
             self._undo.append(_refiller(self._containers))
             self._keep_numbers()
 
@@ -74,16 +84,20 @@ class Surroundings:
 
     def put_back(self) -> None:
         """Restores everything but the random generators, so that a function's draws still show."""
+        self._calls += 1
         for undo in self._undo:
             undo()
+        for undo in self._large if self._calls <= FIRST_CALLS else ():
+            if undo() and undo not in self._undo:
+                self._undo.append(undo)
 
     def __enter__(self) -> "Surroundings":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.put_back()
-        for rewind in self._rewind:
-            rewind()
+        for undo in (*self._large, *self._rewind):
+            undo()
 
     def _walk(self, roots: Sequence[tuple[str, Any]]) -> None:
         """Goes breadth first, so that each thing gets its shortest name."""
@@ -201,18 +215,13 @@ class Surroundings:
         yield "", kind
 
     def _keep_numbers(self) -> None:
-        """Copies arrays and tensors, which code may write to in place, while there is room."""
-        arrays = [x for x in self._arrays if x.flags.writeable and x.dtype.kind in "biufc"]
-        sized: list[tuple[int, Callable, Any]] = [(x.size, _array_refiller, x) for x in arrays]
-        for _, tensor in self.tensors.values():
-            if _is_plain(tensor):
-                sized.append((tensor.numel(), _tensor_refiller, tensor))
-                if tensor.is_leaf and (tensor.is_floating_point() or tensor.is_complex()):
-                    self._undo.append(_gradient_resetter(tensor))
-        room = MOST_COPIED
-        for size, refiller, array in sorted(sized, key=lambda each: each[0]):
-            if (room := room - size) >= 0:
-                self._undo.append(refiller(array))
+        """Copies arrays and tensors, which code may write to in place."""
+        for array in self._arrays:
+            if array.flags.writeable and array.dtype.kind in "biufc":
+                (self._large if array.size > LARGE else self._undo).append(_array_refiller(array))
+        for tensor in (x for _, x in self.tensors.values() if _is_plain(x)):
+            self._undo.append(_tensor_resetter(tensor))
+            (self._large if tensor.numel() > LARGE else self._undo).append(_tensor_refiller(tensor))
 
 
 @contextmanager
@@ -325,9 +334,10 @@ def _refill(container: Any, entries: list) -> None:
 def _array_refiller(array: np.ndarray) -> Undo:
     kept = array.copy()
 
-    def refill() -> None:
-        if array.shape == kept.shape and array.tobytes() != kept.tobytes():
+    def refill() -> bool:
+        if has_changed := array.shape == kept.shape and array.tobytes() != kept.tobytes():
             array[...] = kept
+        return has_changed
 
     return refill
 
@@ -337,23 +347,27 @@ def _tensor_refiller(tensor: Any) -> Undo:
     own = tensor.data
     kept = own.clone()
 
-    def refill() -> None:
-        if own.shape == kept.shape and not own.equal(kept):
+    def refill() -> bool:
+        if has_changed := own.shape == kept.shape and not own.equal(kept):
             with sys.modules["torch"].inference_mode(own.is_inference()), suppress(RuntimeError):
                 own.copy_(kept)  # which refuses only an expanded tensor, that nobody can write to
+        return has_changed
 
     return refill
 
 
-def _gradient_resetter(tensor: Any) -> Undo:
-    """A user's own `backward()` adds to `.grad`, and `requires_grad_()` changes the tensor."""
-    gradient, tracked = tensor.grad, tensor.requires_grad
+def _tensor_resetter(tensor: Any) -> Undo:
+    """Gives a tensor back its own storage, its `.grad` and its `requires_grad`."""
+    own, tracked = tensor.data, tensor.requires_grad
+    gradient = tensor.grad if tensor.is_leaf else None
     refill = _tensor_refiller(gradient) if gradient is not None and _is_plain(gradient) else None
 
     def reset() -> None:
+        if tensor.data_ptr() != own.data_ptr():  # as after `.double()`, or an interrupt in `lent`
+            tensor.data = own
         if tensor.is_leaf and tensor.requires_grad != tracked:
             tensor.requires_grad_(tracked)
-        if tensor.grad is not gradient and (gradient is None or gradient.dtype == tensor.dtype):
+        if tensor.is_leaf and tensor.grad is not gradient:
             tensor.grad = gradient
         if refill:
             refill()
@@ -373,12 +387,22 @@ def _rewinder(value: Any) -> Undo | None:
     return None
 
 
-def _shared_generators() -> list[Undo]:
-    found: list[Undo] = [
-        partial(random.setstate, random.getstate()),
-        partial(np.random.set_state, np.random.get_state()),
-    ]
-    if torch := sys.modules.get("torch"):
+def _shared_generators(functions: Iterable[FunctionType]) -> list[Undo]:
+    """How to put back the generators that the whole process draws from.
+
+    Another thread would then draw its numbers twice. So beside one, a generator is put back only if
+    the functions set its seed, which leaves that thread no numbers of its own anyway.
+    """
+    names = {name for function in functions for name in names_in(function.__code__)}
+    is_alone = all(
+        thread is threading.current_thread() or thread.name == progress.THREAD
+        for thread in threading.enumerate()
+    )
+    found: list[Undo] = []
+    if is_alone or "seed" in names:
+        found.append(partial(random.setstate, random.getstate()))
+        found.append(partial(np.random.set_state, np.random.get_state()))
+    if (torch := sys.modules.get("torch")) and (is_alone or "manual_seed" in names):
         found.append(partial(torch.set_rng_state, torch.get_rng_state()))
         if torch.cuda.is_initialized():
             found.append(partial(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all()))

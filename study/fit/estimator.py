@@ -39,6 +39,8 @@ class LinearRegression(RegressorMixin, BaseEstimator):
     set_aside_ : for each constant or redundant feature, its name and the reason
     """
 
+    __module__ = "study"  # what a pickle names, wherever this file moves
+
     coef_: np.ndarray
 
     def __init__(self, solver: str = "exact", fit_intercept: bool = True) -> None:

@@ -8,7 +8,6 @@ from math import exp
 
 import jax
 import jax.numpy as jnp
-import numba
 import numpy as np
 import pytest
 import torch
@@ -147,7 +146,7 @@ def test_the_report_sets_it_beside_both_peers(study):
 
 
 def compiled(rounded):
-    @numba.njit
+    @pytest.importorskip("numba").njit
     def gradient(w, X, y):
         p = 1 / (1 + np.exp(-(X * w).sum(1)))
         return (X.T * (p.astype(rounded) - y)).sum(1) / len(y)

@@ -174,8 +174,7 @@ def test_second_derivatives_through_convolution_and_pooling_in_jax(start, reduce
 
 
 def test_where_there_is_no_second_derivative_it_says_so():
-    points = tensor(a[:, None]), tensor([[2.0]])
-    holds(answer(assert_autodiff, torch.cdist, *points, order=2), "Error", says="no second")
+    holds(answer(assert_autodiff, nn.Hardsigmoid(), tensor(a), order=2), "Error", says="no second")
     in_numpy = answer(assert_gradient, np.cos, a, loss=np.sin, order=2)
     holds(in_numpy, "Error", says="NumPy has none")
     holds(answer(assert_autodiff, torch.sin, tensor(a), order=3), "Error", says="1 or 2")

@@ -7,13 +7,16 @@ import random
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from math import exp
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
-from study import assert_autodiff, assert_gradient
+from study import assert_autodiff, assert_gradient, assert_same
+from study.check import state
 from tests.check.answers import answer, holds, tensor, with_rule
 
 x = np.array([0.5, -1.25, 2.0])
@@ -97,6 +100,66 @@ def test_another_thread_sees_the_usual_things_in_the_midst_of_a_replay():
     assert assert_autodiff(function, tensor(x)).proved
     looks = {seen.get() for _ in range(seen.qsize())}
     assert looks == {(True, float, "float32", np.ndarray, 1.0)}
+
+
+@pytest.mark.parametrize("check", ["autodiff", "same"])
+def test_a_large_buffer_is_put_back(check):
+    model = torch.nn.Linear(3, 2)
+    model.register_buffer("queue", torch.zeros(2, 2_500_000))
+
+    def enqueued(x):
+        model.queue[:, :1] = (y := model(x)).detach()[:1].T
+        return y
+
+    if check == "same":
+        assert_same(enqueued, lambda x: enqueued(x) + 0, torch.ones(4, 3))
+    else:
+        assert_autodiff(enqueued, torch.ones(4, 3))
+    assert not model.queue.any()
+
+
+def test_another_thread_never_draws_the_same_numbers_twice():
+    draws, stop = [], threading.Event()
+
+    def load():
+        while not stop.wait(0.0005):
+            draws.append((np.random.rand(), random.random(), torch.rand(2, dtype=float)[0].item()))
+
+    model = torch.nn.Linear(3, 2)
+    (thread := threading.Thread(target=load)).start()
+    try:
+        for _ in range(3):
+            assert_autodiff(model, torch.ones(4, 3))
+    finally:
+        stop.set()
+        thread.join()
+    assert len(draws) > 3 and np.unique(draws).size == np.size(draws)
+
+
+def test_two_checks_at_once_take_turns():
+    model, x = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Tanh()), torch.ones(5, 3)
+    before = [weight.detach().clone() for weight in model.parameters()]
+    checks = [
+        lambda: assert_same(model, lambda x: model(x) + 0, x),
+        lambda: assert_autodiff(model, x),
+    ]
+    with ThreadPoolExecutor(2) as pool:
+        assert all(pool.map(lambda check: check().passed, checks * 4))
+    for old, now in zip(before, model.parameters(), strict=True):
+        assert now.dtype == torch.float32 and torch.equal(old, now)
+
+
+def test_an_interrupt_while_weights_are_handed_back_leaves_them_as_they_were():
+    model, usual = torch.nn.Linear(3, 2), state._hold
+
+    def interrupted(tensors, values):
+        if tensors and tensors[0].dtype == torch.float64 and values[0].dtype == torch.float32:
+            raise KeyboardInterrupt
+        usual(tensors, values)
+
+    with mock.patch.object(state, "_hold", interrupted), pytest.raises(KeyboardInterrupt):
+        assert_same(model, lambda x: model(x) + 0, torch.ones(4, 3))
+    assert model.weight.dtype == model.bias.dtype == torch.float32
 
 
 def test_nothing_stays_patched():

@@ -1,5 +1,7 @@
+import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -104,3 +106,16 @@ for solver in ("exact", "by_hand"):
 assert not {"jax", "torch", "numba"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("release", ["0becd1b", "bd6c05a", "1d2b9fb"])
+def test_a_pickle_of_an_earlier_release_loads_and_predicts(release):
+    model = pickle.loads((Path(__file__).parent / "pickles" / f"{release}.pickle").read_bytes())
+    assert type(model) is LinearRegression
+    assert model.set_aside_ == {"twice": "reproduced by area"}
+    assert model.predict(pd.DataFrame({"area": [7], "rooms": [1], "twice": [14]})) == [15]
+
+
+def test_a_pickle_names_only_the_public_class():
+    stored = pickle.dumps(LinearRegression().fit(NOISE[:, :3], NOISE[:, 3]), protocol=0)
+    assert stored.count(b"study") == 1 and b"cstudy\nLinearRegression\n" in stored

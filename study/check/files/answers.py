@@ -9,7 +9,7 @@ from study.check.call import Options
 from study.check.files.file import UserFile
 from study.check.least_squares.probe import Probe
 from study.check.verdict import Outcome, Verdict
-from study.errors import BadInput
+from study.errors import BadInput, InternalError, own_faults_admitted
 from study.text import printable
 
 COLOURS = {Outcome.PASS: "green", Outcome.FAIL: "red"}
@@ -38,8 +38,9 @@ def answer(
     notes: list[str],
 ) -> Answer:
     try:
-        verdict = UserFile.parse(file, loss, timeout, device).check(options, table)
-    except BadInput as error:
+        with own_faults_admitted():
+            verdict = UserFile.parse(file, loss, timeout, device).check(options, table)
+    except (BadInput, InternalError) as error:
         return Answer(file, None, str(error))
     return Answer(file, verdict.adding(*notes))
 

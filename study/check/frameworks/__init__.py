@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from study.check.frameworks.record import Framework
+from study.host.releases import refuse_old
 
 
 def numpy() -> Framework:
@@ -17,12 +18,14 @@ def numpy() -> Framework:
 
 
 def jax() -> Framework:
+    refuse_old("jax")
     from study.check.frameworks.in_jax import JAX
 
     return JAX
 
 
 def torch() -> Framework:
+    refuse_old("torch")
     from study.check.frameworks.in_torch import TORCH
 
     return TORCH
@@ -42,7 +45,7 @@ class Library(Enum):
     @property
     def rounds_doubles(self) -> bool:
         """JAX does, unless it is told not to."""
-        return self is Library.JAX and not sys.modules["jax"].enable_x64.value
+        return self.framework.rounds_doubles()
 
 
 def library_of(value: Any) -> Library:
@@ -62,7 +65,8 @@ class Arrays:
 
     def convert(self, value: Any, varied: bool = False, copy: bool = True) -> Any:
         """Anything but a NumPy array is passed on as it is."""
-        if not isinstance(value, np.ndarray):
+        if not isinstance(value, np.ndarray | np.inexact):  # arithmetic makes a 0-d array a scalar
             return value
+        value = np.asarray(value)
         array = self.library.framework.array(value.copy() if copy else value, self.device)
         return array.requires_grad_() if self.tracked and varied else array

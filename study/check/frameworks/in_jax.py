@@ -148,6 +148,7 @@ JAX = Framework(
     run=_run,
     replay=_replay,
     autodiff=_autodiff,
+    rounds_doubles=lambda: not jax.enable_x64.value,
     has_strides=False,
     parameter=np.asarray,  # jit takes in a new w several times quicker than device_put does
     wait=lambda result: result.block_until_ready(),

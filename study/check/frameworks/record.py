@@ -35,6 +35,7 @@ class Framework:
     replay: Callable[["Program", "Tape", Sequence[Any], list], list]
     autodiff: Callable[[], "Autodiff"] | None = None
     eagerly: Callable[[], AbstractContextManager] = nullcontext  # where nothing gets compiled
+    rounds_doubles: Callable[[], bool] = lambda: False  # to float32, as things are set now
 
     # For the study, which runs and times each framework as its users would.
     has_strides: bool = True  # without, a column-major table must come as its transpose

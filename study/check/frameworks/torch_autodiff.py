@@ -2,10 +2,11 @@
 
 import inspect
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import Function, forward_ad
-from torch.autograd.function import BackwardCFunction
+from torch.autograd.function import BackwardCFunction, FunctionMeta
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from study.check.frameworks import Arrays, Library
@@ -27,9 +28,17 @@ from study.check.trace import of_numpy, places
 from study.check.trace.places import Place
 from study.check.trees import end_to_end, length, roundoff_of, to_array
 
-_APPLY = vars(Function)["apply"].__func__.__code__
 
-Edge = tuple[Any, int]  # of autograd's graph: a node, and which of its results
+@dataclass
+class Applied:
+    """One call of a `Function`'s `apply`, filled in as it goes."""
+
+    kind: Any
+    number: int  # that autograd gives its node
+    is_tracked: bool
+    args: tuple = ()
+    kwargs: dict = field(default_factory=dict)
+    results: tuple = ()
 
 
 class TorchAutodiff:
@@ -57,7 +66,8 @@ class TorchAutodiff:
 
     def graph(self, function: Program, values: Sequence[Any]) -> Graph:
         with tracking(function).entered(values) as given:
-            nodes = list(nodes_behind(forward(function, given)))
+            outputs = forward(function, given)  # which keep the nodes of custom rules alive
+            nodes = list(nodes_behind(outputs))
             positions = {id(x): k for k, x in enumerate(given)}
             frozen = {
                 positions[id(table)]: node._saved_padding_idx
@@ -75,29 +85,23 @@ class TorchAutodiff:
         )
 
     def rule_calls(self, function: Program, values: Sequence[Any]) -> list[RuleCall]:
-        calls: list[RuleCall] = []
-        running: list[dict[int, Edge]] = []
-        returned: list[dict[int, Edge]] = []
+        calls: list[tuple[Applied, RuleCall, list[int]]] = []
         with tracking(function).entered(values) as given:
             positions = {id(x): k for k, x in enumerate(given)}
 
-            def note(frame: FrameType, event: str, results: Any) -> None:
-                if event == "call":  # before the rule can change its arguments
-                    kind, args, kwargs = (
-                        frame.f_locals[name] for name in ("cls", "args", "kwargs")
-                    )
-                    counted: dict[int, Edge] = {}
-                    running.append(counted)
-                    if torch.is_grad_enabled():
-                        calls.append(_alone(kind, args, kwargs, positions, counted))
-                else:
-                    outputs = enumerate(tensors_in(results))
-                    running[-1].update({k: _edge(y) for k, y in outputs if y.requires_grad})
-                    returned.append(running.pop())
+            def note(applied: Applied) -> None:
+                counted: list[int] = []
+                if applied.is_tracked:
+                    calls.append((applied, _alone(applied, positions, counted), counted))
 
             with _watching_rules(note):
-                _keep_used(returned, forward(function, given))
-        return [call for call in calls if call.fed_by]
+                outputs = forward(function, given)
+            used = _used_results(outputs)
+        for applied, _, counted in calls:
+            # A call that leads to no output keeps all, since an outer rule may go back through it.
+            tracked = [k for k, y in enumerate(applied.results) if getattr(y, "grad_fn", None)]
+            counted += sorted(used[applied.number]) or tracked
+        return [call for _, call, _ in calls if call.fed_by]
 
     def misuse(
         self, function: Program, values: Sequence[Any], incoming: list[np.ndarray]
@@ -178,21 +182,38 @@ class JointResults(TorchDispatchMode):
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        def note(_: FrameType, event: str, results: Any) -> None:
-            if event == "return":
-                self.together.append(tensors_in(results))
-
-        with self, _watching_rules(note):
+        rules: list[Applied] = []
+        with self, _watching_rules(rules.append):
             yield
+        self.together += [tensors_in(applied.results) for applied in rules]
 
 
 @contextmanager
-def _watching_rules(note: Callable[[FrameType, str, Any], None]) -> Iterator[None]:
-    """Tells `note` of each call of `Function.apply` and its return, in this thread alone."""
+def _watching_rules(note: Callable[[Applied], None]) -> Iterator[None]:
+    """Tells `note` of each rule that is applied in this thread, before its `forward` runs.
+
+    In every release `apply` ends in a built-in method of that name, which calls `forward`.
+    """
+    running: list[tuple[Applied, list[FrameType]]] = []  # each with the frame of its `forward`
 
     def profile(frame: FrameType, event: str, argument: Any) -> None:
-        if frame.f_code is _APPLY and event in ("call", "return"):
-            note(frame, event, argument)
+        if event.startswith("c_"):
+            kind = getattr(argument, "__self__", None)
+            if argument.__name__ == "apply" and isinstance(kind, FunctionMeta):
+                if event == "c_call":
+                    number = torch.autograd._get_sequence_nr()
+                    running.append((Applied(kind, number, torch.is_grad_enabled()), []))
+                else:
+                    running.pop()
+        elif running:
+            applied, own = running[-1]
+            if not own and frame.f_code is getattr(applied.kind.forward, "__code__", None):
+                own.append(frame)
+                args, applied.kwargs = _arguments_of(frame)
+                applied.args = args[takes_context(applied.kind) :]
+                note(applied)
+            elif event == "return" and frame in own:
+                applied.results = argument if isinstance(argument, tuple) else (argument,)
 
     usual = sys.getprofile()
     with eagerly():
@@ -201,6 +222,13 @@ def _watching_rules(note: Callable[[FrameType, str, Any], None]) -> Iterator[Non
             yield
         finally:
             sys.setprofile(usual)
+
+
+def _arguments_of(frame: FrameType) -> tuple[tuple, dict]:
+    """The positional and the keyword arguments of a call that has just begun."""
+    names, more, more_by_name, values = inspect.getargvalues(frame)
+    positional = [values[name] for name in names[: frame.f_code.co_argcount]]
+    return (*positional, *values.get(more or "", ())), dict(values.get(more_by_name or "", {}))
 
 
 def _back(outputs: list[Tensor], inputs: list, incoming: list, **options: bool) -> list[Tensor]:
@@ -240,14 +268,13 @@ def _place_of(rule: Callable) -> Place | None:
     return Place(code.co_filename, code.co_firstlineno)
 
 
-def _alone(
-    kind: Any, args: tuple, kwargs: dict, positions: dict[int, int], counted: dict[int, Edge]
-) -> RuleCall:
+def _alone(applied: Applied, positions: dict[int, int], counted: list[int]) -> RuleCall:
     """`counted` is to be filled with the places of the results that get a gradient."""
+    kind, args, kwargs = applied.kind, applied.args, applied.kwargs
 
     def call(values: list) -> list:
-        results = tensors_in(kind.apply(*map(_own_copy, values), **kwargs))
-        return [results[k] for k in counted]
+        results = kind.apply(*map(_own_copy, values), **kwargs)
+        return [results[k] if isinstance(results, tuple) else results for k in counted]
 
     tracked = [k for k, x in enumerate(args) if isinstance(x, Tensor) and x.requires_grad]
     fed_by = {
@@ -268,21 +295,14 @@ def _alone(
     return RuleCall(kind.__name__, backward, own_forward, program, names, values, fed_by)
 
 
-def _edge(tensor: Tensor) -> Edge:
-    return tensor.grad_fn, tensor.output_nr
-
-
-def _keep_used(calls: list[dict[int, Edge]], outputs: list[Tensor]) -> None:
-    """Drops each call's results that lead to no output.
-
-    A call with no other keeps them all, since an outer rule may go back through it.
-    """
-    used = {edge for node in nodes_behind(outputs) for edge in node.next_functions}
-    used.update(map(_edge, outputs))
-    for results in calls:
-        if not used.isdisjoint(results.values()):
-            for k in [k for k, edge in results.items() if edge not in used]:
-                del results[k]
+def _used_results(outputs: list[Tensor]) -> dict[int, set[int]]:
+    """For the number of each rule's node, which of its results lead to an output."""
+    edges = [edge for node in nodes_behind(outputs) for edge in node.next_functions]
+    used = defaultdict[int, set[int]](set)
+    for node, k in [*edges, *((y.grad_fn, y.output_nr) for y in outputs)]:
+        if _is_hand_written(node):
+            used[node._sequence_nr()].add(k)
+    return used
 
 
 def _own_copy(value: Any) -> Any:

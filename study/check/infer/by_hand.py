@@ -125,7 +125,7 @@ def _description(attempt: Attempt, reading: Reading) -> str:
     how = f"Called {attempt.last.caller.name} with {example.described()}"
     if loss and arrangement:
         y = next(x for name, x in example.arguments.items() if example.roles[name] is Role.TARGET)
-        if len(labels := np.unique(y)) == 2:
+        if len(labels := np.unique(y.astype(float))) == 2:
             how += f", and labels {labels[0]:g} and {labels[1]:g}"
     elif arrangement and arrangement.ones in (Ones.ADDED_FIRST, Ones.ADDED_LAST):
         how += f", and the intercept {arrangement.ones.value}"

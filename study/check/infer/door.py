@@ -4,7 +4,6 @@ Where the functions can be read in several ways, a rough look at their slopes te
 """
 
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -27,27 +26,25 @@ from study.check.infer.example import device_of
 from study.check.infer.readings import Reading, is_by_autodiff, misfit, readings
 from study.check.infer.request import Request
 from study.check.least_squares.loss import LOSSES, SquaredError
-from study.check.state import Surroundings
+from study.check.state import ONE_AT_A_TIME, Surroundings
 from study.check.trees import is_array, leaves
 from study.check.verdict import Verdict
-from study.errors import BadInput, CallFailed
+from study.errors import BadInput, CallFailed, own_faults_admitted
 
 MOST_CANDIDATES = 16
 ROUGH = 1e-3  # slopes that are this near are the same, for telling readings apart
 RAISES, RIGHT = -1.0, 1.0  # the worst and the best `fit`
 
-_one_at_a_time = threading.RLock()  # a replay's stand-ins, like FLINT's precision, are shared
-
 
 def verdict_for(request: Request) -> Verdict:
-    with handed_over(request) as (request, surroundings):
+    with own_faults_admitted(), handed_over(request) as (request, surroundings):
         return check(explicit_call(request, surroundings))
 
 
 @contextmanager
 def handed_over(request: Request) -> Iterator[tuple[Request, Surroundings]]:
     """Inside, autodiff is switched on. Afterwards, all that the functions reach is as it was."""
-    with _one_at_a_time, ExitStack() as stack:
+    with ONE_AT_A_TIME, ExitStack() as stack:
         if torch := sys.modules.get("torch"):
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.enable_grad())

@@ -40,6 +40,8 @@ class Example:
             if type(tree) is list and parts and all(isinstance(x, int | float) for x in parts):
                 is_data = not has_tensors and any(type(x) is float for x in parts)
                 return np.array(tree, float) if is_weights or is_data else tree
+            if type(tree) is tuple and not all_whole:  # such as a shape, whatever it is called
+                return tree
             return rebuilt(tree, (x * 1.0 if is_weights and _is_whole(x) else x for x in parts))
 
         arguments = {name: typed_out(name, tree) for name, tree in arguments.items()}

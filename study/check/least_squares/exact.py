@@ -34,7 +34,7 @@ class SumOfSquares:
                 self.rows, exponent = as_integers(np.column_stack([X[live], y[live]]))
                 self.exponents = np.full(X.shape[1] + 1, exponent)
                 return
-            known = self.gram = gram(X, y[:, None])
+            known = self.gram = gram(X, y[:, None], threaded=False)
         self.exponents = known.exponents
 
     def at(self, w: np.ndarray) -> Exact:

@@ -56,10 +56,10 @@ class Gram:
         return self.integers << np.add.outer(shift, shift).astype(object)
 
 
-def gram(*parts: np.ndarray) -> Gram:
+def gram(*parts: np.ndarray, threaded: bool = True) -> Gram:
     """The exact Gram matrix of the 2-D arrays `parts`, set side by side."""
     rows, d = len(parts[0]), sum(part.shape[1] for part in parts)
-    if rows < max(4 * BLOCK_ROWS, 50 * d):  # too few to pay for threads of our own
+    if not threaded or rows < max(4 * BLOCK_ROWS, 50 * d):  # too few to pay for threads of our own
         return reduce(operator.add, _rounds(parts, map, 1))
     with _BLAS_LOCK:
         threads = max((library["num_threads"] for library in _blas().info()), default=1)
@@ -69,7 +69,7 @@ def gram(*parts: np.ndarray) -> Gram:
 
 @cache
 def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController  # only a tall table needs it installed
+    from threadpoolctl import ThreadpoolController  # which the light install lacks
 
     return ThreadpoolController().select(user_api="blas")
 

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -316,6 +316,8 @@ RULES: dict[str, Callable] = {
     "min": ops.minimum,
     "clamp": lambda low, x, high: ops.clip(x, low, high),
     "one_minus_square": lambda x: 1 - x * x,
+    "polynomial": lambda x, *rising, **_: reduce(lambda total, a: total * x + a, rising[::-1]),
+    **dict.fromkeys(["fma", "fmuladd"], lambda a, b, c, **_: a * b + c),
     "integer_pow": lambda x, y: x**y,
     "round": lambda x, rounding_method: (
         FUNCTIONS["rint"](x) if rounding_method else ops.sign(x) * ops.floor(ops.absolute(x) + 0.5)

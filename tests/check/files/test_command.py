@@ -80,6 +80,7 @@ def test_a_numpy_file_imports_no_framework(check):
 
 
 def test_on_a_table_with_code_that_knows_its_width(check):
+    pytest.importorskip("pandas")
     Path("t.csv").write_text("x,y\n" + "".join(f"{k},{k * k}\n" for k in range(20)))
     source = "def gradient(w, X, y):\n    a, b = w\n    r = a * X[:, 0] + b - y\n"
     source += "    return [(r * X[:, 0]).mean(), r.mean()]\n"
@@ -145,6 +146,7 @@ def test_several_files_and_json(cli):
 
 
 def test_a_loss_of_ones_own_on_a_table(check):
+    pytest.importorskip("pandas")
     Path("t.csv").write_text("x,y\n" + "".join(f"{100 * k},{k % 2}\n" for k in range(80)))
     assert "rows of t.csv" in check(LOGISTIC, "--data", "t.csv")[1].partition("In exact")[0]
 

@@ -1,13 +1,15 @@
-"""Sample files from outside the project, whose first line gives the verdict. They may be absent."""
+"""Model-written sample files, whose first line gives the verdict."""
 
 import contextlib
 import io
+import re
 import runpy
 from importlib.util import find_spec
 from unittest import mock
 
 import jax
 import pytest
+import torch
 
 import study
 from study.check import assertions
@@ -17,12 +19,8 @@ from study.check.verdict import Verdict
 from tests.check.answers import answer
 from tests.conftest import ROOT
 
-FILES = sorted(
-    path
-    for folder in ("gradients", "verdicts")
-    for path in (ROOT.parent / "shared" / folder).glob("*.py")
-)
-LIBRARIES = ("pytorch_metric_learning", "entmax", "torchdiffeq")
+FILES = sorted((ROOT / "tests/check/samples").glob("*/*.py"))
+LIBRARIES = ("pytorch_metric_learning", "entmax", "torchdiffeq", "numba")
 SLOW = {"compile_fullgraph"}  # it needs a C++ compiler, and a quarter of a minute
 
 # The scripts with more than one verdict, and those that may ask.
@@ -58,9 +56,11 @@ def test_it_gives_the_verdict_of_its_first_line(path):
     source, x64 = path.read_text(), jax.enable_x64.value
     if path.stem in SLOW or any(name in source and not find_spec(name) for name in LIBRARIES):
         pytest.skip("it needs a compiler, or a library that is not installed")
+    if path.stem == "compile_drops_backward" and torch.__version__ >= "2.14":
+        pytest.skip("it shows a fault of PyTorch's that later releases have mended")
     try:
         with contextlib.redirect_stdout(io.StringIO()):
-            if "from study" in source:
+            if re.search("^(from|import) study", source, re.M):
                 answers = run_script(path)
             else:
                 answers = [

@@ -4,13 +4,18 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import pytest
-from flax import linen, nnx
+from flax import linen
 
 from study import assert_autodiff, assert_gradient
 from tests.check.answers import answer, holds
 
 key = jax.random.key(0)
 x, gain = jnp.array([0.4, -1.1]), jnp.array([0.3, 0.8])
+
+
+def nnx():
+    """A new JAX may come out before the Flax that works with it."""
+    return pytest.importorskip("flax.nnx", exc_type=ImportError)
 
 
 def sine(factor):
@@ -29,9 +34,9 @@ def in_linen(rule):
 
 
 def in_nnx(rule):
-    class Gate(nnx.Module):
+    class Gate(nnx().Module):
         def __init__(self):
-            self.gain, self.calls = nnx.Param(gain + 0), nnx.BatchStat(jnp.zeros(()))
+            self.gain, self.calls = nnx().Param(gain + 0), nnx().BatchStat(jnp.zeros(()))
 
         def __call__(self, x):
             return x * rule(self.gain[...])
@@ -62,7 +67,7 @@ WAYS = {
     "linen, bound": lambda rule: (linen.Module.bind(*in_linen(rule)), x),
     "linen, closed over": lambda rule: (closing_over_both(*in_linen(rule)), x),
     "nnx": lambda rule: (in_nnx(rule), x),
-    "nnx, as an argument": lambda rule: (nnx.jit(lambda model, x: model(x)), in_nnx(rule), x),
+    "nnx, as an argument": lambda rule: (nnx().jit(lambda model, x: model(x)), in_nnx(rule), x),
     "nnx, closed over": lambda rule: (closing_over(in_nnx(rule)), x),
     "Equinox": lambda rule: (in_equinox(rule), x),
     "Equinox, as an argument": lambda rule: (lambda model, x: model(x), in_equinox(rule), x),
@@ -79,7 +84,9 @@ def test_its_weights_are_varied(way):
     holds(wrong, "FAIL", mistake="a factor of 2", wrong_by=(weight,), line="defvjp")
 
 
-@pytest.mark.parametrize("make, grad", [(in_nnx, nnx.grad), (in_equinox, eqx.filter_grad)])
+@pytest.mark.parametrize(
+    "make, grad", [(in_nnx, lambda f: nnx().grad(f)), (in_equinox, eqx.filter_grad)]
+)
 def test_a_gradient_in_the_shape_of_a_module(make, grad):
     def loss(model, x):
         return model(x).sum()
@@ -91,7 +98,7 @@ def test_a_gradient_in_the_shape_of_a_module(make, grad):
 
 
 def test_running_statistics_are_held_still_and_left_as_they_were():
-    norm, rows = nnx.BatchNorm(2, rngs=nnx.Rngs(0)), jnp.stack([x, gain, x * gain])
+    norm, rows = nnx().BatchNorm(2, rngs=nnx().Rngs(0)), jnp.stack([x, gain, x * gain])
     holds(answer(assert_autodiff, norm, rows), "PASS", proved=True, held_still=("mean", "var"))
     holds(answer(assert_autodiff, closing_over(norm), rows), "Error", says="an argument")
     assert not norm.mean[...].any()
@@ -110,11 +117,11 @@ def test_a_module_of_linen_needs_its_variables():
 
 
 def test_compiled_attention_is_not_accused_of_its_rounding_at_a_far_point():
-    attention = nnx.MultiHeadAttention(1, 3, decode=False, rngs=nnx.Rngs(0))
+    attention = nnx().MultiHeadAttention(1, 3, decode=False, rngs=nnx().Rngs(0))
     holds(answer(assert_autodiff, attention, jax.random.normal(key, (4, 3))), "PASS")
 
 
 @pytest.mark.parametrize(("factor", "outcome"), [(1, "PASS"), (2, "FAIL")])
 def test_the_state_of_a_split_module_is_varied_too(factor, outcome):
-    graph, state = nnx.split(in_nnx(sine(factor)))
-    holds(answer(assert_autodiff, lambda x: nnx.merge(graph, state)(x), x), outcome)
+    graph, state = nnx().split(in_nnx(sine(factor)))
+    holds(answer(assert_autodiff, lambda x: nnx().merge(graph, state)(x), x), outcome)

@@ -134,6 +134,8 @@ def test_optax_losses(float64, name):
 
 
 def test_the_manual_gives_the_count():
+    if f"torch=={torch.__version__.split('+')[0]}" not in (ROOT / "constraints.txt").read_text():
+        pytest.skip("other releases have other functions")
     manual = " ".join((ROOT / "docs/replay.md").read_text().split())
     for names, home in [
         (TORCH_NAMES, "torch.nn.functional"),

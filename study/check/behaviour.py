@@ -5,9 +5,9 @@ import numpy as np
 from study.check import modes
 from study.check.claim import Claim
 from study.check.conduct import Endless
-from study.check.finding import Point
 from study.check.gather import limited
 from study.check.margins import SOLVER_GAP
+from study.check.measurement import Point
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.trees import end_to_end, is_float, length, to_array
 from study.errors import BadInput, CallFailed

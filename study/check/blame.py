@@ -12,10 +12,10 @@ from study.check import leniency, modes, progress
 from study.check.claim import Claim
 from study.check.conduct import Endless
 from study.check.estimate import estimate
-from study.check.finding import Finding, Point, Whose
 from study.check.frameworks.autodiff import RuleCall
 from study.check.gather import gather, near
 from study.check.margins import SHARP
+from study.check.measurement import Measurement, Point, Whose
 from study.check.trace.places import is_editable
 from study.check.trees import is_float
 from study.errors import BadInput, CallFailed
@@ -29,7 +29,7 @@ SCREENED = 2000  # entries, from which on a rule must look wrong by differences 
 class WrongRule:
     call: RuleCall
     claim: Claim  # about the rule alone
-    findings: list[Finding]
+    measurements: list[Measurement]
     harmed: tuple[str, ...]  # the arguments and parameters of the whole whose gradients it spoils
 
 
@@ -71,7 +71,7 @@ def kind_of(call: RuleCall) -> tuple:
     return call.name, call.place, *forms
 
 
-def wrong_rule(claim: Claim, whole: Finding, is_slight: bool) -> WrongRule | None:
+def wrong_rule(claim: Claim, whole: Measurement, is_slight: bool) -> WrongRule | None:
     """The first rule that is wrong by itself, at a point where the `whole` has a gap.
 
     A library's rule may rely on its callers, so it is not blamed for a gap that `is_slight`.
@@ -85,22 +85,22 @@ def wrong_rule(claim: Claim, whole: Finding, is_slight: bool) -> WrongRule | Non
         with suppress(BadInput, CallFailed, Endless), own.function.surroundings:
             if not looks_wrong(own):
                 continue
-            findings = gather(own)
-            leniency.allow_rtol(own, findings)
-            leniency.allow_for_solver(own, findings)
-            wrong = [f for f in findings if f.fails and f.point.whose is not Whose.FURTHER]
-            is_far_solver = point.whose is Whose.FURTHER and leniency.iterates(own, findings[0])
+            measurements = gather(own)
+            leniency.allow_rtol(own, measurements)
+            leniency.allow_for_solver(own, measurements)
+            wrong = [f for f in measurements if f.fails and f.point.whose is not Whose.FURTHER]
+            is_far_solver = point.whose is Whose.FURTHER and leniency.iterates(own, measurements[0])
             if wrong and not is_far_solver and not _stands_for_loop(claim, whole, own, wrong[0]):
                 again = [
                     each for each, one in calls if each.place == call.place and looks_wrong(one)
                 ]
                 return WrongRule(
-                    call, own, findings, harmed(claim, [call, *again], wrong[0].wrong_by)
+                    call, own, measurements, harmed(claim, [call, *again], wrong[0].wrong_by)
                 )
     return None
 
 
-def _stands_for_loop(claim: Claim, whole: Finding, own: Claim, wrong: Finding) -> bool:
+def _stands_for_loop(claim: Claim, whole: Measurement, own: Claim, wrong: Measurement) -> bool:
     """Whether the rule only hands on what a loop outside it found, to give that its gradient.
 
     A deep equilibrium layer does so. Such a rule is far off alone, and the whole is not.
@@ -114,12 +114,14 @@ def _stands_for_loop(claim: Claim, whole: Finding, own: Claim, wrong: Finding) -
 
 def looks_wrong(claim: Claim) -> bool:
     if claim.entries.size < SCREENED:
-        findings = near(claim, claim.start)
-        if not any(finding.fails for finding in findings):
+        measurements = near(claim, claim.start)
+        if not any(measurement.fails for measurement in measurements):
             return False
-        return findings[0].replay is not None or not leniency.is_solvers_gap(claim, findings)
-    finding = estimate(claim, claim.start, "", groups=1)
-    return bool(finding and (finding.fails or finding.suspect))
+        return measurements[0].replay is not None or not leniency.is_solvers_gap(
+            claim, measurements
+        )
+    measurement = estimate(claim, claim.start, "", groups=1)
+    return bool(measurement and (measurement.fails or measurement.suspect))
 
 
 def harmed(claim: Claim, calls: list[RuleCall], wrong_by: Sequence[str]) -> tuple[str, ...]:

@@ -10,8 +10,8 @@ from study.check import modes
 from study.check.call import Call
 from study.check.claim import Claim
 from study.check.conduct import Endless
-from study.check.finding import Entries, Point
 from study.check.gather import gather, near
+from study.check.measurement import Entries, Point
 from study.check.trees import from_real
 from study.errors import BadInput, CallFailed
 
@@ -38,8 +38,8 @@ class WrongBlock:
 def is_transposed(call: Call, claim: Claim) -> bool:
     if len(claim.start.weights) != claim.entries.size:
         return False
-    findings = gather(modes.of_jacobian(call, transposed=True))
-    return any(each.sharp for each in findings) and not any(each.fails for each in findings)
+    measurements = gather(modes.of_jacobian(call, transposed=True))
+    return any(each.sharp for each in measurements) and not any(each.fails for each in measurements)
 
 
 def wrong_blocks(claim: Claim, result_names: Sequence[str]) -> list[WrongBlock]:
@@ -72,9 +72,9 @@ def _wrong_columns(claim: Claim, point: Point, rows: Sequence[int]) -> np.ndarra
     pairs = zip(spans, point.incoming, strict=True)
     incoming = [from_real(weights[span], like) for span, like in pairs]
     with suppress(BadInput, CallFailed, Endless):
-        findings = near(claim, point.with_incoming(incoming))
-        if not findings[0].entries.are_directions:
-            return np.any([finding.off for finding in findings], axis=0)
+        measurements = near(claim, point.with_incoming(incoming))
+        if not measurements[0].entries.are_directions:
+            return np.any([measurement.off for measurement in measurements], axis=0)
     return np.zeros(claim.entries.size, bool)
 
 

@@ -9,12 +9,12 @@ from study.check.blame import WrongRule
 from study.check.call import Call, Returns
 from study.check.claim import Claim, Mode
 from study.check.diagnosis import diagnose
-from study.check.finding import Finding
 from study.check.frameworks import Library
 from study.check.gather import gather
 from study.check.judge import judge
 from study.check.least_squares.second_look import probed
 from study.check.least_squares.trials import Probing
+from study.check.measurement import Measurement
 from study.check.mistakes import Mistake
 from study.check.verdict import Evidence, Outcome, Verdict
 from study.errors import BadInput, CallFailed
@@ -107,21 +107,21 @@ def verdict_on(claim: Claim, probing: Probing | None = None) -> Verdict:
     is_by_hand = claim.mode in (Mode.GRADIENT, Mode.JACOBIAN) and not claim.autodiff
     if is_by_hand and (misbehaviour := behaviour.of_gradient(claim)):
         return wording.misbehaves(misbehaviour, claim.dtype, claim.mode.value)
-    findings = [*gather(claim, go_further=not trials), *trials]
-    for finding in findings:
-        finding.bluntness *= claim.bluntness
-    leniency.allow_rtol(claim, findings)
-    gaps = [f for f in findings if f.fails or (f.suspect and not f.tolerated)]
+    measurements = [*gather(claim, go_further=not trials), *trials]
+    for measurement in measurements:
+        measurement.bluntness *= claim.bluntness
+    leniency.allow_rtol(claim, measurements)
+    gaps = [f for f in measurements if f.fails or (f.suspect and not f.tolerated)]
     has_rules = claim.autodiff is not None and claim.mode is Mode.GRADIENT and claim.graph.has_rules
     if gaps:
         behaviour.refuse_if_random(claim)  # two draws may have been alike by chance
     if gaps and has_rules:
-        is_slight = not any(f.fails for f in gaps) or leniency.is_solvers_gap(claim, findings)
+        is_slight = not any(f.fails for f in gaps) or leniency.is_solvers_gap(claim, measurements)
         if rule := blame.wrong_rule(claim, gaps[0], is_slight):
-            verdict = _blaming(rule, claim, findings)
-            return _with_word_on_solvers(verdict, rule.claim, rule.findings[0])
-    leniency.allow_for_solver(claim, findings)
-    verdict = _with_word_on_solvers(judge(findings, claim), claim, findings[0])
+            verdict = _blaming(rule, claim, measurements)
+            return _with_word_on_solvers(verdict, rule.claim, rule.measurements[0])
+    leniency.allow_for_solver(claim, measurements)
+    verdict = _with_word_on_solvers(judge(measurements, claim), claim, measurements[0])
     if verdict.outcome is Outcome.FAIL:
         return _explained_further(verdict, claim)
     if has_rules and (misuse := behaviour.of_backward_rules(claim)):
@@ -129,7 +129,7 @@ def verdict_on(claim: Claim, probing: Probing | None = None) -> Verdict:
     return verdict.adding(*(f"Not tried, as it would be too slow: {p.name}." for p in skipped))
 
 
-def _with_word_on_solvers(verdict: Verdict, claim: Claim, first: Finding) -> Verdict:
+def _with_word_on_solvers(verdict: Verdict, claim: Claim, first: Measurement) -> Verdict:
     """A solver that stops early fails with a right rule, or is too coarse for differences."""
     is_unexplained = verdict.mistake == Mistake.UNKNOWN.label
     if not (is_unexplained or verdict.outcome is Outcome.INCONCLUSIVE):
@@ -242,14 +242,14 @@ def _of_own_backward(claim: Claim) -> Verdict | None:
     return None
 
 
-def _blaming(rule: WrongRule, claim: Claim, findings: list[Finding]) -> Verdict:
+def _blaming(rule: WrongRule, claim: Claim, measurements: list[Measurement]) -> Verdict:
     """The whole is shown if its gap is beyond doubt. The mistake is clearest in the rule alone."""
-    diagnosis = diagnose(rule.findings, rule.claim)
-    if any(finding.fails for finding in findings):
+    diagnosis = diagnose(rule.measurements, rule.claim)
+    if any(measurement.fails for measurement in measurements):
         is_known = diagnosis.mistake is not Mistake.UNKNOWN
-        verdict = judge(findings, claim, diagnosis if is_known else None)
+        verdict = judge(measurements, claim, diagnosis if is_known else None)
     else:
-        verdict = judge(rule.findings, rule.claim, diagnosis)
+        verdict = judge(rule.measurements, rule.claim, diagnosis)
     harm = f"It harms the gradient by {wording.listed(rule.harmed)}."
     return replace(
         closer_look.with_rule(verdict, rule.call.name, rule.call.place, harm), wrong_by=rule.harmed

@@ -12,8 +12,8 @@ import numpy as np
 from study import SEED
 from study.check.call import Options
 from study.check.conduct import Conduct, watch
-from study.check.finding import Entries, Point, Whose
 from study.check.frameworks.autodiff import Autodiff, Graph
+from study.check.measurement import Entries, Point, Whose
 from study.check.program import Program
 from study.check.trees import as_real, end_to_end, finfo, from_real, roundoff_of
 from study.errors import CallFailed

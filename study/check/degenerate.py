@@ -10,8 +10,8 @@ from study.check.claim import BESIDE, Claim
 from study.check.differences import random_moves
 from study.check.exact.derivative import conventions
 from study.check.exact.evaluation import Assumptions
-from study.check.finding import Finding, Point
 from study.check.margins import KINK_MARGIN, SHARP
+from study.check.measurement import Measurement, Point
 from study.check.replay import replay_function
 from study.check.trees import as_real, length
 from study.errors import BadInput, CallFailed, Unreplayable
@@ -24,20 +24,22 @@ def beside(claim: Claim, point: Point) -> Point:
     return claim.moved(point, usual.name, moved, usual.whose)
 
 
-def is_kink(claim: Claim, finding: Finding, size: float) -> bool:
+def is_kink(claim: Claim, measurement: Measurement, size: float) -> bool:
     """Whether the slopes around the point differ, beside a gradient's `size` or its error.
 
     A matrix's exponential is smooth where eigenvalues meet, and its least eigenvalue is not.
     """
-    moves = claim.roundoff**0.5 * random_moves(claim, finding.point).astype(float)
+    moves = claim.roundoff**0.5 * random_moves(claim, measurement.point).astype(float)
     # The middle one of three equal eigenvalues has the same slope on opposite sides.
     across = moves * np.random.default_rng([SEED, 1]).uniform(-1, 1, len(moves))
     try:
-        first, *others = (_slopes(claim, finding.point, each) for each in (moves, -moves, across))
+        first, *others = (
+            _slopes(claim, measurement.point, each) for each in (moves, -moves, across)
+        )
     except (CallFailed, Unreplayable):
         return True
     spread = length(np.concatenate([other - first for other in others]))
-    return not spread < min(SHARP * size, length(finding.error[finding.off]) / KINK_MARGIN)
+    return not spread < min(SHARP * size, length(measurement.error[measurement.off]) / KINK_MARGIN)
 
 
 def refuse_if_arbitrary(claim: Claim, point: Point) -> None:

@@ -9,9 +9,9 @@ import numpy as np
 from study.check import patterns, undoing
 from study.check.claim import Claim
 from study.check.exact import branches
-from study.check.finding import Finding
 from study.check.gather import near
 from study.check.least_squares.patterns import PATTERNS as OF_LEAST_SQUARES
+from study.check.measurement import Measurement
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.patterns import Pattern
 from study.check.trees import length
@@ -22,15 +22,17 @@ MOST_OUTCOMES = 8  # of comparisons, that are tried in pairs
 
 
 @np.errstate(all="ignore")
-def diagnose(findings: list[Finding], claim: Claim | None = None) -> Diagnosis:
-    """At least one of the findings fails. Those of one kind are read together."""
-    on_probes = [finding for finding in findings if finding.evidence is Evidence.BOUND]
-    others = [f for f in findings if f.evidence is not Evidence.BOUND and (f.fails or f.sharp)]
-    if fault := next((finding.fault for finding in others if finding.fault), None):
+def diagnose(measurements: list[Measurement], claim: Claim | None = None) -> Diagnosis:
+    """At least one of the measurements fails. Those of one kind are read together."""
+    on_probes = [
+        measurement for measurement in measurements if measurement.evidence is Evidence.BOUND
+    ]
+    others = [f for f in measurements if f.evidence is not Evidence.BOUND and (f.fails or f.sharp)]
+    if fault := next((measurement.fault for measurement in others if measurement.fault), None):
         return fault
     for group, known in ((on_probes, OF_LEAST_SQUARES), (others, _patterns(claim))):
-        if any(finding.fails for finding in group):
-            ordered = sorted(group, key=lambda finding: not finding.fails)
+        if any(measurement.fails for measurement in group):
+            ordered = sorted(group, key=lambda measurement: not measurement.fails)
             if diagnosis := next(filter(None, (pattern(ordered) for pattern in known)), None):
                 return diagnosis
     return Mistake.UNKNOWN.told()
@@ -57,9 +59,9 @@ def _patterns(claim: Claim | None) -> list[Pattern]:
     ]
 
 
-def _incoming_ignored(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
+def _incoming_ignored(claim: Claim, measurements: list[Measurement]) -> Diagnosis | None:
     """What is wrong doesn't change when the incoming gradient does."""
-    first = findings[0]
+    first = measurements[0]
     if not (claim.takes_incoming and first.finite):
         return None
     once = claim.received(first.point)
@@ -72,36 +74,36 @@ def _incoming_ignored(claim: Claim, findings: list[Finding]) -> Diagnosis | None
     return Mistake.INCOMING_IGNORED.told() if is_ignored and fixed_part.any() else None
 
 
-def _corners(findings: list[Finding]) -> Diagnosis | None:
+def _corners(measurements: list[Measurement]) -> Diagnosis | None:
     """It is wrong on a tie, and right at every point that has none."""
-    wrong = [finding for finding in findings if finding.wrong.any()]
-    if len(wrong) == len(findings) or not all(f.replay and f.replay.ties for f in wrong):
+    wrong = [measurement for measurement in measurements if measurement.wrong.any()]
+    if len(wrong) == len(measurements) or not all(f.replay and f.replay.ties for f in wrong):
         return None
     assert wrong[0].replay is not None
     operation = wrong[0].replay.ties[0].operation
     return Mistake.CORNERS.told(operation.place, operation=operation)
 
 
-def _incoming_not_conjugated(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
+def _incoming_not_conjugated(claim: Claim, measurements: list[Measurement]) -> Diagnosis | None:
     """A rule that multiplies by the slope, for its conjugate, is right between two conjugations."""
-    point = findings[0].point
-    if not (claim.takes_incoming and any(findings[0].entries.complex)):
+    point = measurements[0].point
+    if not (claim.takes_incoming and any(measurements[0].entries.complex)):
         return None
     try:
         (other, *_) = near(claim, point.with_incoming([np.conj(x) for x in point.incoming]))
     except (BadInput, CallFailed):
         return None
-    if other.entries.are_directions or findings[0].entries.are_directions:
+    if other.entries.are_directions or measurements[0].entries.are_directions:
         return None
     true = patterns.conjugate_signs(other) * other.true
-    if not patterns.explains(findings[:1], lambda f: true - f.true, lambda _: other.doubt):
+    if not patterns.explains(measurements[:1], lambda f: true - f.true, lambda _: other.doubt):
         return None
     return Mistake.CONJUGATE.told(sign="It is right but for a conjugate of the slope.")
 
 
-def _single_precision(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
+def _single_precision(claim: Claim, measurements: list[Measurement]) -> Diagnosis | None:
     """Errors of float32's size in unseen code, which unlike a formula's jump with the last bits."""
-    first = findings[0]
+    first = measurements[0]
     if first.evidence is not Evidence.OUTPUT or first.dtype != np.float64:
         return None
     if not 2.0**-32 < length(first.error) / first.size < 2.0**-18:
@@ -118,10 +120,10 @@ def _single_precision(claim: Claim, findings: list[Finding]) -> Diagnosis | None
     return Mistake.FLOAT32.told(sign="The errors come and go as single precision's do.")
 
 
-def _branch(findings: list[Finding]) -> Diagnosis | None:
+def _branch(measurements: list[Measurement]) -> Diagnosis | None:
     """Just the entries that lead to one outcome of the user's own comparison are wrong."""
-    wrong = [(f, f.replay) for f in findings if f.wrong.any()]
-    right = [f.replay for f in findings if not f.off.any() and f.true.any() and f.replay]
+    wrong = [(f, f.replay) for f in measurements if f.wrong.any()]
+    right = [f.replay for f in measurements if not f.off.any() and f.true.any() and f.replay]
     if not right or not wrong[0][1]:
         return None
     harmless = [branches.outcomes(replay.tape.steps) for replay in right]
@@ -138,16 +140,16 @@ def _branch(findings: list[Finding]) -> Diagnosis | None:
     return None
 
 
-def _two_branches(findings: list[Finding]) -> Diagnosis | None:
+def _two_branches(measurements: list[Measurement]) -> Diagnosis | None:
     """The wrong entries are those that meet two outcomes at once, as r < 0 and |r| > 1 are met."""
-    replayed = [(f, f.replay) for f in findings if f.replay and not f.replay.ties]
+    replayed = [(f, f.replay) for f in measurements if f.replay and not f.replay.ties]
     if not replayed or not replayed[0][0].wrong.any():
         return None
     seen = branches.outcomes(replayed[0][1].tape.steps)
     outcomes = [(site, sign) for site in seen if branches.is_choice(site[0]) for sign in seen[site]]
     if len(outcomes) > MOST_OUTCOMES:
         return None
-    wrong = np.concatenate([finding.wrong for finding, _ in replayed])
+    wrong = np.concatenate([measurement.wrong for measurement, _ in replayed])
     meets = {
         outcome: np.concatenate(
             [branches.leading_to(replay.tape, *outcome, replay.varied) for _, replay in replayed]

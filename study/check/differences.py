@@ -10,8 +10,8 @@ import numpy as np
 
 from study import SEED
 from study.check.claim import Claim
-from study.check.finding import Point
 from study.check.margins import ESTIMATE_MARGIN
+from study.check.measurement import Point
 from study.check.program import Program
 from study.check.rerun import CannotWiden
 from study.check.trees import as_real, end_to_end, from_real, is_float, length, roundoff_of

@@ -10,8 +10,8 @@ from study.check import differences, progress
 from study.check.claim import Claim
 from study.check.conduct import may_be_compiled
 from study.check.differences import Direction, EstimatedSlope, RealFunction
-from study.check.finding import Entries, Finding, Point, Stability, Whose, correct_digits
 from study.check.margins import ESTIMATE_MARGIN, ROUNDED_CONSTANTS, cancellation
+from study.check.measurement import Entries, Measurement, Point, Stability, Whose, correct_digits
 from study.check.rerun import CannotWiden
 from study.check.trees import end_to_end, is_float, length, roundoff_of
 from study.check.verdict import Evidence
@@ -26,7 +26,7 @@ RERUN_DIGITS = 4  # that a rerun can ask for: in a lower precision some corners 
 @np.errstate(all="ignore")
 def estimate(
     claim: Claim, point: Point, obstacle: str, groups: int | None = None
-) -> Finding | None:
+) -> Measurement | None:
     """None where the function has no finite value. `groups` limits the number of directions."""
     is_large = claim.entries.size > LARGE
     function = RealFunction(claim, point, widen=claim.dtype != np.float64 or is_large)
@@ -59,14 +59,14 @@ def estimate(
     entries = claim.entries if by_entry else _directions_as_entries(claim, spans)
     at = claim.flat(point) if by_entry else np.full(len(spans), np.nan)
     error, shown = received - true, received if finite else received * np.nan
-    finding = Finding(
+    measurement = Measurement(
         point, entries, Evidence.DIFFERENCES, claim.dtype, at, true, shown, error, doubt
     )
-    finding.obstacle, finding.stability = obstacle, stability
-    finding.suspect = stability is not None and bool((np.abs(error) > least_doubt).any())
+    measurement.obstacle, measurement.stability = obstacle, stability
+    measurement.suspect = stability is not None and bool((np.abs(error) > least_doubt).any())
     if not by_entry:
-        finding.whole_size, finding.bluntness = length(gradient), bluntness.max()
-    return finding
+        measurement.whole_size, measurement.bluntness = length(gradient), bluntness.max()
+    return measurement
 
 
 def _along(

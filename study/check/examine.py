@@ -13,8 +13,8 @@ from study.check.claim import Claim
 from study.check.exact import branches
 from study.check.exact.evaluation import evaluated, midpoints
 from study.check.exact.precision import working_precision
-from study.check.finding import Finding, Point, Stability, Whose, correct_digits
 from study.check.margins import KERNEL_ERROR, OTHER_WAY, cancellation
+from study.check.measurement import Measurement, Point, Stability, Whose, correct_digits
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.proof import Comparison
 from study.check.replay import Replay, replay_claim
@@ -32,36 +32,38 @@ NARROW_DTYPES = ("float32", "float16", "bfloat16")
 Audited = Callable[[], Audit]  # an audit costs another replay, so it is made only on demand
 
 
-def examine(claim: Claim, point: Point) -> Finding | None:
+def examine(claim: Claim, point: Point) -> Measurement | None:
     """None where the function has no value. Raises Unreplayable if it can't be followed."""
     return _examine(claim, point, replay_claim(claim, point, proof.assumptions_for(claim)))
 
 
-def examine_after(first: Finding, claim: Claim, point: Point) -> Finding | None:
-    """At a point of ours, with the work and the size of the `first` finding to go by."""
+def examine_after(first: Measurement, claim: Claim, point: Point) -> Measurement | None:
+    """At a point of ours, with the work and the size of the `first` measurement to go by."""
     assert first.replay is not None
     work = first.replay.tape.work
     sides = 2 if work < MUCH_WORK else 0
     if first.evidence is Evidence.PROOF and not first.fails and (again := first.replay.at(point)):
         with suppress(Misread):
-            finding = _examine(claim, point, again, sides, first.size)
-            if finding and _is_borne_out(finding, max(finding.size, first.size)):
-                return finding
+            measurement = _examine(claim, point, again, sides, first.size)
+            if measurement and _is_borne_out(measurement, max(measurement.size, first.size)):
+                return measurement
     # The replay comes before the real call, as its limit on work ends a loop that never would.
     most_work = min(2 * MOST_WORK, MUCH_WORK + PATIENCE * work)
     replay = replay_claim(claim, point, proof.assumptions_for(claim), most_work)
     return _examine(claim, point, replay, sides, first.size)
 
 
-def _is_borne_out(finding: Finding, size: float) -> bool:
+def _is_borne_out(measurement: Measurement, size: float) -> bool:
     """Steps from another point stand for this one only if the real gradient here is theirs."""
-    is_ordinary = witness.is_ordinary(finding.received, finding.true, size, finding.dtype)
-    return finding.evidence is Evidence.PROOF and not finding.off.any() and is_ordinary
+    is_ordinary = witness.is_ordinary(
+        measurement.received, measurement.true, size, measurement.dtype
+    )
+    return measurement.evidence is Evidence.PROOF and not measurement.off.any() and is_ordinary
 
 
 def _examine(
     claim: Claim, point: Point, replay: Replay, sides: int = 2, scale: float = 0
-) -> Finding | None:
+) -> Measurement | None:
     """An error counts as small beside the gradient here or beside `scale`, whichever is larger."""
     if (plain := proof.compare_formula(claim, point, replay, sides)) is None:
         return None
@@ -69,33 +71,33 @@ def _examine(
     received, dtype = claim.restricted(received), _working_dtype(claim, replay)
     found = _with_conventions(claim, plain, received)
     numbers = claim.flat(point), found.true, received, found.error, found.doubt
-    finding = Finding(point, claim.entries, Evidence.PROOF, claim.dtype, *numbers)
-    finding.replay, finding.kinks = found.truth.replay, found.truth.kinks
-    if finding.kinks is not None:
-        finding.evidence = Evidence.OUTPUT if replay.formula is None else Evidence.PROOF
-        finding.obstacle = replay.obstacle
+    measurement = Measurement(point, claim.entries, Evidence.PROOF, claim.dtype, *numbers)
+    measurement.replay, measurement.kinks = found.truth.replay, found.truth.kinks
+    if measurement.kinks is not None:
+        measurement.evidence = Evidence.OUTPUT if replay.formula is None else Evidence.PROOF
+        measurement.obstacle = replay.obstacle
 
     audit = cache(lambda: Audit(claim, point, found, dtype))
-    if finding.kinks is None:
+    if measurement.kinks is None:
         _hold_function(claim, point, plain, results, dtype, audit)
-    size = max(finding.size, scale)
+    size = max(measurement.size, scale)
     is_ordinary = witness.is_ordinary(received, found.true, size, claim.dtype)
     if not is_ordinary:
-        finding.dtype = dtype
-    if finding.kinks is None:
+        measurement.dtype = dtype
+    if measurement.kinks is None:
         try:
-            _hold_gradient(finding, replay, is_ordinary, audit)
+            _hold_gradient(measurement, replay, is_ordinary, audit)
         except Misread as misread:
-            _judge_output(claim, finding, found, str(misread))
-    if finding.kinks and point.whose is Whose.GIVEN:
-        finding.fault = _slope_of_no_side(finding, replay)
-    if finding.off.any():
+            _judge_output(claim, measurement, found, str(misread))
+    if measurement.kinks and point.whose is Whose.GIVEN:
+        measurement.fault = _slope_of_no_side(measurement, replay)
+    if measurement.off.any():
         audit().hold_function(claim.results(point), kernel_error=0)
-        _excuse_corners_and_guards(finding, replay)
-    is_formula_wrong = finding.evidence is Evidence.PROOF and finding.off.any()
+        _excuse_corners_and_guards(measurement, replay)
+    is_formula_wrong = measurement.evidence is Evidence.PROOF and measurement.off.any()
     if not is_formula_wrong and (not is_ordinary or point.whose is not Whose.FURTHER):
-        _add_stability(claim, finding, found, is_ordinary, audit)
-    return finding
+        _add_stability(claim, measurement, found, is_ordinary, audit)
+    return measurement
 
 
 def _with_conventions(claim: Claim, plain: Comparison, received: np.ndarray) -> Comparison:
@@ -124,61 +126,69 @@ def _hold_function(
         audit().hold_function(claim.results(point), KERNEL_ERROR)
 
 
-def _hold_gradient(finding: Finding, replay: Replay, is_ordinary: bool, audit: Audited) -> None:
+def _hold_gradient(
+    measurement: Measurement, replay: Replay, is_ordinary: bool, audit: Audited
+) -> None:
     """Raises Misread unless the real gradient is the replayed formula, but for rounding."""
     if replay.formula is None:
         raise Misread(replay.obstacle)
-    if finding.finite and np.isnan(finding.error).any():
+    if measurement.finite and np.isnan(measurement.error).any():
         raise Misread("it is finite only in floats")
-    if finding.off.any():
-        audit().hold_gradient(finding.received, kernel_error=0)
-        if length(finding.received - finding.true) < length(finding.error[finding.off]) / 16:
+    if measurement.off.any():
+        audit().hold_gradient(measurement.received, kernel_error=0)
+        if (
+            length(measurement.received - measurement.true)
+            < length(measurement.error[measurement.off]) / 16
+        ):
             raise Misread("its replay differs from its real result")
     elif not is_ordinary:
-        audit().hold_gradient(finding.received, KERNEL_ERROR)
+        audit().hold_gradient(measurement.received, KERNEL_ERROR)
 
 
-def _judge_output(claim: Claim, finding: Finding, found: Comparison, obstacle: str) -> None:
-    finding.evidence, finding.obstacle = Evidence.OUTPUT, obstacle
-    finding.doubt = proof.room_for_rounding(claim, found, roundoff_of(finding.dtype))
+def _judge_output(claim: Claim, measurement: Measurement, found: Comparison, obstacle: str) -> None:
+    measurement.evidence, measurement.obstacle = Evidence.OUTPUT, obstacle
+    measurement.doubt = proof.room_for_rounding(claim, found, roundoff_of(measurement.dtype))
     with np.errstate(invalid="ignore"):
-        gaps = finding.received - finding.true
-    finding.error = np.where(np.isfinite(finding.received), gaps, np.nan)
-    usual_loss = cancellation(roundoff_of(finding.dtype)) * finding.size
-    finding.suspect = length(finding.error) > usual_loss
+        gaps = measurement.received - measurement.true
+    measurement.error = np.where(np.isfinite(measurement.received), gaps, np.nan)
+    usual_loss = cancellation(roundoff_of(measurement.dtype)) * measurement.size
+    measurement.suspect = length(measurement.error) > usual_loss
     is_formula_right = found.truth.replay.formula is not None and not found.differs
-    if is_formula_right and finding.off.any() and finding.point.whose is Whose.FURTHER:
-        finding.doubt = finding.doubt + OTHER_WAY * _jitter(claim, finding)
+    if is_formula_right and measurement.off.any() and measurement.point.whose is Whose.FURTHER:
+        measurement.doubt = measurement.doubt + OTHER_WAY * _jitter(claim, measurement)
 
 
-def _jitter(claim: Claim, finding: Finding) -> np.ndarray:
+def _jitter(claim: Claim, measurement: Measurement) -> np.ndarray:
     """How the real gradient jumps with the inputs' last bits: fused code rounds in its own way."""
     rng, jumps = np.random.default_rng(SEED), []
     for _ in range(8):
-        flat = finding.at * (1 + claim.roundoff * rng.uniform(-8, 8, len(finding.at)))
-        nudged = claim.moved(finding.point, "", flat, finding.point.whose)
-        jumps.append(np.abs(claim.restricted(claim.received(nudged)) - finding.received))
+        flat = measurement.at * (1 + claim.roundoff * rng.uniform(-8, 8, len(measurement.at)))
+        nudged = claim.moved(measurement.point, "", flat, measurement.point.whose)
+        jumps.append(np.abs(claim.restricted(claim.received(nudged)) - measurement.received))
     return np.nan_to_num(np.max(jumps, axis=0), posinf=0)
 
 
-def _excuse_corners_and_guards(finding: Finding, replay: Replay) -> None:
+def _excuse_corners_and_guards(measurement: Measurement, replay: Replay) -> None:
     """At a point of ours, they excuse the entries that lead to them and no others."""
-    if finding.point.whose is Whose.FURTHER:
+    if measurement.point.whose is Whose.FURTHER:
         caught = replay.ties + branches.guards(replay.tape)
-        finding.excused = branches.feeding(replay.tape, caught, replay.varied)
+        measurement.excused = branches.feeding(replay.tape, caught, replay.varied)
 
 
-def _slope_of_no_side(finding: Finding, replay: Replay) -> Diagnosis | None:
+def _slope_of_no_side(measurement: Measurement, replay: Replay) -> Diagnosis | None:
     """An entry that leads to one tie alone has just two sides, and may not be far from both."""
     tied = [pair for tie in replay.ties for pair in tie.one_by_one()]
-    if not finding.kinks or len(tied) > MOST_TIES:
+    if not measurement.kinks or len(tied) > MOST_TIES:
         return None
     counts = np.sum([branches.feeding(replay.tape, [tie], replay.varied) for tie in tied], axis=0)
-    for j, low, high in finding.kinks if tied else ():
-        if counts[j] == 1 and abs(finding.received[j] - (low + high) / 2) > 2 * (high - low) > 0:
-            numbers = {"low": low, "high": high, "received": finding.received[j]}
+    for j, low, high in measurement.kinks if tied else ():
+        if (
+            counts[j] == 1
+            and abs(measurement.received[j] - (low + high) / 2) > 2 * (high - low) > 0
+        ):
+            numbers = {"low": low, "high": high, "received": measurement.received[j]}
             shown = {name: f"{value:.6g}" for name, value in numbers.items()}
-            return Mistake.SLOPE_AT_KINK.told(entry=finding.entries.label(j), at=None, **shown)
+            return Mistake.SLOPE_AT_KINK.told(entry=measurement.entries.label(j), at=None, **shown)
     return None
 
 
@@ -201,27 +211,27 @@ def _working_dtype(claim: Claim, replay: Replay) -> np.dtype:
 
 
 def _add_stability(
-    claim: Claim, finding: Finding, found: Comparison, is_ordinary: bool, audit: Audited
+    claim: Claim, measurement: Measurement, found: Comparison, is_ordinary: bool, audit: Audited
 ) -> None:
     """Counts the digits and, if many are lost, finds out whose fault that is."""
     with np.errstate(invalid="ignore"):
-        errors = finding.received - finding.true
-    finding.stability = Stability(correct_digits(errors, finding.size, finding.dtype))
-    if is_ordinary or (finding.kinks is not None and finding.finite):
+        errors = measurement.received - measurement.true
+    measurement.stability = Stability(correct_digits(errors, measurement.size, measurement.dtype))
+    if is_ordinary or (measurement.kinks is not None and measurement.finite):
         return
-    if finding.evidence is Evidence.PROOF:
-        badness = np.abs(errors) if finding.finite else ~np.isfinite(finding.received)
-        finding.stability.culprit = audit().culprit(int(np.argmax(badness)))
-        finding.fault = finding.fault or _needless_cast(finding, found.truth.replay)
-    if finding.stability.digits < finding.most_digits * 2 / 3:
-        finding.stability.allowed = _allowed_digits(claim, finding, found)
+    if measurement.evidence is Evidence.PROOF:
+        badness = np.abs(errors) if measurement.finite else ~np.isfinite(measurement.received)
+        measurement.stability.culprit = audit().culprit(int(np.argmax(badness)))
+        measurement.fault = measurement.fault or _needless_cast(measurement, found.truth.replay)
+    if measurement.stability.digits < measurement.most_digits * 2 / 3:
+        measurement.stability.allowed = _allowed_digits(claim, measurement, found)
 
 
-def _needless_cast(finding: Finding, replay: Replay) -> Diagnosis | None:
+def _needless_cast(measurement: Measurement, replay: Replay) -> Diagnosis | None:
     """The formula is right without the cast, and the digits went in it: so undoing it mends all."""
-    culprit = finding.stability and finding.stability.culprit
+    culprit = measurement.stability and measurement.stability.culprit
     steps = [*replay.function_steps, *replay.gradient_steps]
-    for cast in _casts(replay, steps, roundoff_of(finding.dtype)):
+    for cast in _casts(replay, steps, roundoff_of(measurement.dtype)):
         if culprit and cast.operation == culprit.operation:
             dtype = _dtype_of(cast)
             mistake = Mistake.FLOAT32 if dtype == np.float32 else Mistake.LOW_PRECISION
@@ -230,22 +240,24 @@ def _needless_cast(finding: Finding, replay: Replay) -> Diagnosis | None:
     return None
 
 
-def _allowed_digits(claim: Claim, finding: Finding, found: Comparison) -> float:
+def _allowed_digits(claim: Claim, measurement: Measurement, found: Comparison) -> float:
     """The digits that survive a change of the inputs in their last place."""
     replay, rng, digits = found.truth.replay, np.random.default_rng(SEED), []
-    if not finding.true.any():
+    if not measurement.true.any():
         return 0.0  # it is zero, as far as anyone can tell
     assumed = replace(found.assumptions, rounded=())
     here = evaluated(replay.tape.steps, assumed).values[replay.slopes]
     for _ in range(3):
         moves = {}
-        for k, value in enumerate(finding.point.values):
+        for k, value in enumerate(measurement.point.values):
             if is_float(value):  # labels and masks are whole numbers, and exact
                 wide = np.nan_to_num(as_real(value).astype(np.float64), posinf=0, neginf=0)
                 rounded = (wide != np.rint(wide)) | (k in claim.varied)
-                last_place = roundoff_of(finding.dtype) * rng.uniform(-2, 2, wide.shape)
+                last_place = roundoff_of(measurement.dtype) * rng.uniform(-2, 2, wide.shape)
                 moves[k] = wide * rounded * last_place
         near = evaluated(replay.tape.steps, replace(assumed, moves=moves)).values[replay.slopes]
         with working_precision(assumed.bits):
-            digits.append(correct_digits(midpoints(near - here), finding.size, finding.dtype))
-    return min(*digits, finding.most_digits)
+            digits.append(
+                correct_digits(midpoints(near - here), measurement.size, measurement.dtype)
+            )
+    return min(*digits, measurement.most_digits)

@@ -10,7 +10,7 @@ import numpy as np
 from study import SEED
 from study.check.call import Call, Options, Returns
 from study.check.claim import Claim, Mode
-from study.check.finding import Whose
+from study.check.measurement import Whose
 from study.check.program import Finish, Program
 from study.check.trace.cells import Cells, join
 from study.check.trees import from_real, length

@@ -9,8 +9,8 @@ from study.check.exact import branches
 from study.check.exact.derivative import conventions
 from study.check.exact.evaluation import Assumptions, Balls, are_finite, evaluated, midpoints, radii
 from study.check.exact.precision import working_precision
-from study.check.finding import Point
 from study.check.margins import LAST_BITS, NOTHING, OTHER_WAY, SHAKEN_MARGIN, SHARP
+from study.check.measurement import Point
 from study.check.replay import Replay
 from study.check.trace.steps import Detour
 from study.check.trees import length

@@ -13,7 +13,7 @@ from study.check.exact import branches
 from study.check.exact.derivative import Follows, derivative
 from study.check.exact.evaluation import Assumptions
 from study.check.exact.precision import working_precision
-from study.check.finding import Point
+from study.check.measurement import Point
 from study.check.program import Program
 from study.check.trace.cells import Cells
 from study.check.trace.steps import Apply, Origin, Step

@@ -12,7 +12,7 @@ from study.check.claim import Claim
 from study.check.exact import branches
 from study.check.exact.evaluation import Assumptions, Balls, are_finite, evaluated, midpoints
 from study.check.exact.precision import working_precision
-from study.check.finding import Point
+from study.check.measurement import Point
 from study.check.replay import Replay, replay_function
 from study.check.trees import as_real
 

@@ -12,8 +12,8 @@ from study.check import proof
 from study.check.claim import Claim
 from study.check.exact.evaluation import evaluated, midpoints
 from study.check.exact.precision import working_precision
-from study.check.finding import Finding
 from study.check.margins import CLOSED, LAST_BITS
+from study.check.measurement import Measurement
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.replay import Replay, replay_claim
 from study.check.trace.places import Place
@@ -31,39 +31,39 @@ MOST_SUSPECTS = 12
 MOST_FACTORS = 32  # that are tried in a replay each
 
 
-def replayed(findings: list[Finding]) -> list[tuple[Finding, Replay]]:
+def replayed(measurements: list[Measurement]) -> list[tuple[Measurement, Replay]]:
     """The first two that are wrong, with their replays; none, if they have none."""
-    wrong = [finding for finding in findings if finding.wrong.any()][:2]
-    pairs = [(finding, finding.replay) for finding in wrong if finding.replay]
+    wrong = [measurement for measurement in measurements if measurement.wrong.any()][:2]
+    pairs = [(measurement, measurement.replay) for measurement in wrong if measurement.replay]
     return pairs if len(pairs) == len(wrong) else []
 
 
-def closes(finding: Finding, error: np.ndarray) -> bool:
+def closes(measurement: Measurement, error: np.ndarray) -> bool:
     """Whether `error`, which is what remains once a suspect is undone, is as good as none."""
-    left = np.where(finding.excused, 0, error)
-    if (np.abs(left) <= finding.doubt).all():
+    left = np.where(measurement.excused, 0, error)
+    if (np.abs(left) <= measurement.doubt).all():
         return True
-    is_proof = finding.evidence is Evidence.PROOF
-    last_bits = LAST_BITS * 2 * min(roundoff_of(finding.dtype), 2.0**-24)
+    is_proof = measurement.evidence is Evidence.PROOF
+    last_bits = LAST_BITS * 2 * min(roundoff_of(measurement.dtype), 2.0**-24)
     return is_proof and length(left) <= min(
-        CLOSED * length(finding.error), last_bits * finding.size
+        CLOSED * length(measurement.error), last_bits * measurement.size
     )
 
 
-def stopped(findings: list[Finding]) -> Diagnosis | None:
+def stopped(measurements: list[Measurement]) -> Diagnosis | None:
     """It is the gradient with some of the stops taken at their word. Those are named."""
-    pairs = replayed(findings)
+    pairs = replayed(measurements)
     steps = pairs[0][1].tape.steps if pairs else ()
     stops = [step for step in steps if isinstance(step, Detour) and step.reason is Reason.STOP]
     places = sorted({step.operation.place for step in stops if step.operation.place})
 
     def mends(stopping: list[Place]) -> bool:
-        for finding, replay in pairs:
+        for measurement, replay in pairs:
             slopes = replay.slopes_following(lambda step: step.operation.place in stopping)
             with working_precision(replay.tape.balls.assumptions.bits):
                 values = replay.tape.balls.values
                 change = midpoints(values[slopes] - values[replay.slopes])
-            if not closes(finding, finding.error - change):
+            if not closes(measurement, measurement.error - change):
                 return False
         return True
 
@@ -78,18 +78,18 @@ def stopped(findings: list[Finding]) -> Diagnosis | None:
     return Mistake.STOPPED.told(places[0], lines=lines) if places else None
 
 
-def factor_not_conjugated(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
+def factor_not_conjugated(claim: Claim, measurements: list[Measurement]) -> Diagnosis | None:
     """As in Aᵀr for Aᴴr: it is right once a single factor in the gradient is conjugated."""
-    pairs = replayed(findings)
+    pairs = replayed(measurements)
     if not pairs or not (steps := pairs[0][1].gradient_steps):
         return None
 
-    def mends(factor: int, finding: Finding, replay: Replay) -> bool:
+    def mends(factor: int, measurement: Measurement, replay: Replay) -> bool:
         assumed = replace(replay.tape.balls.assumptions, conjugated=factor)
         with suppress(CallFailed, Unreplayable):
-            other = replay_claim(claim, finding.point, assumed)
+            other = replay_claim(claim, measurement.point, assumed)
             found = proof.compare(claim, Truth(other), other.tape.balls)
-            return other.formula is not None and closes(finding, found.error)
+            return other.formula is not None and closes(measurement, found.error)
         return False
 
     tape = pairs[0][1].tape
@@ -102,8 +102,8 @@ def factor_not_conjugated(claim: Claim, findings: list[Finding]) -> Diagnosis | 
     return None
 
 
-def constant_left_out(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
-    pairs = replayed(findings)
+def constant_left_out(claim: Claim, measurements: list[Measurement]) -> Diagnosis | None:
+    pairs = replayed(measurements)
     suspects = dict(_small_terms(pairs[0][1])) if pairs else {}
     for value, place in list(suspects.items())[:MOST_SUSPECTS]:
         if all(closes(f, _error_with((value, 0), claim, f, replay)) for f, replay in pairs):
@@ -117,16 +117,18 @@ class Correction(NamedTuple):
     better: Decimal  # to two more digits
 
 
-def constant_to_correct(claim: Claim, findings: list[Finding]) -> Correction | None:
+def constant_to_correct(claim: Claim, measurements: list[Measurement]) -> Correction | None:
     """A typed constant that closes the gap if it is moved by up to one in its last place."""
-    pairs = [(f, f.replay) for f in findings if f.replay and f.off.any() and not f.replay.ties][:2]
-    if not pairs or sum(finding.off.sum() for finding, _ in pairs) < 3:
+    pairs = [(f, f.replay) for f in measurements if f.replay and f.off.any() and not f.replay.ties][
+        :2
+    ]
+    if not pairs or sum(measurement.off.sum() for measurement, _ in pairs) < 3:
         return None  # one constant can be fitted to one or two numbers by chance
 
     def errors(value: float, instead: float) -> np.ndarray:
         return np.concatenate([_error_with((value, instead), claim, *pair) for pair in pairs])
 
-    gap = np.concatenate([finding.error for finding, _ in pairs])
+    gap = np.concatenate([measurement.error for measurement, _ in pairs])
     for value, (written, place) in list(dict(_decimals(pairs[0][1])).items())[:MOST_SUSPECTS]:
         last_place = 10.0 ** int(written.as_tuple().exponent)
         slope = (errors(value, value + last_place / 64) - gap) * 64
@@ -137,9 +139,9 @@ def constant_to_correct(claim: Claim, findings: list[Finding]) -> Correction | N
     return None
 
 
-def constant_cut_short(claim: Claim, findings: list[Finding]) -> Diagnosis | None:
+def constant_cut_short(claim: Claim, measurements: list[Measurement]) -> Diagnosis | None:
     """The right constant has more digits than were typed, as 1 has not beside 1.0001."""
-    found = constant_to_correct(claim, findings)
+    found = constant_to_correct(claim, measurements)
     if found is None or _digits(found.better) <= _digits(found.written):
         return None
     written, place, better = found
@@ -177,8 +179,10 @@ def _decimals(replay: Replay) -> Iterator[tuple[float, tuple[Decimal, Place | No
 
 
 def _error_with(
-    replaced: tuple[float, float], claim: Claim, finding: Finding, replay: Replay
+    replaced: tuple[float, float], claim: Claim, measurement: Measurement, replay: Replay
 ) -> np.ndarray:
     assumed = replace(replay.tape.balls.assumptions, replaced=replaced)
     found = proof.compare(claim, Truth(replay), evaluated(replay.tape.steps, assumed))
-    return found.error if finding.evidence is Evidence.PROOF else finding.received - found.true
+    return (
+        found.error if measurement.evidence is Evidence.PROOF else measurement.received - found.true
+    )

@@ -8,8 +8,8 @@ import numpy as np
 from study.check.claim import Claim
 from study.check.differences import USUAL_STEPS, WIDE_STEPS, Direction, RealFunction, random_moves
 from study.check.exact import audit, iteration
-from study.check.finding import Point
 from study.check.margins import ORDINARY_ROUNDINGS, ROUNDED_CONSTANTS
+from study.check.measurement import Point
 from study.check.proof import Comparison
 from study.check.replay import Replay, replay_claim
 from study.check.trace.steps import Step

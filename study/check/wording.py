@@ -1,4 +1,4 @@
-"""Findings in words."""
+"""Measurements in words."""
 
 import math
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from study.check import cures
-from study.check.finding import Finding, Whose, correct_digits
 from study.check.least_squares import wording as of_trials
 from study.check.least_squares.trials import Trial
 from study.check.margins import APPROXIMATE, SHARP
+from study.check.measurement import Measurement, Whose, correct_digits
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.trees import length
 from study.check.verdict import Evidence, Outcome, Verdict
@@ -21,8 +21,8 @@ from study.text import number, tenths
 SHOWN = 6  # entries in a table, and arguments in a list
 
 
-def _verdict(outcome: Outcome, by: Finding, headline: str, *lines: str, **more: Any) -> Verdict:
-    """`by` is the finding that it rests on."""
+def _verdict(outcome: Outcome, by: Measurement, headline: str, *lines: str, **more: Any) -> Verdict:
+    """`by` is the measurement that it rests on."""
     proved = by.evidence is Evidence.PROOF and outcome is not Outcome.INCONCLUSIVE
     fields: dict[str, Any] = {
         "proved": proved and not by.tolerated,
@@ -43,19 +43,22 @@ def _rounded_up(share: float) -> float:
     return math.ceil(share / unit) * unit
 
 
-def _weakest(sharp: list[Finding]) -> Finding:
+def _weakest(sharp: list[Measurement]) -> Measurement:
     """Nothing is claimed for a point that it doesn't hold for. Probes only add to the others."""
-    points = [finding for finding in sharp if not isinstance(finding, Trial)] or sharp
+    points = [measurement for measurement in sharp if not isinstance(measurement, Trial)] or sharp
     return max(points, key=lambda f: (f.tolerated, list(Evidence).index(f.evidence)))
 
 
-def _resolution(sharp: list[Finding]) -> float:
+def _resolution(sharp: list[Measurement]) -> float:
     """At the first point that counts, which for a pass is the user's or one beside it."""
     return _rounded_up(max(sharp[0].resolution, 1e-16))
 
 
-def _evidence(sharp: list[Finding]) -> list[str]:
-    weakest, count = _weakest(sharp), sum(not isinstance(finding, Trial) for finding in sharp)
+def _evidence(sharp: list[Measurement]) -> list[str]:
+    weakest, count = (
+        _weakest(sharp),
+        sum(not isinstance(measurement, Trial) for measurement in sharp),
+    )
     points = "1 point" if count == 1 else f"{count} points"
     shown = (
         f"An error of {number(_resolution(sharp), 1)} of its size, in any entry, would have shown."
@@ -67,23 +70,25 @@ def _evidence(sharp: list[Finding]) -> list[str]:
     return [_unproved(weakest), f"They agree at {points}. {shown}"]
 
 
-def _unproved(finding: Finding) -> str:
-    if finding.evidence is Evidence.OUTPUT:
+def _unproved(measurement: Measurement) -> str:
+    if measurement.evidence is Evidence.OUTPUT:
         return (
-            f"The gradient's formula is not proved, as {finding.obstacle}. Its output was held to "
+            f"The gradient's formula is not proved, as {measurement.obstacle}. Its output was held to "
             "the true gradient, with room for rounding."
         )
-    way = "along random directions" if finding.entries.are_directions else "entry by entry"
+    way = "along random directions" if measurement.entries.are_directions else "entry by entry"
     return (
-        f"This is an estimate, not a proof, as {finding.obstacle}. The gradient was held to "
+        f"This is an estimate, not a proof, as {measurement.obstacle}. The gradient was held to "
         f"differences of the function's real values, {way}."
     )
 
 
-def right(findings: Sequence[Finding], sharp: list[Finding], what: str) -> Verdict:
+def right(measurements: Sequence[Measurement], sharp: list[Measurement], what: str) -> Verdict:
     weakest = _weakest(sharp)
-    shown = next(finding for finding in findings if finding.kinks is None)
-    on_probes = of_trials.evidence([finding for finding in findings if isinstance(finding, Trial)])
+    shown = next(measurement for measurement in measurements if measurement.kinks is None)
+    on_probes = of_trials.evidence(
+        [measurement for measurement in measurements if isinstance(measurement, Trial)]
+    )
     if weakest.tolerated:
         return _approximately_right(
             next(f for f in sharp if f.point.whose is not Whose.FURTHER), what
@@ -113,50 +118,50 @@ def right(findings: Sequence[Finding], sharp: list[Finding], what: str) -> Verdi
     return _verdict(Outcome.PASS, weakest, f"{headline}.", *lines, *on_probes, **fields)
 
 
-def _approximately_right(finding: Finding, what: str) -> Verdict:
-    errors = np.maximum(np.abs(finding.received - finding.true), np.abs(finding.error))
-    if finding.evidence is Evidence.DIFFERENCES:
-        errors = errors + finding.doubt
-    digits = tenths(correct_digits(errors, finding.size, finding.dtype))
+def _approximately_right(measurement: Measurement, what: str) -> Verdict:
+    errors = np.maximum(np.abs(measurement.received - measurement.true), np.abs(measurement.error))
+    if measurement.evidence is Evidence.DIFFERENCES:
+        errors = errors + measurement.doubt
+    digits = tenths(correct_digits(errors, measurement.size, measurement.dtype))
     headline = (
-        f"the {what} agrees with the derivative to {digits:g} digits at {finding.point.name}."
+        f"the {what} agrees with the derivative to {digits:g} digits at {measurement.point.name}."
     )
     lines = ["That is no proof: where code iterates, or rtol is given, it is enough to be near."]
-    if finding.evidence is not Evidence.PROOF:
-        lines.append(_unproved(finding))
-    return _verdict(Outcome.PASS, finding, headline, *lines, digits=digits, proved=False)
+    if measurement.evidence is not Evidence.PROOF:
+        lines.append(_unproved(measurement))
+    return _verdict(Outcome.PASS, measurement, headline, *lines, digits=digits, proved=False)
 
 
-def unstable(finding: Finding, sharp: list[Finding]) -> Verdict:
-    stability, harm, lines = finding.stability, "gives NaN or infinity", []
+def unstable(measurement: Measurement, sharp: list[Measurement]) -> Verdict:
+    stability, harm, lines = measurement.stability, "gives NaN or infinity", []
     digits, culprit = (
         tenths(stability.digits) if stability else 0.0,
         stability and stability.culprit,
     )
-    if finding.finite and stability and stability.allowed:
+    if measurement.finite and stability and stability.allowed:
         harm = (
             f"keeps {digits:g} of the {tenths(stability.allowed):g} digits that the problem allows"
         )
     lines = [*(cures.explain(culprit) if culprit else []), *_evidence(sharp)]
-    if finding.kinks is None and not finding.entries.are_directions:
-        errors = np.nan_to_num(abs(finding.received - finding.true), nan=np.inf)
-        lines += ["", *_table(finding, errors)]
-    headline = f"in {finding.dtype} it {harm} at {finding.point.name}."
-    if finding.finite and finding.evidence is Evidence.OUTPUT:
+    if measurement.kinks is None and not measurement.entries.are_directions:
+        errors = np.nan_to_num(abs(measurement.received - measurement.true), nan=np.inf)
+        lines += ["", *_table(measurement, errors)]
+    headline = f"in {measurement.dtype} it {harm} at {measurement.point.name}."
+    if measurement.finite and measurement.evidence is Evidence.OUTPUT:
         lines.insert(0, "Rounding could do that, and so could a small mistake in the formula.")
     else:
         headline = f"the formula is right, but {headline}"
     place = culprit.operation.place if culprit else None
-    fields = {"digits": digits, "line": place, "dtype": finding.dtype.name}
+    fields = {"digits": digits, "line": place, "dtype": measurement.dtype.name}
     return _verdict(Outcome.UNSTABLE, _weakest(sharp), headline, *lines, **fields)
 
 
-def never_finite(finding: Finding, what: str) -> Verdict:
-    if not (culprit := finding.stability and finding.stability.culprit):
-        return misbehaves(Mistake.NEVER_FINITE.told(), finding.dtype, what)
+def never_finite(measurement: Measurement, what: str) -> Verdict:
+    if not (culprit := measurement.stability and measurement.stability.culprit):
+        return misbehaves(Mistake.NEVER_FINITE.told(), measurement.dtype, what)
     headline = "it gives NaN or infinity at every point tried, so the formula can't be checked yet."
     fields = {"digits": 0, "line": culprit.operation.place, "proved": False}
-    return _verdict(Outcome.UNSTABLE, finding, headline, *cures.explain(culprit), **fields)
+    return _verdict(Outcome.UNSTABLE, measurement, headline, *cures.explain(culprit), **fields)
 
 
 def misbehaves(diagnosis: Diagnosis, dtype: np.dtype, what: str = "gradient") -> Verdict:
@@ -165,10 +170,10 @@ def misbehaves(diagnosis: Diagnosis, dtype: np.dtype, what: str = "gradient") ->
     return replace(verdict, dtype=dtype.name, mistake=label, line=diagnosis.place)
 
 
-def wrong(failed: list[Finding], diagnosis: Diagnosis, what: str) -> Verdict:
+def wrong(failed: list[Measurement], diagnosis: Diagnosis, what: str) -> Verdict:
     """It shows the smallest probe that fails, or else the first point."""
     first, verdict = failed[0], misbehaves(diagnosis, failed[0].dtype, what)
-    if trials := [finding for finding in failed if isinstance(finding, Trial)]:
+    if trials := [measurement for measurement in failed if isinstance(measurement, Trial)]:
         trial = min(trials, key=lambda each: each.quantity is Quantity.LOSS)
         lines = ["", *of_trials.failure(trial)]
         if trial.quantity is Quantity.LOSS:
@@ -192,45 +197,46 @@ def wrong(failed: list[Finding], diagnosis: Diagnosis, what: str) -> Verdict:
     return _verdict(Outcome.FAIL, first, verdict.headline, *verdict.lines, *lines, **fields)
 
 
-def _extent(finding: Finding) -> list[str]:
-    lines = [] if finding.evidence is Evidence.PROOF else [_unproved(finding)]
-    blocks = dict(zip(finding.entries.names, finding.entries.blocks, strict=True))
-    for name in finding.wrong_by[:SHOWN]:
+def _extent(measurement: Measurement) -> list[str]:
+    lines = [] if measurement.evidence is Evidence.PROOF else [_unproved(measurement)]
+    blocks = dict(zip(measurement.entries.names, measurement.entries.blocks, strict=True))
+    for name in measurement.wrong_by[:SHOWN]:
         own = blocks[name]
-        off, size = length(np.nan_to_num(finding.error[own])), length(finding.true[own])
-        how = f"wrong in {finding.wrong[own].sum():,} of {own.stop - own.start:,} entries"
-        if finding.entries.are_directions:
-            how, size = "wrong along a random direction", finding.size
+        off, size = length(np.nan_to_num(measurement.error[own])), length(measurement.true[own])
+        how = f"wrong in {measurement.wrong[own].sum():,} of {own.stop - own.start:,} entries"
+        if measurement.entries.are_directions:
+            how, size = "wrong along a random direction", measurement.size
         amount = f"{number(off / size, 2)} of the true gradient's size" if size else number(off, 2)
-        lines.append(f"By {name}, at {finding.point.name}: {how}, by {amount}.")
-    if others := finding.wrong_by[SHOWN:]:
+        lines.append(f"By {name}, at {measurement.point.name}: {how}, by {amount}.")
+    if others := measurement.wrong_by[SHOWN:]:
         lines.append(f"It is wrong by {listed(others)} too.")
     return lines
 
 
-def inconclusive(finding: Finding) -> Verdict:
+def inconclusive(measurement: Measurement) -> Verdict:
     headline = f"nothing failed, but no check could have seen an error of {SHARP:.0%}."
-    is_unseen = finding.evidence in (Evidence.OUTPUT, Evidence.DIFFERENCES)
-    lines = [_unproved(finding)] if is_unseen else []
-    wider = "" if finding.dtype == np.float64 else "float64, or "
+    is_unseen = measurement.evidence in (Evidence.OUTPUT, Evidence.DIFFERENCES)
+    lines = [_unproved(measurement)] if is_unseen else []
+    wider = "" if measurement.dtype == np.float64 else "float64, or "
     advice = f"Try {wider}an example away from the optimum and from any corners."
-    return _verdict(Outcome.INCONCLUSIVE, finding, headline, *lines, advice)
+    return _verdict(Outcome.INCONCLUSIVE, measurement, headline, *lines, advice)
 
 
-def _table(finding: Finding, badness: np.ndarray) -> list[str]:
+def _table(measurement: Measurement, badness: np.ndarray) -> list[str]:
     shown = sorted(np.argsort(-badness, kind="stable")[:SHOWN])
     labels = {
-        j: "along " * finding.entries.are_directions + finding.entries.label(j) for j in shown
+        j: "along " * measurement.entries.are_directions + measurement.entries.label(j)
+        for j in shown
     }
-    width, wrong = max(map(len, labels.values())) + 2, finding.wrong
-    true = "estimate" if finding.evidence is Evidence.DIFFERENCES else "true gradient"
-    at = "" if finding.entries.are_directions else "at"
+    width, wrong = max(map(len, labels.values())) + 2, measurement.wrong
+    true = "estimate" if measurement.evidence is Evidence.DIFFERENCES else "true gradient"
+    at = "" if measurement.entries.are_directions else "at"
     lines = [f"  {'':<{width}}{at:>10} {true:>24} {'received':>24}"]
     for j, label in labels.items():
-        values = f"{float(finding.true[j])!r:>24} {float(finding.received[j])!r:>24}"
-        where = f"{finding.at[j]:.4g}" if at else ""
+        values = f"{float(measurement.true[j])!r:>24} {float(measurement.received[j])!r:>24}"
+        where = f"{measurement.at[j]:.4g}" if at else ""
         lines.append(f"  {label:<{width}}{where:>10} {values}{'  ←' if wrong[j] else ''}")
-    weights = finding.point.weights
+    weights = measurement.point.weights
     if len(weights) == 1 and weights[0] != 1:
         lines.append(f"  with an incoming gradient of {weights[0]:.6g}")
     elif (weights != 1).any():

@@ -83,16 +83,16 @@ class Candidate:
             claims = [modes.first_order(call)]
             if call.returns is Returns.GRADIENT_AND_DIAGONAL:
                 claims += islice(modes.diagonals(call, claims[0]), 1)
-            findings = [estimate(claim, claim.start, "", groups) for claim in claims]
+            measurements = [estimate(claim, claim.start, "", groups) for claim in claims]
         except (BadInput, CallFailed, Endless):
             return RAISES
         fits = []
-        for finding in findings:
-            if finding is None or not np.isfinite(finding.error).all():
+        for measurement in measurements:
+            if measurement is None or not np.isfinite(measurement.error).all():
                 return 0
-            near = np.abs(finding.error) <= finding.doubt + ROUGH * finding.size
+            near = np.abs(measurement.error) <= measurement.doubt + ROUGH * measurement.size
             with np.errstate(all="ignore"):
-                ratios = finding.received / finding.true
+                ratios = measurement.received / measurement.true
             is_multiple = len(ratios) > 1 and np.allclose(ratios, ratios[0], ROUGH, 0)
             fits.append(max(near.mean(), 0.9 * is_multiple))
         return float(np.mean(fits))

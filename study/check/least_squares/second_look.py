@@ -1,4 +1,4 @@
-"""The probes' findings on a user's code, which may round in a way that the bound doesn't cover."""
+"""The probes' measurements on a user's code, which may round in a way that the bound doesn't cover."""
 
 from dataclasses import replace
 
@@ -62,9 +62,9 @@ def _is_only_rounding(claim: Claim, probing: Probing, trial: Trial) -> bool:
     is_too_long = trial.n > MANY_ROWS
     there = claim if is_too_long else replace(claim, values=probing.values_at(*trial.point.values))
     try:
-        finding = examine(there, there.start)
+        measurement = examine(there, there.start)
     except (CallFailed, Unreplayable):
         return False
-    if finding is None or finding.fails or not np.isfinite(finding.error).all():
+    if measurement is None or measurement.fails or not np.isfinite(measurement.error).all():
         return False
-    return finding.unstable or not is_too_long
+    return measurement.unstable or not is_too_long

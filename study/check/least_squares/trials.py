@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from study.check.finding import Entries, Finding, Point, Whose
 from study.check.frameworks.method import Method, Reply
 from study.check.least_squares.loss import SquaredError
 from study.check.least_squares.probe import Probe, Reference
 from study.check.margins import SHARP
+from study.check.measurement import Entries, Measurement, Point, Whose
 from study.check.verdict import Evidence
 from study.results.agreement import Quantity, Status
 from study.text import number
@@ -22,7 +22,7 @@ PATIENCE = 20.0  # seconds that a large probe may be expected to take
 ARGUMENTS = ("w", "X", "y")
 
 
-class Trial(Finding):
+class Trial(Measurement):
     """One value that a method gave, beside the exact one. `doubt` is the bound on rounding."""
 
     def __init__(

@@ -7,11 +7,11 @@ from flint import arb
 
 from study.check.claim import Claim
 from study.check.exact.precision import working_precision
-from study.check.finding import Finding, correct_digits
 from study.check.frameworks import Library
 from study.check.gather import gather
 from study.check.judge import judge
 from study.check.margins import ORDINARY_ROUNDINGS, SHARP
+from study.check.measurement import Measurement, correct_digits
 from study.check.program import Program
 from study.check.trees import is_float, length
 from study.check.verdict import Outcome
@@ -81,7 +81,7 @@ def _at(spot: TrialPoint, claims: dict[Implementation, Claim]) -> Iterator[tuple
             yield replace(row, status=Status.INCONCLUSIVE), ""
 
 
-def _with_digits(row: ModelCheck, finding: Finding, spot: TrialPoint) -> ModelCheck:
+def _with_digits(row: ModelCheck, finding: Measurement, spot: TrialPoint) -> ModelCheck:
     counted = slice(None) if finding.entries.are_directions else spot.counted
     true, errors = finding.true[counted], (finding.received - finding.true)[counted]
     digits = tenths(correct_digits(errors, length(true), finding.dtype))
@@ -89,7 +89,7 @@ def _with_digits(row: ModelCheck, finding: Finding, spot: TrialPoint) -> ModelCh
     return replace(row, length=length(true), error=length(errors))
 
 
-def _loss(claim: Claim, finding: Finding) -> arb:
+def _loss(claim: Claim, finding: Measurement) -> arb:
     """The exact loss or, with no replay, the real one with room for its rounding."""
     if finding.replay is not None:
         return finding.replay.tape.balls.values[finding.replay.results[0]]

@@ -85,7 +85,7 @@ class Stability:
 
 
 @dataclass(eq=False)
-class Finding:
+class Measurement:
     point: Point
     entries: Entries
     evidence: Evidence

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 from hypothesis import strategies as st
 
-from study.check.judge import judge
+from study.check.checker import judge
 from study.check.least_squares.trials import run_probes
 
 BASE_X = np.array([[1.0, 1], [1, 2], [1, 3]])

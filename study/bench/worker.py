@@ -154,7 +154,7 @@ class Worker:
             w, *args = self._convert(self.probe.points[self.point], self.probe.args, entry.layout)
             prepared = self.parts[entry].prepare(*args)
         reply = Reply(to_numpy(gradient(w, *prepared)).copy(), to_numpy(gradient(w, *prepared)))
-        return Trial(self.loss, self.probe, self.point, Quantity.GRADIENT, reply, self.reference)
+        return Trial.of(self.loss, self.probe, self.point, Quantity.GRADIENT, reply, self.reference)
 
     def _waiting(self, function: Callable, *arguments: Any) -> Callable[[], object]:
         if wait := self.framework.wait:

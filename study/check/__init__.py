@@ -1,4 +1,4 @@
 """The checker: is this the derivative of that function, and if not, why not?
 
-A check flows one way: call → claims → measurements → verdict → words. It knows nothing of the study.
+A check flows one way: call → claims → findings → verdict → words. It knows nothing of the study.
 """

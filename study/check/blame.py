@@ -3,34 +3,29 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from study.check import leniency, modes, progress
-from study.check.claim import Claim
+from study.check import modes, progress
+from study.check.claim import Claim, Mode
 from study.check.conduct import Endless
+from study.check.decision import Decision, decide
 from study.check.estimate import estimate
+from study.check.finding import Finding, WrongRule
 from study.check.frameworks.autodiff import RuleCall
-from study.check.gather import gather, near
+from study.check.gather import gather
 from study.check.margins import SHARP
-from study.check.measurement import Measurement, Point, Whose
+from study.check.measurement import Point
+from study.check.tolerance import tolerance_for
 from study.check.trace.places import is_editable
 from study.check.trees import is_float
 from study.errors import BadInput, CallFailed
 
 MOST_CALLS = 64  # of rules, that are looked at alone
-MOST_KINDS = 4  # of calls of one rule, that are checked in a further mode
+MOST_KINDS = 4  # of calls of one rule, that are checked although the whole shows no fault
 SCREENED = 2000  # entries, from which on a rule must look wrong by differences to be replayed
-
-
-@dataclass(frozen=True)
-class WrongRule:
-    call: RuleCall
-    claim: Claim  # about the rule alone
-    measurements: list[Measurement]
-    harmed: tuple[str, ...]  # the arguments and parameters of the whole whose gradients it spoils
 
 
 def alone(claim: Claim, point: Point, only_users: bool = False) -> Iterator[tuple[RuleCall, Claim]]:
@@ -71,57 +66,64 @@ def kind_of(call: RuleCall) -> tuple:
     return call.name, call.place, *forms
 
 
-def wrong_rule(claim: Claim, whole: Measurement, is_slight: bool) -> WrongRule | None:
-    """The first rule that is wrong by itself, at a point where the `whole` has a gap.
+def slight_slip(claim: Claim) -> Finding | None:
+    """The failure of one of the user's rules alone, by a gap too small for the whole to show.
 
-    A library's rule may rely on its callers, so it is not blamed for a gap that `is_slight`.
+    A rule that is far off alone where the whole is right relies on its callers, and that is no
+    fault. A deep equilibrium layer does so.
     """
-    if is_slight and not claim.graph.has_users_rules:
+    if not claim.graph.has_users_rules:
         return None
-    point = whole.point
-    calls = alone(claim, point, only_users=is_slight)
-    for call, own in calls:
-        progress.report(f"the rule {call.name} alone")
+    whole = claim.results(claim.start)
+    for call, own in of_each_kind(claim, only_users=True):
         with suppress(BadInput, CallFailed, Endless), own.function.surroundings:
-            if not looks_wrong(own):
-                continue
-            measurements = gather(own)
-            leniency.allow_rtol(own, measurements)
-            leniency.allow_for_solver(own, measurements)
-            wrong = [f for f in measurements if f.fails and f.point.whose is not Whose.FURTHER]
-            is_far_solver = point.whose is Whose.FURTHER and leniency.iterates(own, measurements[0])
-            if wrong and not is_far_solver and not _stands_for_loop(claim, whole, own, wrong[0]):
-                again = [
-                    each for each, one in calls if each.place == call.place and looks_wrong(one)
-                ]
-                return WrongRule(
-                    call, own, measurements, harmed(claim, [call, *again], wrong[0].wrong_by)
-                )
+            is_whole = own.entries.size == claim.entries.size and np.array_equal(
+                own.results(own.start), whole
+            )
+            if not is_whole and (found := _failure_of(own)) and found.failed[0].gap <= SHARP:
+                return _blaming(claim, [call], own, found)
     return None
 
 
-def _stands_for_loop(claim: Claim, whole: Measurement, own: Claim, wrong: Measurement) -> bool:
-    """Whether the rule only hands on what a loop outside it found, to give that its gradient.
+def wrong_rule(claim: Claim, point: Point) -> Finding | None:
+    """The failure of the first rule that is wrong by itself, at a point where the whole fails."""
+    calls = alone(claim, point)
+    for call, own in calls:
+        progress.report(f"the rule {call.name} alone")
+        with suppress(BadInput, CallFailed, Endless), own.function.surroundings:
+            if _failure_of(own):
+                measurements = gather(own)
+                decision = decide(measurements, tolerance_for(own, measurements))
+                again = [x for x, one in calls if x.place == call.place and _failure_of(one)]
+                return _blaming(claim, [call, *again], own, decision)
+    return None
 
-    A deep equilibrium layer does so. Such a rule is far off alone, and the whole is not.
-    """
-    if wrong.gap <= max(SHARP, whole.gap / SHARP) or not leniency.iterates(claim, whole):
-        return False
-    arguments = list(filter(is_float, own.values))
-    results = own.function.results(own.values)
-    return all(any(np.array_equal(y, x) for x in arguments) for y in results)
+
+def wrong_in_mode(claim: Claim) -> WrongRule | None:
+    """For a forward rule or a second derivative: the first rule that fails in that mode alone."""
+    first, is_forward = claim.first_order, claim.mode is Mode.FORWARD
+    for call, own in of_each_kind(first) if first and first.graph.has_rules else ():
+        with suppress(BadInput, CallFailed, Endless), own.function.surroundings:
+            if _failure_of((modes.forward_mode if is_forward else modes.second_order)(own)):
+                return WrongRule(call.name, call.forward_place if is_forward else call.place)
+    return None
 
 
-def looks_wrong(claim: Claim) -> bool:
-    if claim.entries.size < SCREENED:
-        measurements = near(claim, claim.start)
-        if not any(measurement.fails for measurement in measurements):
-            return False
-        return measurements[0].replay is not None or not leniency.is_solvers_gap(
-            claim, measurements
-        )
-    measurement = estimate(claim, claim.start, "", groups=1)
-    return bool(measurement and (measurement.fails or measurement.suspect))
+def _failure_of(claim: Claim) -> Decision | None:
+    """The decision at its example alone, if that is a FAIL."""
+    if claim.entries.size >= SCREENED:
+        rough = estimate(claim, claim.start, "", groups=1)
+        if rough is None or not rough.gap:
+            return None
+    measurements = gather(claim, go_further=False)
+    decision = decide(measurements, tolerance_for(claim, measurements))
+    return decision if decision.failed else None
+
+
+def _blaming(whole: Claim, calls: list[RuleCall], own: Claim, decision: Decision) -> Finding:
+    finding = Finding(own, decision)
+    rule = WrongRule(calls[0].name, calls[0].place, harmed(whole, calls, finding.wrong_by))
+    return replace(finding, rule=rule)
 
 
 def harmed(claim: Claim, calls: list[RuleCall], wrong_by: Sequence[str]) -> tuple[str, ...]:

@@ -10,9 +10,11 @@ from study.check import modes
 from study.check.call import Call
 from study.check.claim import Claim
 from study.check.conduct import Endless
+from study.check.decision import decide
 from study.check.gather import gather, near
 from study.check.measurement import Entries, Point
 from study.check.trees import from_real
+from study.check.verdict import Outcome
 from study.errors import BadInput, CallFailed
 
 MOST_ROWS = 64  # that are looked at one by one
@@ -38,13 +40,12 @@ class WrongBlock:
 def is_transposed(call: Call, claim: Claim) -> bool:
     if len(claim.start.weights) != claim.entries.size:
         return False
-    measurements = gather(modes.of_jacobian(call, transposed=True))
-    return any(each.sharp for each in measurements) and not any(each.fails for each in measurements)
+    decision = decide(gather(modes.of_jacobian(call, transposed=True)), claim.options.rtol)
+    return decision.outcome is Outcome.PASS
 
 
-def wrong_blocks(claim: Claim, result_names: Sequence[str]) -> list[WrongBlock]:
+def wrong_blocks(claim: Claim, point: Point, result_names: Sequence[str]) -> list[WrongBlock]:
     """An incoming gradient that is zero but in some rows shows the errors of those rows alone."""
-    point = next((each.point for each in gather(claim) if each.fails), claim.start)
     height = len(point.weights)
     results = Entries.of(result_names, point.incoming) if result_names else None
     spans = results.blocks if results else [slice(0, height)]

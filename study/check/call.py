@@ -45,6 +45,7 @@ class Call:
     result_names: tuple[str, ...] = ()  # for the rows of a Jacobian; none if they are one vector
     probing: Probing | None = None  # for least squares on inputs of ours
     assumes_least_squares: bool = False  # for want of any loss
+    settings: tuple[int, ...] = ()  # the varied values that were plain numbers, beside arrays
     held_still: tuple[str, ...] = ()  # the floats and parameters that are not varied
     description: str = ""  # of how it is called, in a sentence
     notes: tuple[str, ...] = ()

@@ -1,7 +1,7 @@
 """One thing to be checked: that a program is the gradient of a function. All modes come to it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -15,10 +15,19 @@ from study.check.conduct import Conduct, watch
 from study.check.frameworks.autodiff import Autodiff, Graph
 from study.check.measurement import Entries, Point, Whose
 from study.check.program import Program
-from study.check.trees import as_real, end_to_end, finfo, from_real, roundoff_of
+from study.check.trees import (
+    as_real,
+    end_to_end,
+    finfo,
+    from_real,
+    is_float,
+    roundoff_of,
+    typical_size,
+)
 from study.errors import CallFailed
 
 BESIDE = 2.0**-10  # how far off a kink it is judged, as a share of the values' size
+WIDE_LAYER = 64  # entries of a matrix, from which on its random numbers get signs and a scale
 
 Restriction = Callable[[np.ndarray], np.ndarray]
 
@@ -50,6 +59,8 @@ class Claim:
     restrict: Restriction | None = None  # projects a flat gradient on the part that is claimed
     bluntness: float = 1  # by how much more a single entry must be off for that part to show it
     domain: Program | None = None  # nothing is claimed at a far point where this has no value
+    first_order: "Claim | None" = None  # about reverse mode, if this one is made from it
+    settings: tuple[int, ...] = ()  # plain numbers beside arrays, which our multiples leave alone
     options: Options = field(default_factory=Options)
     example: str = "your inputs"
 
@@ -66,6 +77,15 @@ class Claim:
     @property
     def roundoff(self) -> float:
         return roundoff_of(self.dtype)
+
+    @cached_property
+    def data_dtype(self) -> np.dtype:
+        """The coarsest of `dtype` and of NumPy's arrays that the code reaches by itself.
+
+        It may work on those in their own precision before we see the results.
+        """
+        arrays = filter(is_float, self.function.surroundings.arrays_of_numpy)
+        return max([self.dtype, *(np.dtype(finfo(x.dtype).dtype) for x in arrays)], key=roundoff_of)
 
     @cached_property
     def entries(self) -> Entries:
@@ -96,6 +116,15 @@ class Claim:
     @cached_property
     def gradient_conduct(self) -> Conduct:
         return watch(lambda: self.received(self.start))
+
+    @cached_property
+    def failure(self) -> CallFailed | None:
+        """What goes wrong when the derivative is asked for at the example, if anything does."""
+        try:
+            self.received(self.start)
+        except CallFailed as failure:
+            return failure
+        return None
 
     def for_gradient(self, point: Point) -> list[Any]:
         return [*point.values, *point.incoming] if self.takes_incoming else point.values
@@ -151,29 +180,48 @@ class Claim:
         """A point so near that it stands for this one, and yet off any kink that this one is on."""
         w, rng = self.flat(point), np.random.default_rng(SEED)
         step = rng.uniform(0.5, 1, len(w))
-        for block in self.entries.blocks:
+        for k, block in zip(self.varied, self.entries.blocks, strict=True):
             size = np.nan_to_num(np.abs(w[block]), posinf=0)
-            step[block] *= max(BESIDE, 16 * self.roundoff) * (size + (size.mean() or 1) / 4)
+            size += (size.mean() or typical_size(self.values[k])) / 4
+            step[block] *= max(BESIDE, 16 * self.roundoff) * size
         whose = Whose.FURTHER if point.whose is Whose.FURTHER else Whose.BESIDE
         step += w
         return self.moved(point, f"a point just beside {point.name}", step, whose)
 
+    def at_random(self) -> Point | None:
+        """The example with random numbers in each array that is all one number, if it has any.
+
+        Zeros and ones hide too many mistakes.
+        """
+        rng, values = np.random.default_rng(SEED), list(self.values)
+        lifeless = [k for k in self.varied if _is_lifeless(as_real(values[k]))]
+        for k in lifeless:
+            parts = end_to_end([values[k]])  # in the units that it has, if they show
+            numbers = rng.uniform(0.25, 1, len(parts)) * (
+                np.nan_to_num(parts[0], posinf=0, neginf=0) or 1
+            )
+            if values[k].ndim > 1 and numbers.size > WIDE_LAYER:  # or its sums would saturate
+                numbers *= rng.choice([-1, 1], numbers.size) / values[k].shape[-1] ** 0.5
+            values[k] = from_real(numbers, values[k])
+        incoming = self._against(self.start).incoming if lifeless else []
+        return Point("random inputs", values, incoming, Whose.FURTHER) if lifeless else None
+
     def further(self) -> Iterator[Point]:
-        """Multiples keep what the example may rely on, such as a symmetric matrix."""
-        start, name = self._against(self.start), self.example
-        w, rng = self.flat(start), np.random.default_rng(SEED)
-        lifeless = [block for block in self.entries.blocks if _is_lifeless(w[block])]
-        if lifeless:  # zeros and ones hide too many mistakes
-            for block in lifeless:
-                w[block] = rng.uniform(0.25, 1, len(w[block]))
-            name = "random inputs"
-            yield self.moved(start, name, w, Whose.FURTHER)
+        """Our points. Multiples keep what the example may rely on, such as a symmetric matrix."""
+        if random := self.at_random():
+            yield random
+        start, rng = random or self._against(self.start), np.random.default_rng(SEED)
         if any(_is_on_an_axis(self.values[k]) for k in self.varied):  # which hides a conjugate
             turned = end_to_end(_off_the_axes(self.values[k], rng) for k in self.varied)
             yield self.moved(start, f"{self.example}, off the axes", turned, Whose.FURTHER)
-        for factor in (-1 / 2, 1 / 16, 4, -4):  # the first may be the only one
-            yield self.moved(start, f"{name} × {factor:g}", w * factor, Whose.FURTHER)
-        yield self.moved(start, "zero", np.zeros(len(w)), Whose.FURTHER)
+        w, is_setting = (
+            self.flat(start),
+            self.entries.spread([k in self.settings for k in self.varied]),
+        )
+        for factor in (-1 / 2, 1 / 16, 4, -4, 0):  # the first may be the only one
+            name = f"{start.name} × {factor:g}" if factor else "zero"
+            multiple = np.where(is_setting, w, w * factor if factor else 0)
+            yield self.moved(start, name, multiple, Whose.FURTHER)
 
     def is_made_at(self, point: Point) -> bool:
         if self.domain is None:
@@ -222,5 +270,6 @@ def _off_the_axes(array: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return array * np.exp(1j * rng.uniform(0.1, 0.5, array.shape))
 
 
-def _is_lifeless(entries: Sequence[float] | np.ndarray) -> bool:
-    return bool(np.ptp(entries) == 0 and (len(entries) > 1 or entries[0] == 0))
+def _is_lifeless(array: np.ndarray) -> bool:
+    first = array.flat[0] if array.size else np.nan
+    return bool((array == first).all() and (array.size > 1 or first in (0, 1)))

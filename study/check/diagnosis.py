@@ -1,19 +1,23 @@
 """Name the mistake: the first of the suspects whose undoing closes the gap."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 
 import numpy as np
 
 from study.check import patterns, undoing
-from study.check.claim import Claim
+from study.check.claim import Claim, Mode
+from study.check.decision import Decision
+from study.check.estimate import estimate
 from study.check.exact import branches
 from study.check.gather import near
 from study.check.least_squares.patterns import PATTERNS as OF_LEAST_SQUARES
 from study.check.measurement import Measurement
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.patterns import Pattern
+from study.check.trace.places import Place
 from study.check.trees import length
 from study.check.verdict import Evidence
 from study.errors import BadInput, CallFailed
@@ -22,19 +26,16 @@ MOST_OUTCOMES = 8  # of comparisons, that are tried in pairs
 
 
 @np.errstate(all="ignore")
-def diagnose(measurements: list[Measurement], claim: Claim | None = None) -> Diagnosis:
-    """At least one of the measurements fails. Those of one kind are read together."""
-    on_probes = [
-        measurement for measurement in measurements if measurement.evidence is Evidence.BOUND
-    ]
-    others = [f for f in measurements if f.evidence is not Evidence.BOUND and (f.fails or f.sharp)]
-    if fault := next((measurement.fault for measurement in others if measurement.fault), None):
-        return fault
+def diagnose(decision: Decision, claim: Claim | None = None) -> Diagnosis:
+    """The mistake behind a FAIL. Measurements of one kind are read together."""
+    failed, excused = decision.failed, [each for each, _ in decision.excused]
+    ordered = [*failed, *(x for x in decision.measurements if x not in (*failed, *excused))]
+    on_probes = [each for each in ordered if each.evidence is Evidence.BOUND]
+    others = [x for x in ordered if x not in on_probes and (x in failed or x.is_telling)]
     for group, known in ((on_probes, OF_LEAST_SQUARES), (others, _patterns(claim))):
-        if any(measurement.fails for measurement in group):
-            ordered = sorted(group, key=lambda measurement: not measurement.fails)
-            if diagnosis := next(filter(None, (pattern(ordered) for pattern in known)), None):
-                return diagnosis
+        tried = (pattern(group) for pattern in known if group and group[0] in failed)
+        if diagnosis := next(filter(None, tried), None):
+            return diagnosis
     return Mistake.UNKNOWN.told()
 
 
@@ -43,8 +44,11 @@ def _patterns(claim: Claim | None) -> list[Pattern]:
         return [partial(function, claim) for function in functions] if claim else []
 
     return [
+        _slope_of_no_side,
+        _cast,
         *with_claim(_incoming_ignored),
         undoing.stopped,
+        *with_claim(_stopped_without_replay),
         _corners,
         *with_claim(undoing.constant_left_out, undoing.constant_cut_short),
         patterns.factor,
@@ -57,6 +61,40 @@ def _patterns(claim: Claim | None) -> list[Pattern]:
         _two_branches,
         patterns.one_entry,
     ]
+
+
+def _slope_of_no_side(measurements: list[Measurement]) -> Diagnosis | None:
+    first = measurements[0]
+    for j, low, high in (kink for kink in first.kinks or () if first.off[kink.entry]):
+        numbers = {"low": low, "high": high, "received": first.received[j]}
+        shown = {name: f"{value:.6g}" for name, value in numbers.items()}
+        return Mistake.SLOPE_AT_KINK.told(entry=first.entries.label(j), at=None, **shown)
+    return None
+
+
+def _cast(measurements: list[Measurement]) -> Diagnosis | None:
+    stability = measurements[0].stability
+    if not (stability and stability.culprit and stability.cast is not None):
+        return None
+    operation = stability.culprit.operation
+    mistake = Mistake.FLOAT32 if stability.cast == np.float32 else Mistake.LOW_PRECISION
+    sign = f"The formula is right, but {operation} rounds to {stability.cast.name}."
+    return mistake.told(operation.place, sign=sign)
+
+
+def _stopped_without_replay(claim: Claim, measurements: list[Measurement]) -> Diagnosis | None:
+    """It is right once autodiff goes through the user's stops. Those are named."""
+    first, autodiff = measurements[0], claim.autodiff
+    if first.replay or autodiff is None or claim.mode is not Mode.GRADIENT:
+        return None
+
+    def mends(places: list[Place]) -> bool:
+        function = autodiff.without_stops(claim.function, places)
+        lifted = replace(claim, gradient=autodiff.pull_back(function, len(claim.values)))
+        found = estimate(lifted, first.point, "")
+        return found is not None and found.is_telling and not found.gap
+
+    return undoing.stops_to_blame(autodiff.stops(claim.function, first.point.values), mends)
 
 
 def _incoming_ignored(claim: Claim, measurements: list[Measurement]) -> Diagnosis | None:

@@ -14,38 +14,72 @@ from study.check.margins import ESTIMATE_MARGIN
 from study.check.measurement import Point
 from study.check.program import Program
 from study.check.rerun import CannotWiden
-from study.check.trees import as_real, end_to_end, from_real, is_float, length, roundoff_of
+from study.check.trees import (
+    as_real,
+    end_to_end,
+    from_real,
+    is_float,
+    length,
+    roundoff_of,
+    typical_size,
+)
 from study.errors import CallFailed
 
-# Steps, as shares of the values' size. A solver's results are noisy or a staircase, and need wide
-# ones. Among the many corners of a large model only a narrow one finds a smooth stretch.
-WIDE_STEPS = (2.0**-5, 2.0**-9, 2.0**-13)
-USUAL_STEPS: tuple[float, ...] = (2.0**-10, 2.0**-17, 2.0**-24, 2.0**-31)
-NARROW_STEPS: tuple[float, ...] = (2.0**-24, 2.0**-29, 2.0**-34)
-NOISE_STEPS = (2.0**-32, 2.0**-23, 2.0**-14)
+# As shares of the values' size. A solver's results are noisy or a staircase, and need a wide step.
+# Among the many corners of a large model only a narrow one finds a smooth stretch.
+STEPS: tuple[float, ...] = tuple(2.0**-k for k in (5, 9, 13, 18, 24, 29, 34))
 SETTLED = 1e-8  # a slope whose doubt is under this share of its usual size needs no further step
+UNEVEN = (
+    -0.31,
+    -0.223,
+    -0.113,
+    -0.047,
+    0.059,
+    0.139,
+    0.197,
+    0.293,
+)  # even ones fall in with stairs
+ALL = slice(None)
 
 
-class EstimatedSlope(NamedTuple):
-    value: float
-    doubt: float
-    step: float
+class Slope(NamedTuple):
+    value: float = np.nan
+    doubt: float = np.inf
+    step: float = STEPS[0]
+    is_kink: bool = False  # the slopes on the two sides differ, so its doubt is infinite
+    is_noise_limited: bool = False  # all its doubt is the results' last place
+    is_constant: bool = False  # the results didn't change at all
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Direction:
-    """A move of the entries in `span` of the flat varied values. The others stay."""
+    """A move of the flat varied values: in each span, its factor times the `moves` there."""
 
-    span: slice
     moves: np.ndarray
+    spans: tuple[tuple[slice, float], ...]
+
+    @classmethod
+    def along(cls, moves: np.ndarray) -> "Direction":
+        return cls(moves, ((ALL, 1.0),))
 
     def slope_of(self, gradient: np.ndarray) -> float:
-        return float(np.einsum("i,i", gradient[self.span], self.moves))
+        return sum(k * float(np.einsum("i,i", gradient[x], self.moves[x])) for x, k in self.spans)
 
     def usual_slope_of(self, gradient: np.ndarray) -> float:
         """The size that the slope has, on average over the signs of the moves."""
-        part, moves = gradient[self.span], self.moves
-        return float(np.einsum("i,i,i,i", part, part, moves, moves)) ** 0.5
+        parts = ((k, gradient[x], self.moves[x]) for x, k in self.spans)
+        return length(np.array([k * _length_of_product(a, b) for k, a, b in parts]))
+
+    def write(self, vector: np.ndarray, step: float) -> None:
+        """Fills a flat vector with a move of that step."""
+        if self.spans[:1] != ((ALL, 1.0),):
+            vector[:] = 0
+        for span, factor in self.spans:
+            np.multiply(self.moves[span], step * factor, out=vector[span], dtype=float)
+
+
+def _length_of_product(a: np.ndarray, b: np.ndarray) -> float:
+    return float(np.einsum("i,i,i,i", a, a, b, b)) ** 0.5
 
 
 def random_moves(claim: Claim, point: Point) -> np.ndarray:
@@ -56,7 +90,7 @@ def random_moves(claim: Claim, point: Point) -> np.ndarray:
             reach = np.abs(as_real(point.values[k]).ravel(), dtype=np.float32)
         movable = np.isfinite(reach)
         reach[~movable] = 0
-        reach += (reach.mean(dtype=float) or 1) / 4
+        reach += (reach.mean(dtype=float) or typical_size(claim.values[k])) / 4
         share = rng.random(len(reach), np.float32) - 0.5
         share += np.copysign(np.float32(0.5), share)
         np.multiply(reach * movable, share, out=moves[block])
@@ -81,7 +115,8 @@ class RealFunction:
 
     def __init__(self, claim: Claim, point: Point, widen: bool) -> None:
         self.claim, self.point = claim, point
-        self._moved, self._measured_noise = np.empty(claim.entries.size), 0.0
+        self._moved = np.empty(claim.entries.size)
+        self._changes: dict[tuple[Direction, float], tuple[float, float]] = {}
         self._program, self._values = claim.function, list(point.values)
         if widen:
             self._widen()
@@ -89,7 +124,7 @@ class RealFunction:
     @cached_property
     def _results(self) -> list[np.ndarray]:
         """At the point itself."""
-        return self._run(Direction(slice(0, 0), np.zeros(0)), 0)
+        return self._run(Direction(np.zeros(0), ()), 0)
 
     @cached_property
     def centre(self) -> np.ndarray:
@@ -111,78 +146,124 @@ class RealFunction:
     def is_widened(self) -> bool:
         return bool(self._program.written_for)
 
-    def slope(self, direction: Direction, steps: Sequence[float], usual: float) -> EstimatedSlope:
-        """At the step that settles it best. `usual` is the size that such a slope is expected at.
+    def noise_at(self, step: float) -> float:
+        """What rounding the results does to a difference at this step."""
+        return ESTIMATE_MARGIN * self.roundoff * self._size / (step / 2)
 
-        A narrower step counts only if a wider one bears it out: on a staircase it would find 0.
+    def slope(
+        self,
+        direction: Direction,
+        steps: Sequence[float],
+        usual: float,
+        claimed: float,
+        allowed: float,
+        noise: float = 0,
+    ) -> Slope:
+        """The slope, at the step that settles it best. `usual` is the size that it is expected at.
+
+        One that is further from the `claimed` slope than is `allowed` may rest on noise that we
+        have underrated. So the noise is then measured, and the slope is taken again.
         """
-        best = EstimatedSlope(np.nan, np.inf, steps[0])
-        for step in (step for step in steps if step > 64 * self.roundoff):
-            found = self.slope_at(direction, step, usual)
-            if abs(found.value - best.value) > found.doubt + best.doubt:
-                break
-            best = found if found.doubt < best.doubt else best
-            if best.doubt <= max(
-                SETTLED * max(usual, abs(best.value)), 2 * self._noise(step, usual)
-            ):
-                break
-        return best
-
-    def slope_at(self, direction: Direction, step: float, usual: float) -> EstimatedSlope:
-        """From central differences at this step and at a half and a quarter of it (Richardson)."""
-        whole, half = self.difference(direction, step), self.difference(direction, step / 2)
-        slope, doubt = (4 * half - whole) / 3, ESTIMATE_MARGIN * abs(half - whole)
-        if doubt > max(SETTLED * max(usual, abs(slope)), self._noise(step, usual)):
-            finer = (4 * self.difference(direction, step / 4) - half) / 3
-            slope, doubt = finer, ESTIMATE_MARGIN * abs(finer - slope)
-        doubt += self._noise(step, max(usual, abs(slope)))
-        return (
-            EstimatedSlope(slope, doubt, step)
-            if np.isfinite(doubt)
-            else EstimatedSlope(np.nan, np.inf, step)
-        )
+        found = self._best_slope(direction, steps, usual, noise)
+        if abs(found.value - claimed) > found.doubt + allowed:
+            noise = max(noise, self._measured_noise(direction, found.step))
+            found = self._best_slope(direction, steps, usual, noise)
+        return found._replace(doubt=np.inf) if found.is_kink else found
 
     def difference(self, direction: Direction, step: float) -> float:
-        """NaN, if a step leaves the function's domain."""
+        """One central difference; NaN, if a step leaves the function's domain."""
         try:
-            return self._change(self._at(direction, step), self._at(direction, -step)) / (2 * step)
+            return self._change(self._at(direction, step), self._at(direction, -step))[0] / step / 2
         except CallFailed:
             return np.nan
 
-    def is_noisier_than_assumed(self, direction: Direction) -> bool:
-        """Measures the noise, which is far more than the results' last place if terms cancel.
-
-        It is what a high difference leaves of values at steps so small that nothing else is left
-        (Moré and Wild), provided that each step changes the value at all. From now on it counts.
-        """
-        noise = self.roundoff  # if nothing ever changes, it may be 1 − 1
-        for step in (step for step in NOISE_STEPS if step > self.roundoff):
-            try:
-                values = [
-                    self._change(self._at(direction, k * step), self.centre) for k in range(1, 7)
-                ]
-            except CallFailed:
-                return False
-            changes = np.diff([0, *values])
-            if changes.all():
-                noise = length(np.diff(changes, 3)) / 8
+    def _best_slope(
+        self, direction: Direction, steps: Sequence[float], usual: float, noise: float
+    ) -> Slope:
+        """A narrower step never overrules a wide one that tells, as it may be on a single stair."""
+        best = Slope()
+        for step in (step for step in steps if step > 64 * self.roundoff):
+            found = self._slope_at(direction, step, usual, noise)
+            if abs(found.value - best.value) > found.doubt + best.doubt:
+                if best.doubt < abs(best.value) / 4:
+                    break
+                best = found
+            best = found if found.doubt < best.doubt or np.isnan(best.value) else best
+            if best.is_noise_limited or best.doubt <= SETTLED * max(usual, abs(best.value)):
                 break
-            noise = max(noise, np.abs(changes).max() / 8)
-        is_noisier = noise > 2 * (self.roundoff * self._size + self._measured_noise)
-        self._measured_noise = max(self._measured_noise, noise)
-        return bool(is_noisier)
+        return best
 
-    def _change(self, ahead: np.ndarray, behind: np.ndarray) -> float:
-        """An infinity that stays, as in a mask, is no change."""
-        if not ahead.shape == behind.shape == self.point.weights.shape:
-            return np.nan
-        with np.errstate(all="ignore"):
-            return float(np.where(ahead == behind, 0, ahead - behind) @ self.point.weights)
+    def _slope_at(self, direction: Direction, step: float, usual: float, noise: float) -> Slope:
+        """From central differences at this step, a half and perhaps a quarter (Richardson).
 
-    def _noise(self, step: float, slope: float) -> float:
-        """What rounding the inputs and the results does to a difference."""
-        noise = self.roundoff * (self._size + slope) + self._measured_noise
-        return ESTIMATE_MARGIN * noise / (step / 2)
+        The slopes on the two sides are a second test, since at a kink they stay apart.
+        """
+
+        def central_and_apart(share: float) -> tuple[float, float]:
+            ahead, behind = (self._change_at(direction, k * share * step)[0] for k in (1, -1))
+            return (ahead - behind) / (2 * share * step), (ahead + behind) / (share * step)
+
+        (whole, wide_gap), (half, narrow_gap) = central_and_apart(1), central_and_apart(1 / 2)
+        slope, doubt = (4 * half - whole) / 3, ESTIMATE_MARGIN * abs(half - whole)
+        changed = self._change_at(direction, step)[1]
+        size = (changed or self._size) + max(usual, abs(slope))
+        rounding = ESTIMATE_MARGIN * self.roundoff * size / (step / 2)
+        if max(doubt, abs(2 * narrow_gap - wide_gap)) > max(
+            SETTLED * min(usual, 1e3 * abs(slope)), rounding
+        ):
+            wide_gap, (quarter, narrow_gap) = narrow_gap, central_and_apart(1 / 4)
+            if (
+                doubt > 16 * rounding
+                and abs(quarter - 3 * half + 2 * whole) < abs(half - whole) / 8
+            ):
+                return Slope(slope, step=step, is_kink=True)  # they grow as 1/step, so it jumps
+            finer = (4 * quarter - half) / 3
+            slope, doubt = finer, ESTIMATE_MARGIN * abs(finer - slope)
+        jump = abs(2 * narrow_gap - wide_gap)
+        doubt += rounding + ESTIMATE_MARGIN * noise / (step / 2)
+        if not np.isfinite(doubt + jump):
+            return Slope(step=step)
+        is_kink = jump > max(ESTIMATE_MARGIN * doubt, SETTLED * max(usual, abs(slope)))
+        is_constant = not (changed or whole or wide_gap)
+        return Slope(
+            slope, doubt + 2 * jump, step, is_kink, doubt + jump <= 4 * rounding, is_constant
+        )
+
+    def _measured_noise(self, direction: Direction, step: float) -> float:
+        """The noise in the results, which is far more than their last place if terms cancel.
+
+        It is what a cubic leaves of the values at several small steps (after Moré and Wild).
+        """
+        values = np.array([self._change_at(direction, share * step)[0] for share in UNEVEN])
+        if not values.any():  # it may be 1 − 1
+            return self.roundoff * max(1, np.abs(direction.moves).max())
+        if not np.isfinite(values).all():
+            return 0
+        cubic = np.vander(UNEVEN, 4)
+        return length(values - cubic @ np.linalg.lstsq(cubic, values)[0]) / 2
+
+    def _change_at(self, direction: Direction, step: float) -> tuple[float, float]:
+        if (direction, step) not in self._changes:
+            try:
+                self._changes[direction, step] = self._change(
+                    self._at(direction, step), self.centre
+                )
+            except CallFailed:
+                self._changes[direction, step] = np.nan, np.nan
+        return self._changes[direction, step]
+
+    @np.errstate(all="ignore")
+    def _change(self, ahead: np.ndarray, behind: np.ndarray) -> tuple[float, float]:
+        """The change in Σ incoming·results, and the size of the terms that have changed.
+
+        An infinity that stays, as in a mask, is no change.
+        """
+        weights = self.point.weights
+        if not ahead.shape == behind.shape == weights.shape:
+            return np.nan, np.nan
+        moved = ahead != behind
+        change = np.einsum("i,i", np.where(moved, ahead - behind, 0), weights)
+        return float(change), length(np.where(moved, ahead * weights, 0))
 
     def _widen(self) -> None:
         """Turns to float64 if the function runs in it, and is the same function there."""
@@ -204,9 +285,8 @@ class RealFunction:
 
     def _run(self, direction: Direction, step: float) -> list[np.ndarray]:
         """It builds the moved values in one array of its own, which a large model needs."""
-        moved, values, span = self._moved, list(self._values), direction.span
-        moved[: span.start], moved[span.stop :] = 0, 0
-        np.multiply(direction.moves, step, out=moved[span], dtype=float)
+        moved, values = self._moved, list(self._values)
+        direction.write(moved, step)
         for k, block in zip(self.claim.varied, self.claim.entries.blocks, strict=True):
             given = self.point.values[k]
             moved[block] += as_real(given).ravel()

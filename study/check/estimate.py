@@ -1,7 +1,9 @@
 """What one point shows by differences of the real function. They estimate, and prove nothing."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,92 +11,108 @@ from study import SEED
 from study.check import differences, progress
 from study.check.claim import Claim
 from study.check.conduct import may_be_compiled
-from study.check.differences import Direction, EstimatedSlope, RealFunction
-from study.check.margins import ESTIMATE_MARGIN, ROUNDED_CONSTANTS, cancellation
+from study.check.differences import STEPS, Direction, RealFunction
+from study.check.margins import ROUNDED_CONSTANTS, cancellation
 from study.check.measurement import Entries, Measurement, Point, Stability, Whose, correct_digits
 from study.check.rerun import CannotWiden
 from study.check.trees import end_to_end, is_float, length, roundoff_of
 from study.check.verdict import Evidence
 from study.errors import CallFailed
 
-MOST_ENTRIES = 64  # that are moved one by one. More than that move together, in a few groups.
-GROUPS = 6
-LARGE = 200_000  # entries, from which on there is a single direction until that shows a gap
+MOST_ENTRIES, MOST_LINES = 64, 20_000  # that move one by one, and that one call of each may run
+GROUPS = 6  # in which more entries than that move together
+LARGE = 200_000  # entries, from which on there is a single group, and no step is tried in vain
+ALIKE = 1e3  # arrays share a direction only if their effects are within this factor of each other
 RERUN_DIGITS = 4  # that a rerun can ask for: in a lower precision some corners go the other way
+
+
+class _Row(NamedTuple):
+    """What one direction shows, for moves of size 1, so that a single entry's is that entry."""
+
+    true: float
+    claimed: float
+    doubt: float
+    size: float  # of the slope by each of its arrays
+    bluntness: float
+    is_kink: bool
+    is_flat: bool  # nothing is to be seen but the results' last place
+    is_constant: bool  # and not even that changes
 
 
 @np.errstate(all="ignore")
 def estimate(
     claim: Claim, point: Point, obstacle: str, groups: int | None = None
 ) -> Measurement | None:
-    """None where the function has no finite value. `groups` limits the number of directions."""
+    """The gradient beside differences of the function; None where that has no finite value.
+
+    `groups` limits the number of directions.
+    """
     is_large = claim.entries.size > LARGE
     function = RealFunction(claim, point, widen=claim.dtype != np.float64 or is_large)
     if np.isnan(function.centre).any() or not np.isfinite(function.centre).any():
         return None
     gradient, share, stability, finite = _gradient(claim, point, function)
     moves = differences.random_moves(claim, point)
-    spans = _spans(claim, groups or (1 if is_large else GROUPS if claim.has_loop else None))
-    directions = [_direction(claim, moves, span) for span in spans]
-    steps = differences.NARROW_STEPS if is_large else differences.USUAL_STEPS
-    if not is_large and claim.has_loop:
-        steps = (*differences.WIDE_STEPS, *steps[1:])
-
-    def measured() -> np.ndarray:
-        rows = []
-        for k, (span, direction) in enumerate(zip(spans, directions, strict=True)):
-            progress.report(f"differences of the real function, direction {k + 1} of {len(spans)}")
-            rows.append(_along(function, direction, steps, gradient, share, moves[span]))
-        return np.array(rows).T
-
-    true, received, least_doubt, doubt, bluntness = measured()
-    everywhere = _direction(claim, moves, slice(0, len(moves)))
-    accuses = (np.abs(received - true) > doubt).any() and (
-        point.whose is not Whose.GIVEN or not is_large
+    effect = np.nan_to_num(Direction.along(moves).usual_slope_of(gradient))
+    named = list(_directions(claim, moves, gradient, groups or _affordable_groups(claim)))
+    rows = []
+    for k, (_, direction) in enumerate(named):
+        progress.report(f"differences of the real function, direction {k + 1} of {len(named)}")
+        rows.append(_along(function, direction, gradient, share, effect))
+    true, received, doubt, sizes, bluntness, kinks, flat, constant = map(
+        np.array, zip(*rows, strict=True)
     )
-    if accuses and function.is_noisier_than_assumed(everywhere):
-        true, received, least_doubt, doubt, bluntness = measured()
 
-    by_entry = len(spans) == claim.entries.size
-    entries = claim.entries if by_entry else _directions_as_entries(claim, spans)
-    at = claim.flat(point) if by_entry else np.full(len(spans), np.nan)
-    error, shown = received - true, received if finite else received * np.nan
-    measurement = Measurement(
-        point, entries, Evidence.DIFFERENCES, claim.dtype, at, true, shown, error, doubt
+    by_entry = len(named) == claim.entries.size and not any(name for name, _ in named)
+    entries = claim.entries if by_entry else _as_entries([name for name, _ in named])
+    doubt += cancellation(function.roundoff) * entries.peaks(received)
+    sizes = entries.lengths(true if by_entry else sizes)
+    for k, block in enumerate(entries.blocks):
+        if flat[block].all() and sizes[k] <= 2 * length(doubt[block]):
+            sizes[k] = 0
+    if constant.all() and not received.any():  # as for a step function
+        doubt *= 0
+    return Measurement(
+        *(point, entries, Evidence.DIFFERENCES, claim.dtype),
+        at=claim.flat(point) if by_entry else np.full(len(named), np.nan),
+        true=true,
+        received=received if finite else received * np.nan,
+        error=received - true,
+        doubt=doubt,
+        sizes=sizes,
+        obstacle=obstacle,
+        stability=stability,
+        kinks=() if kinks.any() else None,
+        whole_size=0 if by_entry else length(gradient),
+        bluntness=claim.bluntness * (1 if by_entry else bluntness.max()),
     )
-    measurement.obstacle, measurement.stability = obstacle, stability
-    measurement.suspect = stability is not None and bool((np.abs(error) > least_doubt).any())
-    if not by_entry:
-        measurement.whole_size, measurement.bluntness = length(gradient), bluntness.max()
-    return measurement
 
 
 def _along(
-    function: RealFunction,
-    direction: Direction,
-    steps: tuple[float, ...],
-    gradient: np.ndarray,
-    share: float,
-    moves: np.ndarray,
-) -> tuple[float, ...]:
-    """The two slopes, the doubt without and with the `share` for rounding, and the bluntness.
-
-    They are for moves of size 1, so that the slope along a single entry is that entry.
-    """
+    function: RealFunction, direction: Direction, gradient: np.ndarray, share: float, effect: float
+) -> _Row:
+    """`share` of a slope may be rounding. `effect` is the usual slope by all arrays together."""
+    parts = [(factor, direction.moves[span]) for span, factor in direction.spans]
+    count = sum(np.count_nonzero(moves) for _, moves in parts)
+    if not count:
+        return _Row(0, 0, 0, 0, 1, False, True, True)
     claimed, usual = direction.slope_of(gradient), np.nan_to_num(direction.usual_slope_of(gradient))
-    slope = (
-        function.slope(direction, steps, usual)
-        if direction.moves.any()
-        else EstimatedSlope(0, 0, 0)
-    )
-    if len(gradient) <= LARGE:  # a large one has a single slope, which the point beside confirms
-        slope = _confirmed(function, direction, slope, claimed, usual)
-    unit = float(moves[0] if len(moves) == 1 else length(moves) / len(moves) ** 0.5) or 1
-    largest = max(np.fmax.reduce(gradient), -np.fmin.reduce(gradient))
-    doubt = slope.doubt / abs(unit) + np.nan_to_num(cancellation(function.roundoff) * largest)
-    room = share * np.fmax(usual, abs(slope.value)) / abs(unit)
-    least_move = np.abs(moves).min(where=moves != 0, initial=np.inf)
-    return slope.value / unit, claimed / unit, doubt, doubt + room, abs(unit) / least_move
+    steps = STEPS
+    if len(gradient) > LARGE:  # from the narrowest that rounding leaves six digits at
+        quiet = [k for k, step in enumerate(STEPS[:5]) if function.noise_at(step) <= 1e-6 * usual]
+        steps = STEPS[max(quiet, default=0) :]
+    slope = function.slope(direction, steps, usual, claimed, share * usual)
+    doubt = slope.doubt + share * np.fmax(usual, abs(slope.value))
+    is_flat = slope.is_noise_limited and bool(usual or slope.is_constant)
+    if abs(slope.value) <= slope.doubt and usual <= 64 * function.claim.roundoff * effect:
+        # The slope is 0, as by a bias before a norm, and terms that cancel leave their rounding.
+        doubt, is_flat = doubt + abs(claimed), bool(usual or slope.is_constant)
+    unit = length(np.array([factor * length(moves) for factor, moves in parts])) / count**0.5
+    least = min(k * np.abs(x).min(where=x != 0, initial=np.inf) for k, x in parts)
+    signed = float(parts[0][1][0]) if len(parts) == len(parts[0][1]) == 1 else unit
+    size = usual / len(parts) ** 0.5 if usual else abs(slope.value)
+    numbers = slope.value / signed, claimed / signed, doubt / unit, size / unit, unit / least
+    return _Row(*numbers, slope.is_kink, is_flat, slope.is_constant)
 
 
 def _gradient(
@@ -110,15 +128,21 @@ def _gradient(
     is_compiled = may_be_compiled() and claim.gradient_conduct.compiled
     wide = _rerun(claim, point) if function.is_widened and not is_compiled else None
     if wide is None:  # with half of its digits right, differences can't tell formula from rounding
-        return real, claim.roundoff**0.5, None, finite
+        return real, max(claim.roundoff**0.5, _share_for_data(claim)), None, finite
     size = length(wide)
     real -= wide
-    stability = Stability(correct_digits(real, size, claim.dtype))
+    digits, allowed = correct_digits(real, size, claim.dtype), None
     del real
-    if stability.digits < RERUN_DIGITS / 2 and point.whose is not Whose.FURTHER:
-        stability.allowed = min(_allowed_digits(claim, point, wide), RERUN_DIGITS)
+    if digits < RERUN_DIGITS / 2 and point.whose is not Whose.FURTHER:
+        allowed = min(_allowed_digits(claim, point, wide), RERUN_DIGITS)
     share = roundoff_of(float) ** 0.5 if claim.dtype == np.float64 else ROUNDED_CONSTANTS
-    return wide, share, stability, finite
+    return wide, max(share, _share_for_data(claim)), Stability(digits, allowed), finite
+
+
+def _share_for_data(claim: Claim) -> float:
+    """What arithmetic on data in float32 may do to a gradient, if there are such data."""
+    dtypes = [claim.data_dtype, *(x.dtype for x in claim.values if is_float(x))]
+    return ROUNDED_CONSTANTS * (max(map(roundoff_of, dtypes)) > claim.roundoff)
 
 
 def _rerun(claim: Claim, point: Point) -> np.ndarray | None:
@@ -155,51 +179,57 @@ def _allowed_digits(claim: Claim, point: Point, gradient: np.ndarray) -> float:
     return 0 if near is None else correct_digits(near - gradient, length(gradient), claim.dtype)
 
 
-def _spans(claim: Claim, groups: int | None) -> list[slice]:
-    """One for each entry if they are few, and otherwise about `groups` of whole arrays."""
-    size, blocks = claim.entries.size, claim.entries.blocks
-    if size <= (groups or MOST_ENTRIES):
-        return [slice(j, j + 1) for j in range(size)]
-    if len(blocks) == 1 and groups != 1:  # two slopes can tell a factor from any other mistake
-        return [slice(0, size // 2), slice(size // 2, size)]
-    firsts = np.unique(np.linspace(0, len(blocks), (groups or GROUPS) + 1).astype(int))
-    return [slice(blocks[a].start, blocks[b - 1].stop) for a, b in pairwise(firsts)]
+def _affordable_groups(claim: Claim) -> int:
+    size = claim.entries.size
+    if GROUPS < size <= MOST_ENTRIES and size * claim.gradient_conduct.lines <= MOST_LINES:
+        return size
+    if size <= LARGE:
+        return GROUPS
+    return arrays if (arrays := len(claim.varied)) <= GROUPS // 2 else 1
 
 
-def _direction(claim: Claim, moves: np.ndarray, span: slice) -> Direction:
-    if claim.restrict is None:
-        return Direction(span, moves[span])
-    whole = np.zeros_like(moves)
-    whole[span] = moves[span]
-    return Direction(slice(0, len(moves)), claim.restrict(whole))
+def _directions(
+    claim: Claim, moves: np.ndarray, gradient: np.ndarray, groups: int
+) -> Iterator[tuple[str, Direction]]:
+    """Each with the name of its arrays. There is a nameless one for each entry, if they are few."""
+
+    def direction(*spans: tuple[slice, float]) -> Direction:
+        if claim.restrict is None:
+            return Direction(moves, spans)
+        Direction(moves, spans).write(whole := np.empty(len(moves)), 1)
+        return Direction.along(claim.restrict(whole))
+
+    size, names, blocks = claim.entries.size, claim.entries.names, claim.entries.blocks
+    if size <= groups:
+        yield from (("", direction((slice(j, j + 1), 1))) for j in range(size))
+    elif len(blocks) == 1 and groups > 1:  # two slopes can tell a factor from any other mistake
+        halves = slice(0, size // 2), slice(size // 2, size)
+        yield from ((names[0], direction((half, 1))) for half in halves)
+    else:
+        effects = [Direction(moves, ((x, 1),)).usual_slope_of(gradient) for x in blocks]
+        firsts = np.unique(np.linspace(0, len(blocks), groups + 1).astype(int))
+        for first, end in pairwise(firsts):
+            for factors in _alike(np.nan_to_num(effects, posinf=0), range(first, end)):
+                name = " to ".join(dict.fromkeys([names[min(factors)], names[max(factors)]]))
+                yield name, direction(*((blocks[k], factor) for k, factor in factors.items()))
 
 
-def _confirmed(
-    function: RealFunction,
-    direction: Direction,
-    slope: EstimatedSlope,
-    claimed: float,
-    usual: float,
-) -> EstimatedSlope:
-    """An error estimate may be small by luck, so one that accuses must hold at other steps too."""
-    for share in (0.71, 0.43):
-        if abs(slope.value - claimed) > slope.doubt:
-            other = function.slope_at(direction, slope.step * share, usual)
-            apart = ESTIMATE_MARGIN * abs(other.value - slope.value)
-            slope = slope._replace(
-                doubt=np.nan_to_num(max(apart, other.doubt, slope.doubt), nan=np.inf)
-            )
-    return slope
+def _alike(effects: np.ndarray, arrays: range) -> Iterator[dict[int, float]]:
+    """Sets of arrays that can share a direction, each with the factor that evens out its effect.
+
+    So no array hides behind a larger one. Those with next to no effect come last, as they are.
+    """
+    faint = [k for k in arrays if effects[k] <= ALIKE**-4 * effects.max()]
+    rest = [k for k in arrays if k not in faint]
+    while rest:
+        alike = [k for k in rest if effects[k] * ALIKE >= effects[rest].max()]
+        yield {k: effects[alike].min() / effects[k] for k in alike}
+        rest = [k for k in rest if k not in alike]
+    for members in ([k for k in faint if effects[k]], [k for k in faint if not effects[k]]):
+        yield from [dict.fromkeys(members, 1.0)] * bool(members)
 
 
-def _directions_as_entries(claim: Claim, spans: list[slice]) -> Entries:
-    names = []
-    for span in spans:
-        pairs = zip(claim.entries.names, claim.entries.blocks, strict=True)
-        inside = [
-            name for name, block in pairs if block.start < span.stop and span.start < block.stop
-        ]
-        names.append(inside[0] if len(inside) == 1 else f"{inside[0]} to {inside[-1]}")
+def _as_entries(names: list[str]) -> Entries:
     counts = {name: names.count(name) for name in names}
     shapes = tuple((count,) for count in counts.values())
     return Entries(tuple(counts), shapes, (False,) * len(counts), are_directions=True)

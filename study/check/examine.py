@@ -11,14 +11,13 @@ from study import SEED
 from study.check import proof, witness
 from study.check.claim import Claim
 from study.check.exact import branches
-from study.check.exact.evaluation import evaluated, midpoints
+from study.check.exact.evaluation import are_short, evaluated, midpoints
 from study.check.exact.precision import working_precision
-from study.check.margins import KERNEL_ERROR, OTHER_WAY, cancellation
+from study.check.margins import KERNEL_ERROR, ORDINARY_ROUNDINGS
 from study.check.measurement import Measurement, Point, Stability, Whose, correct_digits
-from study.check.mistakes import Diagnosis, Mistake
 from study.check.proof import Comparison
 from study.check.replay import Replay, replay_claim
-from study.check.trace.steps import Copy, Origin, Step
+from study.check.trace.steps import Apply, Collect, Constant, Copy, Input, Origin, Product, Step
 from study.check.trace.tape import MOST_WORK
 from study.check.trees import as_real, finfo, is_float, length, roundoff_of
 from study.check.verdict import Evidence
@@ -42,7 +41,7 @@ def examine_after(first: Measurement, claim: Claim, point: Point) -> Measurement
     assert first.replay is not None
     work = first.replay.tape.work
     sides = 2 if work < MUCH_WORK else 0
-    if first.evidence is Evidence.PROOF and not first.fails and (again := first.replay.at(point)):
+    if first.evidence is Evidence.PROOF and not first.gap and (again := first.replay.at(point)):
         with suppress(Misread):
             measurement = _examine(claim, point, again, sides, first.size)
             if measurement and _is_borne_out(measurement, max(measurement.size, first.size)):
@@ -70,34 +69,34 @@ def _examine(
     results, received = claim.returned(point)
     received, dtype = claim.restricted(received), _working_dtype(claim, replay)
     found = _with_conventions(claim, plain, received)
-    numbers = claim.flat(point), found.true, received, found.error, found.doubt
-    measurement = Measurement(point, claim.entries, Evidence.PROOF, claim.dtype, *numbers)
-    measurement.replay, measurement.kinks = found.truth.replay, found.truth.kinks
-    if measurement.kinks is not None:
-        measurement.evidence = Evidence.OUTPUT if replay.formula is None else Evidence.PROOF
-        measurement.obstacle = replay.obstacle
-
-    audit = cache(lambda: Audit(claim, point, found, dtype))
-    if measurement.kinks is None:
-        _hold_function(claim, point, plain, results, dtype, audit)
-    size = max(measurement.size, scale)
+    replay = found.truth.replay
+    audit, kinks = cache(lambda: Audit(claim, point, found, dtype)), found.truth.kinks
+    size = max(length(found.true), scale)
     is_ordinary = witness.is_ordinary(received, found.true, size, claim.dtype)
-    if not is_ordinary:
-        measurement.dtype = dtype
-    if measurement.kinks is None:
+    measured = Measurement(
+        *(point, claim.entries, Evidence.PROOF, claim.dtype if is_ordinary else dtype),
+        *(claim.flat(point), found.true, received, found.error, found.doubt),
+        sizes=claim.entries.lengths(found.true),
+        replay=replay,
+        kinks=kinks,
+        bluntness=claim.bluntness,
+    )
+    if kinks is not None:
+        measured = _at_kink(measured, replay)
+    else:
+        _hold_function(claim, point, plain, results, dtype, audit)
         try:
-            _hold_gradient(measurement, replay, is_ordinary, audit)
+            _hold_gradient(measured, replay, is_ordinary, audit)
         except Misread as misread:
-            _judge_output(claim, measurement, found, str(misread))
-    if measurement.kinks and point.whose is Whose.GIVEN:
-        measurement.fault = _slope_of_no_side(measurement, replay)
-    if measurement.off.any():
-        audit().hold_function(claim.results(point), kernel_error=0)
-        _excuse_corners_and_guards(measurement, replay)
-    is_formula_wrong = measurement.evidence is Evidence.PROOF and measurement.off.any()
-    if not is_formula_wrong and (not is_ordinary or point.whose is not Whose.FURTHER):
-        _add_stability(claim, measurement, found, is_ordinary, audit)
-    return measurement
+            measured = _of_output(claim, measured, found, str(misread))
+        if measured.gap:
+            audit().hold_function(claim.results(point), kernel_error=0)
+    if point.whose is Whose.FURTHER and measured.gap:
+        caught = replay.ties + branches.guards(replay.tape, replay.function_steps, replay.results)
+        measured = replace(measured, guarded=branches.feeding(replay.tape, caught, replay.varied))
+    if is_ordinary and point.whose is Whose.FURTHER:
+        return measured
+    return _with_stability(claim, measured, found, size, audit)
 
 
 def _with_conventions(claim: Claim, plain: Comparison, received: np.ndarray) -> Comparison:
@@ -122,7 +121,10 @@ def _hold_function(
     replay = plain.truth.replay
     exact = replay.tape.floats(replay.results)
     same_value = witness.is_ordinary(results, exact, length(exact[np.isfinite(exact)]), dtype)
-    if not (witness.slope_borne_out(claim, point, plain, dtype) and same_value):
+    with np.errstate(invalid="ignore"):
+        errors = np.nan_to_num(results - exact, posinf=0, neginf=0) if not same_value else 0
+    noise = length(errors * point.weights)
+    if not (witness.slope_borne_out(claim, point, plain, dtype, noise) and same_value):
         audit().hold_function(claim.results(point), KERNEL_ERROR)
 
 
@@ -145,51 +147,32 @@ def _hold_gradient(
         audit().hold_gradient(measurement.received, KERNEL_ERROR)
 
 
-def _judge_output(claim: Claim, measurement: Measurement, found: Comparison, obstacle: str) -> None:
-    measurement.evidence, measurement.obstacle = Evidence.OUTPUT, obstacle
-    measurement.doubt = proof.room_for_rounding(claim, found, roundoff_of(measurement.dtype))
+def _of_output(
+    claim: Claim, measured: Measurement, found: Comparison, obstacle: str
+) -> Measurement:
+    """The measurement of the real result, for a gradient whose formula is not known."""
     with np.errstate(invalid="ignore"):
-        gaps = measurement.received - measurement.true
-    measurement.error = np.where(np.isfinite(measurement.received), gaps, np.nan)
-    usual_loss = cancellation(roundoff_of(measurement.dtype)) * measurement.size
-    measurement.suspect = length(measurement.error) > usual_loss
-    is_formula_right = found.truth.replay.formula is not None and not found.differs
-    if is_formula_right and measurement.off.any() and measurement.point.whose is Whose.FURTHER:
-        measurement.doubt = measurement.doubt + OTHER_WAY * _jitter(claim, measurement)
+        errors = measured.received - measured.true
+    return replace(
+        measured,
+        evidence=Evidence.OUTPUT,
+        obstacle=obstacle,
+        error=np.where(np.isfinite(measured.received), errors, np.nan),
+        doubt=proof.room_for_rounding(claim, found, roundoff_of(measured.dtype)),
+    )
 
 
-def _jitter(claim: Claim, measurement: Measurement) -> np.ndarray:
-    """How the real gradient jumps with the inputs' last bits: fused code rounds in its own way."""
-    rng, jumps = np.random.default_rng(SEED), []
-    for _ in range(8):
-        flat = measurement.at * (1 + claim.roundoff * rng.uniform(-8, 8, len(measurement.at)))
-        nudged = claim.moved(measurement.point, "", flat, measurement.point.whose)
-        jumps.append(np.abs(claim.restricted(claim.received(nudged)) - measurement.received))
-    return np.nan_to_num(np.max(jumps, axis=0), posinf=0)
-
-
-def _excuse_corners_and_guards(measurement: Measurement, replay: Replay) -> None:
-    """At a point of ours, they excuse the entries that lead to them and no others."""
-    if measurement.point.whose is Whose.FURTHER:
-        caught = replay.ties + branches.guards(replay.tape)
-        measurement.excused = branches.feeding(replay.tape, caught, replay.varied)
-
-
-def _slope_of_no_side(measurement: Measurement, replay: Replay) -> Diagnosis | None:
-    """An entry that leads to one tie alone has just two sides, and may not be far from both."""
+def _at_kink(measured: Measurement, replay: Replay) -> Measurement:
+    """The measurement with a doubt that allows any slope, unless an entry has just two sides."""
+    error, doubt = np.zeros(len(measured.true)), np.full(len(measured.true), np.inf)
     tied = [pair for tie in replay.ties for pair in tie.one_by_one()]
-    if not measurement.kinks or len(tied) > MOST_TIES:
-        return None
-    counts = np.sum([branches.feeding(replay.tape, [tie], replay.varied) for tie in tied], axis=0)
-    for j, low, high in measurement.kinks if tied else ():
-        if (
-            counts[j] == 1
-            and abs(measurement.received[j] - (low + high) / 2) > 2 * (high - low) > 0
-        ):
-            numbers = {"low": low, "high": high, "received": measurement.received[j]}
-            shown = {name: f"{value:.6g}" for name, value in numbers.items()}
-            return Mistake.SLOPE_AT_KINK.told(entry=measurement.entries.label(j), at=None, **shown)
-    return None
+    if measured.kinks and measured.point.whose is Whose.GIVEN and 0 < len(tied) <= MOST_TIES:
+        counts = sum(branches.feeding(replay.tape, [tie], replay.varied) + 0 for tie in tied)
+        for j, low, high in measured.kinks:
+            if np.asarray(counts)[j] == 1 and low < high:
+                error[j], doubt[j] = measured.received[j] - (low + high) / 2, 2 * (high - low)
+    evidence = Evidence.OUTPUT if replay.formula is None else Evidence.PROOF
+    return replace(measured, evidence=evidence, obstacle=replay.obstacle, error=error, doubt=doubt)
 
 
 def _casts(replay: Replay, steps: Sequence[Step], roundoff: float) -> list[Copy]:
@@ -203,41 +186,70 @@ def _dtype_of(cast: Copy) -> np.dtype:
 
 
 def _working_dtype(claim: Claim, replay: Replay) -> np.dtype:
-    """A function that rounds its own values, as under autocast, is judged in that precision."""
-    casts = _casts(replay, replay.function_steps, claim.roundoff)
-    if not casts or claim.options.dtype:
+    """The precision to judge in: the inputs', unless the function itself rounds to a lower one.
+
+    It does so under autocast, and where it works on data or constants in float32.
+    """
+    if claim.options.dtype:
         return claim.dtype
-    return _dtype_of(max(casts, key=lambda cast: cast.roundoff))
+    casts = _casts(replay, replay.function_steps, claim.roundoff)
+    return max(
+        [claim.data_dtype, *map(_dtype_of, casts), *_rounded_data(claim, replay)], key=roundoff_of
+    )
 
 
-def _add_stability(
-    claim: Claim, measurement: Measurement, found: Comparison, is_ordinary: bool, audit: Audited
-) -> None:
-    """Counts the digits and, if many are lost, finds out whose fault that is."""
+def _rounded_data(claim: Claim, replay: Replay) -> set[np.dtype]:
+    """The narrow dtypes of data and constants that have been rounded in, or will be."""
+    tape, found = replay.tape, set[np.dtype]()
+    narrow = [
+        step
+        for step in tape.steps
+        if isinstance(step, Input | Constant) and is_float(step.numbers)
+        if roundoff_of(step.numbers.dtype) > claim.roundoff
+    ]
+    if not narrow:
+        return found
+    worked_on = np.zeros(tape.size, bool)  # with no varied number, which would make them wide
+    for step in (step for step in tape.steps if isinstance(step, Apply | Collect | Product)):
+        if all((tape.origins[cells] < Origin.VARIED).all() for cells in step.inputs):
+            worked_on[np.concatenate([cells.ravel() for cells in step.inputs])] = True
+    for each in narrow:
+        is_long = isinstance(each, Constant) and not are_short(each.numbers).all()
+        if is_long or worked_on[each.cells].any():
+            found.add(each.numbers.dtype)
+    return found
+
+
+def _with_stability(
+    claim: Claim, measured: Measurement, found: Comparison, size: float, audit: Audited
+) -> Measurement:
+    """The measurement with its digits and, if many are lost, with the operation that lost them."""
+    is_replayed = measured.evidence is Evidence.PROOF
+    meant = measured.true + measured.error if is_replayed and measured.gap else measured.true
     with np.errstate(invalid="ignore"):
-        errors = measurement.received - measurement.true
-    measurement.stability = Stability(correct_digits(errors, measurement.size, measurement.dtype))
-    if is_ordinary or (measurement.kinks is not None and measurement.finite):
-        return
-    if measurement.evidence is Evidence.PROOF:
-        badness = np.abs(errors) if measurement.finite else ~np.isfinite(measurement.received)
-        measurement.stability.culprit = audit().culprit(int(np.argmax(badness)))
-        measurement.fault = measurement.fault or _needless_cast(measurement, found.truth.replay)
-    if measurement.stability.digits < measurement.most_digits * 2 / 3:
-        measurement.stability.allowed = _allowed_digits(claim, measurement, found)
+        errors = measured.received - meant
+    stability = Stability(correct_digits(errors, measured.size, measured.dtype))
+    is_ordinary = witness.is_ordinary(measured.received, meant, size, claim.dtype)
+    if is_ordinary or (measured.kinks is not None and measured.finite):
+        return replace(measured, stability=stability)
+    if is_replayed:
+        badness = np.abs(errors) if measured.finite else ~np.isfinite(measured.received)
+        stability = replace(stability, culprit=audit().culprit(int(np.argmax(badness))))
+    if stability.digits < measured.most_digits * 2 / 3:
+        stability = replace(stability, allowed=_allowed_digits(claim, measured, found))
+    if not measured.gap and (cast := _needless_cast(measured, stability, found.truth.replay)):
+        # That is part of the formula and no mere rounding, so what it costs is a gap.
+        ordinary = ORDINARY_ROUNDINGS * roundoff_of(measured.dtype) * np.abs(measured.true)
+        measured = replace(measured, error=errors, doubt=ordinary)
+        stability = replace(stability, cast=_dtype_of(cast))
+    return replace(measured, stability=stability)
 
 
-def _needless_cast(measurement: Measurement, replay: Replay) -> Diagnosis | None:
-    """The formula is right without the cast, and the digits went in it: so undoing it mends all."""
-    culprit = measurement.stability and measurement.stability.culprit
-    steps = [*replay.function_steps, *replay.gradient_steps]
-    for cast in _casts(replay, steps, roundoff_of(measurement.dtype)):
-        if culprit and cast.operation == culprit.operation:
-            dtype = _dtype_of(cast)
-            mistake = Mistake.FLOAT32 if dtype == np.float32 else Mistake.LOW_PRECISION
-            sign = f"The formula is right, but {cast.operation} rounds to {dtype.name}."
-            return mistake.told(cast.operation.place, sign=sign)
-    return None
+def _needless_cast(measured: Measurement, stability: Stability, replay: Replay) -> Copy | None:
+    """The cast that the digits were lost in, if it is to less than the function's precision."""
+    steps, culprit = [*replay.function_steps, *replay.gradient_steps], stability.culprit
+    casts = _casts(replay, steps, roundoff_of(measured.dtype))
+    return next((cast for cast in casts if culprit and cast.operation == culprit.operation), None)
 
 
 def _allowed_digits(claim: Claim, measurement: Measurement, found: Comparison) -> float:

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
-from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any
+from itertools import accumulate, compress, pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from study.check.exact.audit import Culprit
 from study.check.margins import NOTHING, SHARP
-from study.check.mistakes import Diagnosis
 from study.check.trees import end_to_end, finfo, length, roundoff_of
 from study.check.verdict import Evidence
 
@@ -67,6 +66,19 @@ class Entries:
     def size(self) -> int:
         return self.blocks[-1].stop
 
+    def lengths(self, vector: np.ndarray) -> np.ndarray:
+        """The Euclidean length of each array's part of a flat vector."""
+        return np.array([length(vector[block]) for block in self.blocks])
+
+    def spread(self, numbers: Sequence[float] | np.ndarray) -> np.ndarray:
+        """A flat vector in which each array's entries all have that array's number."""
+        return np.repeat(numbers, [block.stop - block.start for block in self.blocks])
+
+    def peaks(self, vector: np.ndarray) -> np.ndarray:
+        """For each entry, the largest finite size in its own array."""
+        sizes = np.nan_to_num(np.abs(vector), posinf=0)
+        return self.spread([sizes[block].max(initial=0) for block in self.blocks])
+
     def label(self, j: int) -> str:
         k = next(k for k, block in enumerate(self.blocks) if j < block.stop)
         index = list(np.unravel_index(j - self.blocks[k].start, self.shapes[k]))
@@ -75,16 +87,23 @@ class Entries:
         return self.names[k] + (f"[{', '.join(map(str, index))}]" if shown else "") + part
 
 
-@dataclass
+class Kink(NamedTuple):
+    entry: int
+    low: float  # the slopes on either side
+    high: float
+
+
+@dataclass(frozen=True)
 class Stability:
     """What rounding did to the real result."""
 
     digits: float  # that are correct, in norm, since one saturated unit among many harms nobody
     allowed: float | None = None  # that survive a change of the inputs in their last place
     culprit: Culprit | None = None
+    cast: np.dtype | None = None  # that the culprit rounds to, if the function needs no such cast
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Measurement:
     point: Point
     entries: Entries
@@ -95,14 +114,12 @@ class Measurement:
     received: np.ndarray
     error: np.ndarray  # of the formula if it was replayed, or else of what was received
     doubt: np.ndarray  # an error within this proves nothing
+    sizes: np.ndarray  # of each array's true gradient; 0 if the function doesn't depend on it
     obstacle: str = ""  # to a proof
     stability: Stability | None = None
-    fault: Diagnosis | None = None  # that was seen directly, and needs no pattern
     replay: "Replay | None" = field(default=None, repr=False)
-    kinks: list[tuple[int, float, float]] | None = None  # entries, with the slopes on either side
-    excused: np.ndarray | bool = False  # the entries whose errors are no fault at this point
-    tolerated: bool = False  # it has a gap, but no more than a solver or `rtol` is allowed
-    suspect: bool = False  # it has a gap that rounding could explain, and a wrong rule too
+    kinks: tuple[Kink, ...] | None = None  # empty, if there are some that can't be measured
+    guarded: np.ndarray | bool = False  # at a point of ours: the entries behind a clip or a corner
     whole_size: float = 0  # of the gradient, where the entries are only slopes along directions
     bluntness: float = 1  # by how much more a single entry must be off for a direction to show it
 
@@ -116,23 +133,31 @@ class Measurement:
         divisors = np.abs([*self.replay.divisors()])[:, None]
         return [n for n in found if np.isclose(divisors, [n, 2 * n, n / 2]).any()]
 
-    @property
+    @cached_property
     def off(self) -> np.ndarray:
         """The entries that are beyond doubt not the true ones."""
-        return (np.abs(self.error) > self.doubt) & (self.kinks is None)
+        return np.abs(self.error) > self.doubt
 
     @property
     def wrong(self) -> np.ndarray:
-        return self.off & ~np.asarray(self.excused)
+        """The entries that are off, and behind no guard."""
+        return self.off & ~np.asarray(self.guarded)
 
-    @property
-    def wrong_by(self) -> tuple[str, ...]:
-        wrong, pairs = self.wrong, zip(self.entries.names, self.entries.blocks, strict=True)
-        return tuple(name for name, block in pairs if wrong[block].any())
+    @np.errstate(all="ignore")
+    def gaps_of(self, chosen: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """For each array, the error in its `chosen` entries as a share of its one of `sizes`."""
+        errors = self.entries.lengths(np.where(chosen, self.error, 0))
+        return np.where(errors > 0, np.nan_to_num(errors / sizes, nan=np.inf, posinf=np.inf), 0)
 
-    @property
-    def fails(self) -> bool:
-        return self.fault is not None or bool(self.wrong.any())
+    @cached_property
+    def gap(self) -> float:
+        """The largest error beyond doubt in any array, as a share of that array's gradient."""
+        return float(self.gaps_of(self.off, self.sizes).max()) if self.off.any() else 0.0
+
+    def wrong_by(self, tolerance: float = 0) -> tuple[str, ...]:
+        """The names of the arrays with a gap over the tolerance."""
+        gaps = zip(self.entries.names, self.gaps_of(self.wrong, self.sizes), strict=True)
+        return tuple(name for name, gap in gaps if gap > tolerance)
 
     @property
     def finite(self) -> bool:
@@ -142,43 +167,40 @@ class Measurement:
     def size(self) -> float:
         return max(length(self.true), self.whole_size)
 
-    @property
-    def gap(self) -> float:
-        """The error in the worst block, as a share of its size or of 1% of the whole gradient's."""
-        errors, least = np.where(self.off, self.error, 0), max(self.size / 100, NOTHING)
-        if self.entries.are_directions:
-            return length(errors) / max(self.size, NOTHING)
-        blocks = self.entries.blocks
-        return max(length(errors[each]) / max(length(self.true[each]), least) for each in blocks)
-
-    @property
-    def resolution(self) -> float:
+    def resolution(self, tolerance: float = 0) -> float:
         """The least error in any one entry that would have shown, as a share of the whole."""
-        numbers = self.error, self.doubt, self.true
-        if self.kinks is not None or not all(np.isfinite(each).all() for each in numbers):
+        if not all(np.isfinite(each).all() for each in (self.error, self.doubt, self.true)):
             return np.inf
-        unseen = length(self.doubt + np.abs(self.error)) * self.bluntness
-        return unseen / max(self.size, NOTHING)
+        unseen = length(self.doubt + np.abs(self.error)) + tolerance * length(self.sizes)
+        return unseen * self.bluntness / max(self.size, NOTHING)
+
+    @cached_property
+    def is_telling(self) -> bool:
+        """Whether it would have shown an error of 1%, and any array's gradient to be missing."""
+        if self.resolution() == np.inf:
+            return False
+        blur = length(self.doubt) * self.bluntness / max(self.size, NOTHING)
+        return bool(blur <= max(SHARP, 32 * roundoff_of(self.dtype))) and not self.hidden
 
     @property
-    def sharp(self) -> bool:
-        """Whether its doubt is small enough for it to count."""
-        blur = length(self.doubt) * self.bluntness / max(self.size, NOTHING)
-        return self.resolution < np.inf and blur <= max(SHARP, 32 * roundoff_of(self.dtype))
+    def hidden(self) -> tuple[str, ...]:
+        """The names of the arrays whose gradient could be missing and not show."""
+        is_seen = (2 * self.entries.lengths(self.doubt) < self.sizes) | (self.sizes == 0)
+        return tuple(compress(self.entries.names, ~is_seen))
 
     @property
     def most_digits(self) -> int:
         """That its dtype always holds: 15, 6, or 2 for bfloat16."""
         return int(finfo(self.dtype).precision)
 
-    @property
-    def unstable(self) -> bool:
+    def is_unstable(self, tolerance: float = 0) -> bool:
+        """Whether the real result is NaN, or has lost half its digits and over the tolerance."""
         if not self.finite:
             return True
         if self.kinks is not None or self.stability is None or self.stability.allowed is None:
             return False
         digits, allowed = self.stability.digits, self.stability.allowed
-        return digits < allowed / 2 and allowed - digits > 1
+        return digits < allowed / 2 and allowed - digits > 1 and 10**-digits > tolerance
 
 
 def correct_digits(errors: np.ndarray, size: float, dtype: np.dtype) -> float:

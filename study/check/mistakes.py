@@ -87,7 +87,6 @@ class Mistake(Enum):
         "NaN at a zero residual",
         "A norm or a square root has no derivative at 0. Write sum(r**2), not norm(r)**2.",
     )
-    NEVER_FINITE = "NaN everywhere", "It is not finite at any point tried."
 
     # Behaviour
     INPUTS_CHANGED = (

@@ -29,7 +29,8 @@ def joined(parts: Sequence[Any]) -> Any:
 def first_order(call: Call) -> Claim:
     """The claim that the others of a call rest on."""
     if call.derivative is None:
-        return reverse_mode(call.names, call.values, call.function, call.options, call.example)
+        claim = reverse_mode(call.names, call.values, call.function, call.options, call.example)
+        return replace(claim, settings=call.settings)
     if call.returns is Returns.JACOBIAN:
         return of_jacobian(call)
     if call.returns is Returns.GRADIENT_AND_DIAGONAL:
@@ -100,7 +101,7 @@ def forward_mode(claim: Claim, steps: tuple[int, int] = (4, -2)) -> Claim:
         return with_slopes(np.array([terms[direction_of == k].sum() for k in directions]))
 
     gradient = function.calling(call, finish=finish, compiles=True)
-    claim = replace(claim, gradient=gradient, mode=Mode.FORWARD, autodiff=None)
+    claim = replace(claim, gradient=gradient, mode=Mode.FORWARD, autodiff=None, first_order=claim)
     if not are_shared:
         return claim
     return replace(claim, restrict=restrict, bluntness=length(moves) / np.abs(moves).min())
@@ -118,7 +119,7 @@ def second_order(claim: Claim) -> Claim:
     numbers = [f" {k}" for k in range(len(incoming))] if len(incoming) > 1 else [""]
     names = claim.names + [f"the incoming gradient{number}" for number in numbers]
     second = reverse_mode(names, claim.values + incoming, gradient, claim.options, claim.example)
-    return replace(second, mode=Mode.SECOND)
+    return replace(second, mode=Mode.SECOND, settings=claim.settings, first_order=claim)
 
 
 def second_order_by_hand(call: Call) -> Claim:

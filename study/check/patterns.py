@@ -25,7 +25,7 @@ def explains(
     for measurement in measurements:
         error = predicted(measurement)
         room = SLACK * (measurement.doubt + blur(measurement)) + FLOAT_ERROR * np.abs(error)
-        if not ((np.abs(measurement.error - error) <= room) | measurement.excused).all():
+        if not ((np.abs(measurement.error - error) <= room) | measurement.guarded).all():
             return False
         is_close = length(measurement.error - error) < CLOSED * length(measurement.error)
         telling |= (np.abs(measurement.error) > 2 * room).any() or (
@@ -38,14 +38,14 @@ def fitted(measurements: list[Measurement], term: Term) -> float | None:
     """The c for which every error is c times the term, if there is one and it is put to a test."""
     doubts = [np.nan_to_num(f.doubt / np.abs(term(f)), nan=np.inf) for f in measurements]
     doubts = [
-        np.where(f.excused, np.inf, each) for f, each in zip(measurements, doubts, strict=True)
+        np.where(f.guarded, np.inf, each) for f, each in zip(measurements, doubts, strict=True)
     ]
     k = int(np.argmin([doubt.min() for doubt in doubts]))
     j = int(np.argmin(doubts[k]))
     constant = float(measurements[k].error[j] / term(measurements[k])[j])
     doubt = doubts[k][j] * (1 + abs(constant))
     if (
-        sum(np.count_nonzero(term(f) * ~np.asarray(f.excused)) for f in measurements) < 2
+        sum(np.count_nonzero(term(f) * ~np.asarray(f.guarded)) for f in measurements) < 2
         or not doubt < abs(constant) / 4
     ):
         return None
@@ -61,11 +61,10 @@ def _blur(measurement: Measurement, term: Term, doubt: float, constant: float) -
 
 def in_wrong_blocks(measurements: list[Measurement]) -> Term:
     """1 for the entries of each argument that is wrong anywhere, and 0 for the others."""
-    wrong = {name for measurement in measurements for name in measurement.wrong_by}
+    wrong = {name for measurement in measurements for name in measurement.wrong_by()}
 
     def mask(measurement: Measurement) -> np.ndarray:
-        sizes = [block.stop - block.start for block in measurement.entries.blocks]
-        return np.repeat([float(name in wrong) for name in measurement.entries.names], sizes)
+        return measurement.entries.spread([float(x in wrong) for x in measurement.entries.names])
 
     return mask
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from study.check.claim import Claim
 from study.check.exact import branches
-from study.check.exact.derivative import conventions
+from study.check.exact.derivative import conventions, never
 from study.check.exact.evaluation import Assumptions, Balls, are_finite, evaluated, midpoints, radii
 from study.check.exact.precision import working_precision
-from study.check.margins import LAST_BITS, NOTHING, OTHER_WAY, SHAKEN_MARGIN, SHARP
+from study.check.margins import LAST_BITS, NOTHING, OTHER_WAY, SHAKEN_MARGIN, SHARP, cancellation
 from study.check.measurement import Point
 from study.check.replay import Replay
 from study.check.trace.steps import Detour
-from study.check.trees import length
+from study.check.trees import length, roundoff_of
 from study.check.truth import FINE_BITS, SLACK, Truth, truth_of
 
 MANY_SIDES = 24  # from which the gradient must have one limit, before a tie is called smooth
@@ -43,7 +43,7 @@ class Comparison:
 
 def assumptions_for(claim: Claim) -> Assumptions:
     """Float32 code can't tell constants apart that round to the same float32."""
-    return Assumptions(constants=2 * min(claim.roundoff, 2.0**-24))
+    return Assumptions(constants=2 * min(roundoff_of(claim.data_dtype), 2.0**-24))
 
 
 def compare_formula(claim: Claim, point: Point, replay: Replay, sides: int) -> Comparison | None:
@@ -104,20 +104,31 @@ def compare(claim: Claim, truth: Truth, balls: Balls) -> Comparison:
 
 @np.errstate(all="ignore")
 def room_for_rounding(claim: Claim, found: Comparison, roundoff: float) -> np.ndarray:
-    """What rounding could do to the true gradient's own steps, with room for another method."""
-    blurred = replace(assumptions_for(claim), roundoff=roundoff)
-    balls = evaluated(found.truth.replay.tape.steps, blurred)
+    """For each entry, the error that rounding may cause in code that we can't see.
+
+    That is what it could do to the true gradient as people usually write it, with room for another
+    method and for terms that cancel.
+    """
+    blurred, replay = replace(assumptions_for(claim), roundoff=roundoff), found.truth.replay
+    written = replay.slopes_following(never, as_usually_written=True)
+    balls = evaluated(replay.tape.steps, blurred)
     with working_precision(blurred.bits):
-        slopes = claim.restricted(found.truth.slopes(balls))
+        slopes = found.truth.slopes(balls) if found.truth.sides else balls.values[written]
+        if replay.formula is not None:  # fused code has its steps, and rounds them in its own way
+            slopes = slopes + balls.values[replay.formula]
+        slopes = claim.restricted(slopes)
     spread = np.where(are_finite(slopes), radii(slopes), np.inf)
-    return OTHER_WAY * (spread + roundoff * np.abs(found.true).max(initial=0))
+    return OTHER_WAY * spread + cancellation(roundoff) * claim.entries.peaks(found.true)
 
 
 def _is_blurred(claim: Claim, found: Comparison) -> bool:
-    """Through many layers, balls grow far wider than the doubt in the constants warrants."""
-    doubt = assumptions_for(claim).constants or 0
-    visible = length(found.error) > SHAKEN_MARGIN * LAST_BITS * doubt * length(found.true)
-    return not found.blur < doubt**0.5 / 8 or (visible and not found.differs)
+    """Whether any array's balls have grown far wider than the doubt in the constants warrants."""
+    doubt, lengths = assumptions_for(claim).constants or 0, claim.entries.lengths
+    true, error = lengths(found.true), lengths(found.error)
+    is_wide = (true > 0) & (lengths(found.doubt) > doubt**0.5 / 8 * true)
+    is_visible = error > np.fmax(SHAKEN_MARGIN * LAST_BITS * doubt * true, SLACK * true.max())
+    is_unseen = is_visible & (lengths(np.abs(found.error) > found.doubt) == 0)
+    return not found.blur < doubt**0.5 / 8 or bool((is_wide | is_unseen).any())
 
 
 def _narrowed(claim: Claim, found: Comparison) -> Comparison:
@@ -135,5 +146,6 @@ def _narrowed(claim: Claim, found: Comparison) -> Comparison:
     if any(other.blur > SHARP for other in others):
         return found
     changes = np.max([abs(other.error - exact.error) + other.doubt for other in others], axis=0)
-    doubt = SHAKEN_MARGIN * (changes + length(changes) / len(changes) ** 0.5)
+    typical = [length(changes[each]) / len(changes[each]) ** 0.5 for each in claim.entries.blocks]
+    doubt = SHAKEN_MARGIN * (changes + claim.entries.spread(typical))
     return replace(exact, doubt=np.fmin(found.doubt, doubt))

@@ -1,24 +1,26 @@
-"""What is no fault, and yet something that the user can act on."""
+"""What is no fault, and yet something that the user should know."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+import numpy as np
+
+from study.check.decision import Decision, Excuse
 from study.check.exact import branches
+from study.check.finding import Finding
 from study.check.gather import one_sided
-from study.check.margins import APPROXIMATE, FAR_GAP
 from study.check.measurement import Measurement, Whose
 from study.check.trace.places import is_editable
-from study.check.trees import length
 from study.text import number
 
 MOST = 3  # of one kind
 
 
-def of(measurements: Sequence[Measurement]) -> list[str]:
-    further = [
-        measurement for measurement in measurements if measurement.point.whose is Whose.FURTHER
-    ]
-    lines = [*_kink(measurements[0]), *list(filter(None, map(_excused, further)))[:1]]
+def of(finding: Finding) -> list[str]:
+    """The remarks on a finding that is no FAIL."""
+    measurements = finding.decision.measurements
+    lines = [*_kink(measurements[0]), *_excused(finding.decision), *_narrow_data(finding)]
     if measurements[0].finite:
+        further = (each for each in measurements if each.point.whose is Whose.FURTHER)
         lines += list(filter(None, map(_not_finite, further)))[:1]
     places = sorted(
         {operation.place for operation, _ in one_sided(measurements) if operation.place}
@@ -30,52 +32,52 @@ def of(measurements: Sequence[Measurement]) -> list[str]:
     return lines
 
 
-def _kink(measurement: Measurement) -> Iterator[str]:
-    if measurement.kinks is None:
+def _kink(measured: Measurement) -> Iterator[str]:
+    if measured.kinks is None:
         return
-    ties = measurement.replay.ties if measurement.replay else []
+    ties = measured.replay.ties if measured.replay else []
     where = f", from {ties[0].operation}" if ties else ""
-    yield f"At {measurement.point.name} there is a kink{where}. That is no fault."
-    for j, low, high in measurement.kinks[:MOST]:
+    yield f"At {measured.point.name} there is a kink{where}. That is no fault."
+    for j, low, high in measured.kinks[:MOST]:
         if low < high:
-            entry = measurement.entries.label(j)
+            entry = measured.entries.label(j)
             yield f"  By {entry}, any slope from {low:.6g} to {high:.6g} will do."
 
 
-def _excused(measurement: Measurement) -> str:
-    """That a guard flattens the function far from the example is what the guard is for."""
-    replay = measurement.replay
-    if not measurement.off.any() or (replay and branches.guards(replay.tape)):
-        return ""
-    at = f"At a point of ours, {measurement.point.name},"
-    if measurement.tolerated:
-        return _far_off(measurement, at)
-    if replay and replay.ties:
-        operation = replay.ties[0].operation
-        return (
-            f"{at} it is wrong: {operation} is exactly at a corner."
-            if is_editable(operation.place)
-            else ""
+def _excused(decision: Decision) -> Iterator[str]:
+    """One line for each excuse, with the points that needed it."""
+    for excuse in Excuse:
+        if points := [each for each, own in decision.excused if own is excuse]:
+            names = " and ".join(each.point.name for each in points)
+            at = f"At {'a point' if len(points) == 1 else 'points'} of ours, {names},"
+            yield f"{at} {_how_far_off(points, excuse)}"
+
+
+def _how_far_off(points: list[Measurement], excuse: Excuse) -> str:
+    if excuse is Excuse.SMALL:
+        error = max(np.abs(each.error[each.off]).max() for each in points)
+        return f"it is off, but by no more than {number(error, 1)} in any entry."
+    if excuse is Excuse.APPROXIMATE:
+        gap = number(max(each.gap for each in points), 1)
+        return f"it is off by {gap} of its size. If that matters, check it there."
+    replay = points[0].replay
+    assert replay is not None
+    if guards := branches.guards(replay.tape, replay.function_steps, replay.results):
+        return f"{guards[0].operation} makes the function flat, and the gradient ignores that."
+    return f"it is wrong: {replay.ties[0].operation} is exactly at a corner."
+
+
+def _narrow_data(finding: Finding) -> Iterator[str]:
+    dtype = finding.decision.measurements[0].dtype
+    if finding.claim and dtype != finding.claim.dtype:
+        yield (
+            f"It works on constants, data or results in {dtype}, and so has only that many digits "
+            f"although its inputs are {finding.claim.dtype}."
         )
-    share = length(measurement.error[measurement.off]) / max(measurement.size, 1e-300)
-    if not 1e-12 < share < FAR_GAP:
+
+
+def _not_finite(measured: Measurement) -> str:
+    culprit = measured.stability and measured.stability.culprit
+    if measured.finite or not culprit or not is_editable(culprit.operation.place):
         return ""
-    return f"{at} it is off by {number(share, 1)} of its size."
-
-
-def _far_off(measurement: Measurement, at: str) -> str:
-    """An approximation need not hold there, but a wrong branch would look the same."""
-    steps = measurement.replay.function_steps if measurement.replay else ()
-    has_choice = any(branches.is_choice(step.operation) for step in branches.comparisons(steps))
-    if not (has_choice and measurement.gap > APPROXIMATE):
-        return ""
-    return f"{at} it is off by {number(measurement.gap, 1)} of its size. If that matters, check it there."
-
-
-def _not_finite(measurement: Measurement) -> str:
-    culprit = measurement.stability and measurement.stability.culprit
-    if measurement.finite or not culprit or not is_editable(culprit.operation.place):
-        return ""
-    return (
-        f"At a point of ours, {measurement.point.name}, {culprit.operation} gives NaN or infinity."
-    )
+    return f"At a point of ours, {measured.point.name}, {culprit.operation} gives NaN or infinity."

@@ -10,6 +10,7 @@ import numpy as np
 from study.check.claim import Claim
 from study.check.conduct import may_be_compiled
 from study.check.exact import branches
+from study.check.exact.arithmetic import AS_USUALLY_WRITTEN, ELEMENTARY
 from study.check.exact.derivative import Follows, derivative
 from study.check.exact.evaluation import Assumptions
 from study.check.exact.precision import working_precision
@@ -77,11 +78,12 @@ class Replay:
         tape = self.tape.with_inputs(inputs)
         return replace(self, tape=tape) if tape.balls.all_finite else None
 
-    def slopes_following(self, follows: Follows) -> np.ndarray:
+    def slopes_following(self, follows: Follows, as_usually_written: bool = False) -> np.ndarray:
         """The derivative that autodiff would find, if it took those detours."""
         self.tape.most_work = np.inf  # it is no more than was afforded once
         with working_precision(self.tape.balls.assumptions.bits), np.errstate(all="ignore"):
-            return derivative(self.tape, self.results, self.weights, self.varied, follows)
+            rules = AS_USUALLY_WRITTEN if as_usually_written else ELEMENTARY
+            return derivative(self.tape, self.results, self.weights, self.varied, follows, rules)
 
 
 def replay_function(

@@ -52,7 +52,7 @@ class Surroundings:
         self.jax_modules: list[tuple[str, Any]] = []  # of Flax or Equinox, or their states
         self.jax_arrays: list[tuple[str, Any]] = []
         self.has_numba = False
-        self._arrays: list[np.ndarray] = []
+        self.arrays_of_numpy: list[np.ndarray] = []
         self._containers: list[Any] = []
         self._undo: list[Undo] = []
         self._rewind: list[Undo] = []
@@ -125,7 +125,7 @@ class Surroundings:
         if issubclass(kind, type):
             return self._visit_class(value)
         if issubclass(kind, np.ndarray):
-            self._arrays.append(value)
+            self.arrays_of_numpy.append(value)
         elif torch and issubclass(kind, torch.Tensor):
             self.tensors[id(value)] = name or "a tensor", value
         elif (jax := sys.modules.get("jax")) and isinstance(value, jax.Array):
@@ -216,7 +216,7 @@ class Surroundings:
 
     def _keep_numbers(self) -> None:
         """Copies arrays and tensors, which code may write to in place."""
-        for array in self._arrays:
+        for array in self.arrays_of_numpy:
             if array.flags.writeable and array.dtype.kind in "biufc":
                 (self._large if array.size > LARGE else self._undo).append(_array_refiller(array))
         for tensor in (x for _, x in self.tensors.values() if _is_plain(x)):

@@ -97,6 +97,11 @@ def length(vector: np.ndarray) -> float:
         return float(largest * length(flat / largest) if scalable else largest)
 
 
+def typical_size(array: np.ndarray) -> float:
+    """The mean size of its finite entries, or 1 if they are all zero."""
+    return float(np.nan_to_num(np.abs(end_to_end([array])), posinf=0).mean()) or 1.0
+
+
 class Attribute(str):
     """A key that is written after a dot."""
 

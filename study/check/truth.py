@@ -12,7 +12,7 @@ from study.check.claim import Claim
 from study.check.exact import branches
 from study.check.exact.evaluation import Assumptions, Balls, are_finite, evaluated, midpoints
 from study.check.exact.precision import working_precision
-from study.check.measurement import Point
+from study.check.measurement import Kink, Point
 from study.check.replay import Replay, replay_function
 from study.check.trees import as_real
 
@@ -27,7 +27,7 @@ _union = np.frompyfunc(arb.union, 2, 1)
 class Truth:
     replay: Replay
     sides: tuple[Replay, ...] = ()  # a hair's breadth away, if the point is on a tie
-    kinks: list[tuple[int, float, float]] | None = None  # empty, if they can't be measured
+    kinks: tuple[Kink, ...] | None = None  # empty, if they can't be measured
 
     def slopes(self, balls: Balls) -> np.ndarray:
         """Its balls. `balls` are those of the replay's cells, under any assumptions."""
@@ -45,20 +45,21 @@ def truth_of(claim: Claim, point: Point, replay: Replay, sides: int) -> Truth | 
     if not replay.ties and balls.finite[replay.slopes].all():
         return Truth(replay)
     if not sides or branches.turns_on_rounding(replay.function_steps):  # no step settles those
-        return Truth(replay, kinks=[])
+        return Truth(replay, kinks=())
     around = []
     for moves in islice(_steps(claim, point), sides):
         fine = replace(balls.assumptions, bits=FINE_BITS, moves=moves)
         inputs = point.values, fine, point.incoming, replay.tape.most_work
         around.append(replay_function(claim.function, *inputs))
     if not np.allclose([side.value for side in around if side.defined], replay.value, 1e-12, SLACK):
-        return Truth(replay, kinks=[])  # a jump
+        return Truth(replay, kinks=())  # a jump
     defined = tuple(side for side in around if side.defined)
     if not (defined and are_finite(slopes := _from_sides(defined, None)).all()):
         return None
     apart = (slopes[:, None] > slopes[None]).any(axis=(0, 1)) | (len(defined) < sides)
     middles = midpoints(slopes)
-    kinks = [(j, middles[:, j].min(), middles[:, j].max()) for j in np.flatnonzero(apart).tolist()]
+    lows, highs = middles.min(axis=0), middles.max(axis=0)
+    kinks = tuple(Kink(j, lows[j], highs[j]) for j in np.flatnonzero(apart).tolist())
     return Truth(replay, defined, kinks or None)
 
 

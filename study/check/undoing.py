@@ -1,6 +1,6 @@
 """Mistakes that can be undone on the tape: a stop, a conjugate, or a missing or short constant."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -40,7 +40,7 @@ def replayed(measurements: list[Measurement]) -> list[tuple[Measurement, Replay]
 
 def closes(measurement: Measurement, error: np.ndarray) -> bool:
     """Whether `error`, which is what remains once a suspect is undone, is as good as none."""
-    left = np.where(measurement.excused, 0, error)
+    left = np.where(measurement.guarded, 0, error)
     if (np.abs(left) <= measurement.doubt).all():
         return True
     is_proof = measurement.evidence is Evidence.PROOF
@@ -67,6 +67,11 @@ def stopped(measurements: list[Measurement]) -> Diagnosis | None:
                 return False
         return True
 
+    return stops_to_blame(places, mends)
+
+
+def stops_to_blame(places: list[Place], mends: Callable[[list[Place]], bool]) -> Diagnosis | None:
+    """The fewest of these stops that account for the gap, if any do."""
     if not places or len(places) > MOST_SUSPECTS:
         return None
     if not mends(places):

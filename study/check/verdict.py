@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, Self
 
+from study.check.mistakes import Mistake
+
 
 class Outcome(Enum):
     PASS = "PASS"
@@ -29,7 +31,8 @@ class Verdict:
     proved: bool = False  # the formula was shown right, or wrong, in exact arithmetic
     dtype: str = ""
     digits: float | None = None  # that are correct at the example
-    mistake: str = ""
+    cause: Mistake | None = None
+    gap: float | None = None  # for a FAIL: the worst error, as a share of its array's gradient
     evidence: Evidence | None = None
     resolution: float | None = None  # the least error in any entry that would have shown
     varied: tuple[str, ...] = ()
@@ -43,6 +46,11 @@ class Verdict:
     @property
     def passed(self) -> bool:
         return self.outcome is Outcome.PASS
+
+    @property
+    def mistake(self) -> str:
+        """The name of the mistake; empty unless it is a FAIL."""
+        return self.cause.label if self.cause else ""
 
     def adding(self, *lines: str) -> Self:
         return replace(self, lines=(*self.lines, *lines))

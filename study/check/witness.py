@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from study.check.claim import Claim
-from study.check.differences import USUAL_STEPS, WIDE_STEPS, Direction, RealFunction, random_moves
+from study.check.differences import STEPS, Direction, RealFunction, random_moves
 from study.check.exact import audit, iteration
 from study.check.margins import ORDINARY_ROUNDINGS, ROUNDED_CONSTANTS
 from study.check.measurement import Point
@@ -25,39 +25,33 @@ class Misread(Unreplayable):
     """The real run is not the run that was replayed."""
 
 
-def slope_borne_out(claim: Claim, point: Point, found: Comparison, dtype: np.dtype) -> bool:
-    """Holds the true gradient to differences of the real function, along one random direction.
+def slope_borne_out(
+    claim: Claim, point: Point, found: Comparison, dtype: np.dtype, noise: float
+) -> bool:
+    """Whether differences of the real function, along one direction, confirm the true gradient.
 
-    Raises Misread if they disagree, and returns False if the differences are too blunt to tell.
+    Raises Misread if they refute it. `noise` is how far the real value is from the exact one.
     """
     replay, is_narrow = found.truth.replay, dtype != np.float64
-    moves = claim.restricted(random_moves(claim, point))
-    direction = Direction(slice(0, len(moves)), moves)
+    direction = Direction.along(claim.restricted(random_moves(claim, point)))
     function = RealFunction(claim, point, widen=is_narrow)
     expected, usual = direction.slope_of(found.true), direction.usual_slope_of(found.true)
     allowed = (ROUNDED_CONSTANTS if is_narrow else AGREES) * usual
     is_staircase = iteration.narrows_down(replay.tape, replay.function_steps)
     if not is_staircase and abs(function.difference(direction, QUICK_STEP) - expected) <= allowed:
         return True
-    ladders = [WIDE_STEPS] if is_staircase else [USUAL_STEPS[k:] for k in range(len(USUAL_STEPS))]
-
-    def agreement() -> bool | None:
-        """A corner close by fools every step that is wider, so the narrowest has the last word."""
-        found = None
-        for steps in ladders:
-            slope = function.slope(direction, steps, usual)
-            if abs(slope.value - expected) > slope.doubt + allowed:
-                found = False
-            elif slope.doubt <= TELLING * usual:
-                return True
-        return found
-
-    agrees = agreement()
-    if agrees is False and not is_staircase and function.is_noisier_than_assumed(direction):
-        agrees = agreement()
-    if agrees is False:
+    noise = 0 if function.is_widened and claim.dtype != np.float64 else noise
+    # A narrow step would stay on one stair, and a corner close by fools every wide one.
+    is_refuted = False
+    for steps in [STEPS[:3]] if is_staircase else [STEPS, STEPS[3:], STEPS[5:]]:
+        slope = function.slope(direction, steps, usual, expected, allowed, noise)
+        if abs(slope.value - expected) > slope.doubt + allowed:
+            is_refuted = True
+        elif slope.doubt <= TELLING * usual:
+            return True
+    if is_refuted:
         raise Misread("the slope of its replay is not that of its real values")
-    return bool(agrees)
+    return False
 
 
 def is_ordinary(real: np.ndarray, exact: np.ndarray, size: float, dtype: np.dtype) -> bool:

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from study.check.diagnosis import diagnose
+from study.check.checker import judge
 from study.check.frameworks.method import About
-from study.check.judge import judge
 from study.check.least_squares.loss import HALF_MEAN, Subject
 from study.check.least_squares.probe import DTYPES, LIVE_ROWS, Probe
 from study.check.least_squares.probes import few_live_rows, random_points, whole_number_probes
@@ -67,11 +66,10 @@ def verdict_on(
         probed = [_row(about, trial, _with_shape(trial)) for trial in trials]
         if failed := {trial.quantity for trial in trials if trial.fails}:
             wrong = Quantity.GRADIENT if Quantity.GRADIENT in failed else Quantity.LOSS
-            findings = [trial for trial in trials if trial.quantity is wrong]
-            diagnosis = diagnose([*findings])
-            account = str(judge(findings, known=diagnosis).adding(*about.notes))
-            headline = f"The {wrong} of {about.name} is wrong: {diagnosis.mistake.label}."
-            failures.append(f"{headline} {diagnosis.advice}")
+            verdict = judge([trial for trial in trials if trial.quantity is wrong])
+            account = str(verdict.adding(*about.notes))
+            headline = f"The {wrong} of {about.name} is wrong: {verdict.mistake}."
+            failures.append(f"{headline} {verdict.lines[0]}")
     status = conclude(own + probed)
     if status is Status.FAIL:
         failures.append(_first_failure(own + probed))  # after the diagnosis, which is plainer
@@ -117,5 +115,5 @@ def _trials(subjects: list[Subject], probes: list[Probe]) -> Iterator[tuple[Abou
 
 def _row(about: About, trial: Trial, data: str) -> Check:
     where = about.name, data, trial.point.name, trial.quantity, str(trial.probe.dtype)
-    shares = (float(f"{share:.3g}") for share in (trial.share_of_bound, trial.resolution))
+    shares = (float(f"{share:.3g}") for share in (trial.share_of_bound, trial.resolution()))
     return Check(*where, trial.status, trial.complaint, trial.same_bits, *shares)

@@ -6,11 +6,10 @@ from itertools import takewhile
 import numpy as np
 
 from implementations.by_hand import loss
-from study.check.checker import verdict_on
+from study.check.checker import judge, verdict_on
 from study.check.claim import Claim
 from study.check.frameworks import Library
 from study.check.frameworks.method import LocalMethod
-from study.check.judge import judge
 from study.check.least_squares.loss import HALF_MEAN
 from study.check.least_squares.probe import DTYPES, Probe
 from study.check.least_squares.probes import probes_for

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from study import SEED
+from study.check.checker import judge
 from study.check.frameworks.method import Method
-from study.check.judge import judge
 from study.check.least_squares.loss import HALF_MEAN
 from study.check.least_squares.probe import LIVE_ROWS, Probe
 from study.check.least_squares.probes import uncancelled

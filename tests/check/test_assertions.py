@@ -220,7 +220,7 @@ WITH_EXAMPLE = {
     "no rule, and wrong": (lambda x: -j1(x) * (1 + 1e-6), (w,), bessel, "FAIL", {"evidence": "differences"}),
     "no rule, and many entries": (lambda x: -j1(x) * (x < 3), (np.linspace(1, 3, 999),), bessel, "FAIL", {"proved": False}),
     "seeded noise": (lambda w: 2 * w * np.random.default_rng(0).random(3) ** 2, (w,), with_noise, "PASS", {"proved": True}),
-    "a guard that only we reach": (lambda z: -expit(-z), (np.array([10.0, -1]),), clipped, "PASS", {"remarks": 0}),
+    "a guard that only we reach": (lambda z: -expit(-z), (np.array([10.0, -1]),), clipped, "PASS", {"remarks": 1}),
     "a guard at the example": (lambda z: -expit(-z), (np.array([-40.0, 1]),), clipped, "FAIL", {"proved": True}),
     "gaps in the data": (lambda w, y: 2 * np.nan_to_num(w - y), (w, GAPS), lambda w, y: np.nansum((w - y) ** 2), "PASS", {"proved": True}),
     "labels that nearly sum to 1": (lambda z, y: softmax(z) - y, (w, np.float32([0.1, 0.2, 0.7])), lambda z, y: -y @ np.log(softmax(z)), "PASS", {"proved": True}),

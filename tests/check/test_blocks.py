@@ -13,9 +13,7 @@ from scipy.optimize import rosen, rosen_der, rosen_hess
 from scipy.special import expit, softmax
 
 from study import assert_gradient
-from study.check import blocks, modes
-from study.check.infer import door
-from study.check.infer.request import Request
+from study.check import blocks
 from tests.check.answers import answer, holds, tensor
 
 rng = np.random.default_rng(0)
@@ -66,11 +64,9 @@ def test_the_wrong_entry_is_found(size, has_all_rows):
         matrix[2, 1] += 1e-3
         return matrix
 
-    with door.handed_over(
-        Request(hessian, lambda x: x * x, {"x": np.linspace(1, 2, size)})
-    ) as given:
-        (block,) = blocks.wrong_blocks(modes.first_order(door.explicit_call(*given)), ())
-    assert (list(block.rows), list(block.columns), block.has_all_rows) == ([2], [1], has_all_rows)
+    verdict = answer(assert_gradient, hessian, np.linspace(1, 2, size), loss=lambda x: x * x)
+    later = "" if has_all_rows else " (and perhaps later ones)"
+    assert f"is wrong in row 2{later} and column 1," in str(verdict)
 
 
 def test_a_block_for_each_result_and_argument():

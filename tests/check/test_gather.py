@@ -18,7 +18,7 @@ def test_a_clip_against_overflow_is_no_fault_until_the_example_reaches_it(limit)
     def loss(z):
         return np.log1p(np.exp(np.clip(z, -limit, limit))).sum()
 
-    holds(answer(assert_gradient, expit, x, loss=loss), "PASS", proved=True, remarks=0)
+    holds(answer(assert_gradient, expit, x, loss=loss), "PASS", proved=True, remarks=1)
     holds(answer(assert_gradient, expit, 4 * x, loss=loss), "FAIL")
 
 

@@ -5,7 +5,7 @@ differentiated in its turn.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -96,6 +96,12 @@ ELEMENTARY: dict[str, Elementary] = {
         lambda n, x, y: 0,  # its order is a whole number
         lambda n, x, y: (n + 1).then("polygamma", x),
     ),
+}
+
+# Slopes that cancel where the function saturates, and that nearly everyone uses all the same.
+AS_USUALLY_WRITTEN = ELEMENTARY | {
+    "tanh": replace(ELEMENTARY["tanh"], slopes=(lambda x, y: 1 - y * y,)),
+    "expit": replace(ELEMENTARY["expit"], slopes=(lambda x, y: y * (1 - y),)),
 }
 
 

@@ -67,40 +67,69 @@ def turns_on_rounding(steps: Sequence[Step]) -> bool:
     return any((step.close & (step.signs != 0)).any() for step in comparisons(steps))
 
 
-def guards(tape: Tape) -> list[Caught]:
-    """The clips and thresholds against overflow that caught a value."""
-    found = []
-    for step in comparisons(tape.steps):
-        if (beyond := beyond_guard(tape, step)) and (step.signs == beyond).any():
-            found.append(_caught(step, step.signs == beyond))
+def guards(tape: Tape, steps: Sequence[Step], results: np.ndarray) -> list[Caught]:
+    """The values that a clip against overflow has caught, so that the results are flat by them.
+
+    Either the limit goes on in a value's place, or the value goes on no further.
+    """
+    found, limits = (
+        [],
+        [(step, limit) for step in comparisons(steps) if (limit := _limit_of(tape, step))],
+    )
+    if not limits:
+        return []
+    exponents = [step.inputs[-1] for step in steps if _is_exponential(step)]
+    in_results, in_exponent = upstream(tape, [results]), upstream(tape, exponents)
+    for step, (side, beyond, needs_exponential) in limits:
+        values, limit = step.inputs[1 - side], step.inputs[side]
+        is_clipped, is_dropped = in_results[limit], ~in_results[values]
+        if needs_exponential:
+            is_clipped, is_dropped = in_exponent[limit], is_dropped & in_exponent[values].any()
+        if (caught := (step.signs == beyond) & (is_clipped | is_dropped)).any():
+            found.append(_caught(step, caught))
     return found
 
 
-def beyond_guard(tape: Tape, step: Compare) -> int:
-    """The sign with which this comparison comes out beyond a guard; 0 if it is with no guard."""
-    for turn, limits in ((1, step.inputs[1]), (-1, step.inputs[0])):
-        if (tape.origins[limits] == Origin.VARIED).any():
+def may_be_guard(tape: Tape, step: Compare) -> bool:
+    """Whether it compares with a limit of the size that guards have."""
+    limit = _limit_of(tape, step)
+    return bool(limit and (not limit.needs_exponential or any(map(_is_exponential, tape.steps))))
+
+
+class _Limit(NamedTuple):
+    side: int  # which of the comparison's inputs it is
+    beyond: int  # the sign that the comparison has for a value beyond it
+    needs_exponential: bool  # to be a guard
+
+
+def _limit_of(tape: Tape, step: Compare) -> _Limit | None:
+    for side, turn in ((1, 1), (0, -1)):
+        if (tape.origins[step.inputs[side]] == Origin.VARIED).any():
             continue
-        if len(values := np.unique(tape.floats(limits))) > 1:
+        if len(values := np.unique(tape.floats(step.inputs[side]))) > 1:
             continue
         size, outwards = abs(values[0]), turn * int(np.sign(values[0]))
         if 0 < size <= TINY_LIMIT:
-            return -outwards
-        is_overflow = size >= HUGE_LIMIT or (size >= EXPONENT_LIMIT and _has_exponential(tape))
-        if is_overflow or 0 < 1 - size <= TINY_LIMIT:
-            return outwards
-    return 0
+            return _Limit(side, -outwards, False)
+        if size >= EXPONENT_LIMIT or 0 < 1 - size <= TINY_LIMIT:
+            return _Limit(side, outwards, EXPONENT_LIMIT <= size < HUGE_LIMIT)
+    return None
+
+
+def upstream(tape: Tape, cells: Sequence[np.ndarray]) -> np.ndarray:
+    """For each cell of the tape, whether it is among `cells` or one of those is made from it."""
+    reached = np.zeros(tape.size, bool)
+    for each in cells:
+        reached[each] = True
+    for step in reversed(tape.steps if cells else ()):
+        if len(entries := np.flatnonzero(reached[step.cells])):
+            reached[step.sources(entries)] = True
+    return reached
 
 
 def feeding(tape: Tape, caught: Sequence[Caught], varied: np.ndarray) -> np.ndarray:
     """For each of the cells `varied`, whether a cell that was caught depends on it."""
-    reached = np.zeros(tape.size, bool)
-    for each in caught:
-        reached[each.cells] = True
-    for step in reversed(tape.steps if caught else ()):
-        if len(entries := np.flatnonzero(reached[step.cells])):
-            reached[step.sources(entries)] = True
-    return reached[varied]
+    return upstream(tape, [each.cells for each in caught])[varied]
 
 
 def leading_to(tape: Tape, site: Site, sign: float, varied: np.ndarray) -> np.ndarray:
@@ -113,5 +142,5 @@ def _caught(step: Compare, where: np.ndarray) -> Caught:
     return Caught(step.operation, np.column_stack([cells[where] for cells in step.inputs]))
 
 
-def _has_exponential(tape: Tape) -> bool:
-    return any(isinstance(step, Apply) and step.function in EXPONENTIALS for step in tape.steps)
+def _is_exponential(step: Step) -> bool:
+    return isinstance(step, Apply) and step.function in EXPONENTIALS

@@ -4,11 +4,11 @@ It does no arithmetic itself: it adds steps to the tape. So a derivative can be 
 other assumptions, and differentiated again.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from study.check.exact.arithmetic import ELEMENTARY
+from study.check.exact.arithmetic import ELEMENTARY, Elementary
 from study.check.trace.cells import Cells, where
 from study.check.trace.steps import (
     ZERO,
@@ -37,7 +37,12 @@ def conventions(detour: Detour) -> bool:
 
 
 def derivative(
-    tape: Tape, outputs: np.ndarray, weights: np.ndarray, by: np.ndarray, follows: Follows = never
+    tape: Tape,
+    outputs: np.ndarray,
+    weights: np.ndarray,
+    by: np.ndarray,
+    follows: Follows = never,
+    rules: Mapping[str, Elementary] = ELEMENTARY,
 ) -> np.ndarray:
     """The cells of the derivative of Σ weights·outputs by the cells `by`. All are flat."""
     slopes = _Slopes(tape)
@@ -45,7 +50,12 @@ def derivative(
     if len(outputs) and len(by):
         for step in reversed(tape.steps[tape.step_of(by.min()) : tape.step_of(outputs.max()) + 1]):
             if step.inputs and len(at := np.flatnonzero(slopes.of[step.cells])):
-                for cells, shares in _back(tape, step, at, slopes.of[step.cells][at], follows):
+                outer = slopes.of[step.cells][at]
+                if isinstance(step, Apply):
+                    found = _back_through_function(tape, step, at, outer, rules[step.function])
+                else:
+                    found = _back(tape, step, at, outer, follows)
+                for cells, shares in found:
                     slopes.receive(cells, shares)
     return slopes.of[by]
 
@@ -89,9 +99,7 @@ class _Slopes:
 
 def _back(tape: Tape, step: Step, at: np.ndarray, outer: np.ndarray, follows: Follows) -> Shares:
     """From the derivatives `outer` by the entries `at` of a step's result, those by its inputs."""
-    if isinstance(step, Apply):
-        yield from _back_through_function(tape, step, at, outer)
-    elif isinstance(step, Copy | Detour):
+    if isinstance(step, Copy | Detour):
         yield step.inputs[isinstance(step, Detour) and follows(step)][at], outer
     else:
         whole = np.full(step.count, ZERO)
@@ -130,8 +138,10 @@ def _back_through_eigen(tape: Tape, step: Eigen, outer: np.ndarray) -> Shares:
         yield cells.ravel(), part.ids.ravel()
 
 
-def _back_through_function(tape: Tape, step: Apply, at: np.ndarray, outer: np.ndarray) -> Shares:
-    for operand, slope_of in zip(step.inputs, ELEMENTARY[step.function].slopes, strict=True):
+def _back_through_function(
+    tape: Tape, step: Apply, at: np.ndarray, outer: np.ndarray, rule: Elementary
+) -> Shares:
+    for operand, slope_of in zip(step.inputs, rule.slopes, strict=True):
         varied = tape.origins[operand[at]] == Origin.VARIED
         if not varied.any():
             continue

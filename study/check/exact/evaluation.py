@@ -62,6 +62,14 @@ def are_finite(balls: np.ndarray) -> np.ndarray:
     return _is_finite(balls).astype(bool)
 
 
+def are_short(floats: np.ndarray) -> np.ndarray:
+    """For each, whether it has so few bits that it can't have been rounded to its dtype."""
+    bits, numbers = finfo(floats.dtype).nmant, floats.astype(np.float64)
+    short = np.ldexp(np.frexp(numbers)[0], min(SHORT_BITS, bits // 2 + 1))
+    is_whole = (numbers == np.rint(numbers)) & (bits > 20)
+    return (short == np.rint(short)) | np.isnan(numbers) | is_whole
+
+
 def evaluated(steps: Iterable[Step], assumptions: Assumptions) -> "Balls":
     """The same steps under other assumptions. Each comparison stays as it was decided."""
     balls = Balls(assumptions)
@@ -114,7 +122,7 @@ class Balls:
         assumed, numbers = self.assumptions, given.astype(np.float64)
         if assumed.replaced and step.count == 1 and numbers[0] == assumed.replaced[0]:
             numbers[0] = assumed.replaced[1]
-        doubt = self._doubt(numbers, given.dtype) if rounded else None
+        doubt = self._doubt(numbers, given) if rounded else None
         if doubt is None:
             values = as_balls(numbers)
         elif assumed.shaken is None:
@@ -127,18 +135,13 @@ class Balls:
             values = np.where(finite, values + assumed.moves[step.position].ravel(), values)
         self._store(step, values, finite)
 
-    def _doubt(self, numbers: np.ndarray, dtype: np.dtype) -> np.ndarray | None:
+    def _doubt(self, numbers: np.ndarray, given: np.ndarray) -> np.ndarray | None:
         """1/3 or √(2/π) was rounded before we saw it, so it stands for any number that near."""
-        if dtype.kind in "biu" or self.assumptions.constants is None:
+        if given.dtype.kind in "biu" or self.assumptions.constants is None:
             return None
-        info = finfo(dtype)
-        short = np.ldexp(np.frexp(numbers)[0], min(SHORT_BITS, info.nmant // 2 + 1))
-        exact = (short == np.rint(short)) | np.isnan(numbers)
-        if info.nmant > 20:
-            exact |= numbers == np.rint(numbers)
-        if exact.all():
+        if (exact := are_short(given)).all():
             return None
-        share = CONSTANT_ULPS * max(float(info.eps), self.assumptions.constants)
+        share = CONSTANT_ULPS * max(float(finfo(given.dtype).eps), self.assumptions.constants)
         return np.where(exact, 0, share * np.abs(numbers))
 
     def _apply(self, step: Apply) -> None:

@@ -1,1 +1,1 @@
-"""A user's code: measurement its functions, calling them as written, and the process that runs them."""
+"""A user's code: finding its functions, calling them as written, and the process that runs them."""

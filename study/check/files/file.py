@@ -85,11 +85,7 @@ class UserFile:
         others = lookalikes(module, *request.functions) if len(request.functions) == 1 else []
         if not others:
             return verdict
-        if (
-            verdict.mistake == Mistake.UNKNOWN.label
-            and verdict.assumes_least_squares
-            and not self.loss
-        ):
+        if verdict.cause is Mistake.UNKNOWN and verdict.assumes_least_squares and not self.loss:
             raise BadInput(
                 f"It is not the gradient of least squares. If {' or '.join(others)} is its "
                 "loss, give --loss NAME; if it is meant to be, give --loss half-mean."

@@ -50,9 +50,18 @@ class Autodiff(Protocol):
     def push_forward(self, function: Program, arguments: list, tangents: list) -> list:
         """How the results move as the varied arguments move along `tangents`."""
 
+    def can_track(self, function: Program, values: Sequence[Any]) -> bool:
+        """Whether the forward pass of a derivative by the varied values runs."""
+
     def graph(self, function: Program, values: Sequence[Any]) -> Graph: ...
 
     def rule_calls(self, function: Program, values: Sequence[Any]) -> list[RuleCall]: ...
+
+    def stops(self, function: Program, values: Sequence[Any]) -> list[Place]:
+        """The user's lines that stop a gradient, as `detach` does."""
+
+    def without_stops(self, function: Program, places: Sequence[Place]) -> Program:
+        """The same function, through whose stops on these lines autodiff goes on."""
 
     def misuse(
         self, function: Program, values: Sequence[Any], incoming: list[np.ndarray]

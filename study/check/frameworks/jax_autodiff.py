@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -44,6 +45,16 @@ class JaxAutodiff:
         of_varied, varied = _of_varied(function, arguments)
         return jax.jvp(of_varied, [varied], [list(map(jnp.asarray, tangents))])[1]
 
+    def can_track(self, function: Program, values: Sequence[Any]) -> bool:
+        forward = function.calling(lambda given: jax.vjp(*_of_varied(function, given))[0])
+        try:
+            replace(forward, compiles=True).run(values)
+        except CallFailed:
+            return False
+        finally:
+            function.surroundings.put_back()
+        return True
+
     def graph(self, function: Program, values: Sequence[Any]) -> Graph:
         try:
             equations = list(all_equations(traced(function, values).jaxpr))
@@ -69,6 +80,12 @@ class JaxAutodiff:
             with jax.enable_x64(True):
                 return list(_calls(closed, [values[k] for k in floats], fed_by))
         return []
+
+    def stops(self, function: Program, values: Sequence[Any]) -> list[Place]:
+        return []
+
+    def without_stops(self, function: Program, places: Sequence[Place]) -> Program:
+        return function
 
     def misuse(
         self, function: Program, values: Sequence[Any], incoming: list[np.ndarray]

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.autograd import Function, forward_ad
 from torch.autograd.function import BackwardCFunction, FunctionMeta
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from study.check.frameworks import Arrays, Library
@@ -27,6 +28,7 @@ from study.check.state import Surroundings
 from study.check.trace import of_numpy, places
 from study.check.trace.places import Place
 from study.check.trees import end_to_end, length, roundoff_of, to_array
+from study.errors import CallFailed
 
 
 @dataclass
@@ -63,6 +65,16 @@ class TorchAutodiff:
                 duals[k] = _take_tangent(arguments[k], dual) if k in function.held else dual
             pairs = [forward_ad.unpack_dual(output) for output in function.call(duals)]
             return [torch.zeros_like(y) if moved is None else moved for y, moved in pairs]
+
+    def can_track(self, function: Program, values: Sequence[Any]) -> bool:
+        try:
+            with tracking(function).entered(values) as given:
+                forward(function, given)
+        except CallFailed:
+            return False
+        finally:
+            function.surroundings.put_back()
+        return True
 
     def graph(self, function: Program, values: Sequence[Any]) -> Graph:
         with tracking(function).entered(values) as given:
@@ -102,6 +114,19 @@ class TorchAutodiff:
             tracked = [k for k, y in enumerate(applied.results) if getattr(y, "grad_fn", None)]
             counted += sorted(used[applied.number]) or tracked
         return [call for _, call, _ in calls if call.fed_by]
+
+    def stops(self, function: Program, values: Sequence[Any]) -> list[Place]:
+        with tracking(function).entered(values) as given, eagerly(), _Stops(()) as stops:
+            forward(function, given)
+        function.surroundings.put_back()
+        return sorted(stops.seen)
+
+    def without_stops(self, function: Program, places: Sequence[Place]) -> Program:
+        def call(arguments: list) -> list:
+            with eagerly(), _Stops(places):
+                return function.call(arguments)
+
+        return function.calling(call)
 
     def misuse(
         self, function: Program, values: Sequence[Any], incoming: list[np.ndarray]
@@ -156,6 +181,22 @@ def leaves_of(outputs: Sequence[Tensor]) -> list[Tensor]:
     """The tensors that require a gradient, and that autograd has seen these to depend on."""
     behind = [node.variable for node in nodes_behind(outputs) if hasattr(node, "variable")]
     return behind + [y for y in outputs if y.requires_grad and y.is_leaf]
+
+
+class _Stops(TorchFunctionMode):
+    """Notes the lines that detach a tensor, and leaves it attached on those that are `lifted`."""
+
+    def __init__(self, lifted: Sequence[Place]) -> None:
+        super().__init__()
+        self.lifted, self.seen = lifted, set[Place]()
+
+    def __torch_function__(self, func: Any, _: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        is_stop = func in (Tensor.detach, torch.detach, Tensor.data.__get__)  # type: ignore[attr-defined]
+        if is_stop and args[0].requires_grad and torch.is_grad_enabled() and (at := places.here()):
+            self.seen.add(at)
+            if at in self.lifted:
+                return args[0]
+        return func(*args, **kwargs or {})
 
 
 class JointResults(TorchDispatchMode):

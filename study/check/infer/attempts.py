@@ -64,7 +64,11 @@ def _examples(request: Request) -> Iterator[tuple[Example, Arrangement | None]]:
         yield from our_examples(request)
         return
     own = roles(signed(request.functions[0])) if request.loss is None else {}
-    example = Example.of(request.arguments, {k: own[k] for k in own.keys() & request.arguments})
+    example = Example.of(
+        request.arguments,
+        {k: own[k] for k in own.keys() & request.arguments},
+        not request.only_autodiff,
+    )
     if request.gradient is None and not any(map(is_float, example.values)):
         example = example.varying(example.floats(request.wrt))
     yield example, None

@@ -67,11 +67,16 @@ def call_of(request: Request, attempt: Attempt, reading: Reading, around: Surrou
 
 
 def as_wrt(example: Example, chosen: list[int]) -> str:
-    """The option that names just these leaves, by their arguments where it can."""
+    """The option that names just these leaves, as the user would write it."""
+    names = names_for_wrt(example, chosen)
+    return f"wrt={names[0] if len(names) == 1 else tuple(names)!r}"
+
+
+def names_for_wrt(example: Example, chosen: list[int]) -> list[str]:
+    """Names for just these leaves: those of whole arguments where that is right."""
     others = {example.paths[k][0] for k in example.floats() if k not in chosen}
     paths = [example.paths[k] for k in chosen]
-    names = list(dict.fromkeys(label(path) if path[0] in others else path[0] for path in paths))
-    return f"wrt={names[0] if len(names) == 1 else tuple(names)!r}"
+    return list(dict.fromkeys(label(path) if path[0] in others else path[0] for path in paths))
 
 
 def _returned(reading: Reading) -> list[int]:

@@ -5,7 +5,7 @@ Where the functions can be read in several ways, a rough look at their slopes te
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -26,10 +26,14 @@ from study.check.infer.example import device_of
 from study.check.infer.readings import Reading, is_by_autodiff, misfit, readings
 from study.check.infer.request import Request
 from study.check.least_squares.loss import LOSSES, SquaredError
+from study.check.margins import APPROXIMATE
+from study.check.mistakes import Mistake
 from study.check.state import ONE_AT_A_TIME, Surroundings
 from study.check.trees import is_array, leaves
 from study.check.verdict import Verdict
+from study.check.wording import rounded_up
 from study.errors import BadInput, CallFailed, own_faults_admitted
+from study.text import number
 
 MOST_CANDIDATES = 16
 ROUGH = 1e-3  # slopes that are this near are the same, for telling readings apart
@@ -37,8 +41,31 @@ RAISES, RIGHT = -1.0, 1.0  # the worst and the best `fit`
 
 
 def verdict_for(request: Request) -> Verdict:
+    """The verdict. A FAIL also gives any option that makes it a pass, in case that was meant."""
     with own_faults_admitted(), handed_over(request) as (request, surroundings):
-        return check(explicit_call(request, surroundings))
+        chosen = _chosen(_candidates(request, surroundings))
+        verdict = check(_explicit_call(chosen))
+        for other, advice in _alternatives(chosen, verdict):
+            with suppress(BadInput):
+                if check(_explicit_call(_chosen(_candidates(other, surroundings)))).passed:
+                    return replace(verdict, lines=(*verdict.lines[:-1], advice, verdict.lines[-1]))
+        return verdict
+
+
+def _alternatives(chosen: "Candidate", verdict: Verdict) -> Iterator[tuple[Request, str]]:
+    """Requests that could pass where this one fails, each with the advice to give if it does."""
+    request, example = chosen.request, chosen.attempt.example
+    if chosen.reading is None and verdict.cause in (Mistake.MISSING, Mistake.STOPPED):
+        right = set(verdict.varied) - set(verdict.wrong_by)
+        if kept := [k for k, name in enumerate(example.names) if name in right]:
+            wrt = by_hand.names_for_wrt(example, kept)
+            advice = f"If that is meant, give {by_hand.as_wrt(example, kept)}."
+            yield replace(request, wrt=wrt), advice
+    may_be_meant = verdict.cause in (Mistake.UNKNOWN, Mistake.STOPPED)
+    if may_be_meant and verdict.gap and verdict.gap < APPROXIMATE:
+        rtol = number(rounded_up(2 * verdict.gap), 1)
+        advice = f"If it is approximate on purpose, give rtol={rtol} or --rtol {rtol}."
+        yield replace(request, options=replace(request.options, rtol=float(rtol))), advice
 
 
 @contextmanager
@@ -90,7 +117,11 @@ class Candidate:
         for measurement in measurements:
             if measurement is None or not np.isfinite(measurement.error).all():
                 return 0
-            near = np.abs(measurement.error) <= measurement.doubt + ROUGH * measurement.size
+            doubt = np.where(np.isfinite(measurement.doubt), measurement.doubt, -np.inf)
+            near = (
+                np.abs(measurement.error)
+                <= np.fmin(doubt, measurement.size / 4) + ROUGH * measurement.size
+            )
             with np.errstate(all="ignore"):
                 ratios = measurement.received / measurement.true
             is_multiple = len(ratios) > 1 and np.allclose(ratios, ratios[0], ROUGH, 0)
@@ -109,8 +140,8 @@ class Candidate:
         return (a.one_feature, a.classes) == (b.one_feature, b.classes)
 
 
-def explicit_call(request: Request, surroundings: Surroundings) -> Call:
-    chosen = _chosen(_candidates(request, surroundings))
+def _explicit_call(chosen: Candidate) -> Call:
+    request, surroundings = chosen.request, chosen.surroundings
     call, attempt, reading = chosen.call, chosen.attempt, chosen.reading
     if reading is None or reading.returns is not Returns.GRADIENT:
         return call

@@ -27,8 +27,13 @@ class Example:
 
     @classmethod
     def of(
-        cls, arguments: dict[str, Any], roles: dict[str, Role | None] | None = None
+        cls,
+        arguments: dict[str, Any],
+        roles: dict[str, Role | None] | None = None,
+        by_names: bool = True,
     ) -> "Example":
+        """Without `by_names`, no argument has a role, and its name decides nothing."""
+        roles = {name: role_of(name) if by_names else None for name in arguments} | (roles or {})
         found = [leaf for _, leaf in leaves(arguments)]
         all_whole = all(type(x) is int or getattr(x, "dtype", None) == np.int64 for x in found)
         has_tensors = library_among(found) is not Library.NUMPY
@@ -36,7 +41,7 @@ class Example:
         def typed_out(name: str, tree: Any) -> Any:
             """As in w = [1, 2], w = np.array([1, 2]) or b = 0, where floats are meant."""
             parts = [leaf for _, leaf in leaves(tree)]
-            is_weights = all_whole or role_of(name) in (Role.WEIGHTS, Role.BIAS)
+            is_weights = all_whole or (by_names and role_of(name) in (Role.WEIGHTS, Role.BIAS))
             if type(tree) is list and parts and all(isinstance(x, int | float) for x in parts):
                 is_data = not has_tensors and any(type(x) is float for x in parts)
                 return np.array(tree, float) if is_weights or is_data else tree
@@ -47,8 +52,7 @@ class Example:
         arguments = {name: typed_out(name, tree) for name, tree in arguments.items()}
         originals = tuple(leaf for _, leaf in leaves(arguments))
         arguments = rebuilt(arguments, map(_in_numpy, originals))
-        by_name = {name: role_of(name) for name in arguments}
-        return cls(arguments, by_name | (roles or {}), originals=originals)
+        return cls(arguments, roles, originals=originals)
 
     @cached_property
     def paths(self) -> list[Keys]:

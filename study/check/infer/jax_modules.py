@@ -74,11 +74,12 @@ def with_weights_reached(call: Call, originals: Sequence[Any], vary_them: bool) 
     """For modules that the function closes over. Their weights are constants of its jaxpr."""
     function, given = call.function, set(map(id, originals))
     weights = {id(each.array): each for each in _weights(function.surroundings)}
-    weights = {key: each for key, each in weights.items() if key not in given}
     trained = [each for each in weights.values() if each.is_trained]
     try:
         closed = traced(function, call.values) if trained and vary_them else None
     except CallFailed as failure:  # it branches on a value, or a module updates its own state
+        if all(id(each.array) in given for each in trained):
+            return call
         reason = f"JAX can't trace it: {str(failure).rstrip('.')}"
         raise _cannot_vary(trained[0], reason) from failure.__cause__
     finally:
@@ -88,7 +89,9 @@ def with_weights_reached(call: Call, originals: Sequence[Any], vary_them: bool) 
     if beyond_reach := [each for each in trained if id(each.array) in buried]:
         raise _cannot_vary(beyond_reach[0], "it is a constant of a jitted function deep inside")
     used = [id(each.array) for each in trained if id(each.array) in constants]
-    still = tuple(each.name for key, each in weights.items() if key not in used)
+    still = tuple(
+        each.name for key, each in weights.items() if key not in given and key not in used
+    )
     if closed is None or not used:
         return replace(call, held_still=still)
     count, floats = len(call.values), [k for k, x in enumerate(call.values) if is_float(x)]
@@ -100,7 +103,8 @@ def with_weights_reached(call: Call, originals: Sequence[Any], vary_them: bool) 
     varied = (*function.varied, *range(count, count + len(used)))
     return replace(
         call,
-        names=call.names + [weights[key].name for key in used],
+        names=call.names
+        + [weights[key].name + "'" * (weights[key].name in call.names) for key in used],
         values=call.values + [to_array(weights[key].array) for key in used],
         function=function.calling(evaluate, varied=varied, compiles=True),
         held_still=still,

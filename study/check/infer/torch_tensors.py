@@ -79,17 +79,6 @@ def with_tensors_reached(call: Call, originals: Sequence[Any], vary_them: bool) 
     return replace(call, names=names, values=values, function=program, held_still=tuple(still))
 
 
-def can_track(function: Program, values: list[Any]) -> bool:
-    """PyTorch refuses already in the forward pass where it has no derivative."""
-    try:
-        tracking(function).run(values)
-    except CallFailed:
-        return False
-    finally:
-        function.surroundings.put_back()
-    return True
-
-
 def _refuse_reentrant_checkpoint(outputs: list[Tensor]) -> None:
     rules = (getattr(node, "_forward_cls", type) for node in nodes_behind(outputs))
     if any(rule.__module__ == "torch.utils.checkpoint" for rule in rules):

@@ -1,4 +1,4 @@
-"""The probes' measurements on a user's code, which may round in a way that the bound doesn't cover."""
+"""The probes' trials of a user's code, which may round in a way that the bound doesn't cover."""
 
 from dataclasses import replace
 
@@ -27,11 +27,12 @@ def probed(claim: Claim, probing: Probing) -> tuple[list[Trial], list[Probe]]:
     trials = [trial for trial in trials if trial.quantity is Quantity.GRADIENT]
     if _knows_its_width(claim, trials):
         return [], []
-    if any(trial.fails for trial in trials) and _excuse(claim, probing, trials):
-        larger, skipped = run_probes(method, loss, skipped, patience)
-        larger = [trial for trial in larger if trial.quantity is Quantity.GRADIENT]
-        _excuse(claim, probing, larger)
-        trials += larger
+    if any(trial.fails for trial in trials):
+        trials = _excused(claim, probing, trials)
+        if not any(trial.fails for trial in trials):
+            larger, skipped = run_probes(method, loss, skipped, patience)
+            larger = [trial for trial in larger if trial.quantity is Quantity.GRADIENT]
+            trials += _excused(claim, probing, larger)
     return trials, skipped
 
 
@@ -41,16 +42,14 @@ def _knows_its_width(claim: Claim, trials: list[Trial]) -> bool:
     return all(trial.fails for trial in others) and any(trial.reply.error for trial in others)
 
 
-def _excuse(claim: Claim, probing: Probing, trials: list[Trial]) -> bool:
-    """Excuses all the failures or none, and says which."""
+def _excused(claim: Claim, probing: Probing, trials: list[Trial]) -> list[Trial]:
+    """The trials with no bound on any that failed, if all of those failed only by rounding."""
     failed = [trial for trial in trials if trial.fails]
     if any(trial.misbehaviour for trial in failed):
-        return False
+        return trials
     if not all(_is_only_rounding(claim, probing, trial) for trial in failed):
-        return False
-    for trial in failed:
-        trial.excused = True
-    return True
+        return trials
+    return [replace(x, doubt=x.doubt + np.inf, rounds_more=True) if x.fails else x for x in trials]
 
 
 def _is_only_rounding(claim: Claim, probing: Probing, trial: Trial) -> bool:
@@ -65,6 +64,6 @@ def _is_only_rounding(claim: Claim, probing: Probing, trial: Trial) -> bool:
         measurement = examine(there, there.start)
     except (CallFailed, Unreplayable):
         return False
-    if measurement is None or measurement.fails or not np.isfinite(measurement.error).all():
+    if measurement is None or measurement.gap or not np.isfinite(measurement.error).all():
         return False
-    return measurement.unstable or not is_too_long
+    return measurement.is_unstable() or not is_too_long

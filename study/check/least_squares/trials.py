@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from study.check.frameworks.method import Method, Reply
+from study.check.least_squares.bound import Magnitude
 from study.check.least_squares.loss import SquaredError
 from study.check.least_squares.probe import Probe, Reference
 from study.check.margins import SHARP
@@ -22,35 +23,61 @@ PATIENCE = 20.0  # seconds that a large probe may be expected to take
 ARGUMENTS = ("w", "X", "y")
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Trial(Measurement):
     """One value that a method gave, beside the exact one. `doubt` is the bound on rounding."""
 
-    def __init__(
-        self,
+    loss: SquaredError
+    probe: Probe
+    quantity: Quantity
+    reply: Reply
+    magnitude: Magnitude
+    has_right_shape: bool
+    in_range: bool  # or else right code may overflow
+    rounds_more: bool = False  # than the bound covers, though its formula is right
+
+    @classmethod
+    def of(
+        cls,
         loss: SquaredError,
         probe: Probe,
         point: str,
         quantity: Quantity,
         reply: Reply,
         reference: Reference,
-    ) -> None:
-        self.loss, self.probe, self.quantity, self.reply = loss, probe, quantity, reply
-        self.magnitude, self.n, w = reference.magnitude, probe.shape[0], probe.points[point]
-        self.shape = None if reply.value is None else reply.value.shape
-        self.has_right_shape = self.shape == reference.exact.shape
-        bound = np.ravel(self.magnitude.bound(probe.dtype))
-        self.in_range = bool(np.isfinite(bound).all())  # or else right code may overflow
+    ) -> "Trial":
+        w, bound = probe.points[point], np.ravel(reference.magnitude.bound(probe.dtype))
+        has_right_shape = reply.value is not None and reply.value.shape == reference.exact.shape
+        in_range = bool(np.isfinite(bound).all())
         # Both are NaN where there is nothing of the right shape to compare.
         true = received = np.full(len(bound), np.nan)
-        if self.in_range:
+        if in_range:
             true = reference.exact.astype(np.float64).ravel()
-        if self.has_right_shape:
+        if has_right_shape:
             received = np.asarray(reply.value, np.float64).ravel()
         with np.errstate(all="ignore"):
-            numbers = w.astype(np.float64), true, received, received - true, bound
+            error = received - true
         entries = Entries.of(["w" if quantity is Quantity.GRADIENT else "the loss"], [true])
         where = Point(point, [w, *probe.args], [np.ones(())], Whose.GIVEN)
-        super().__init__(where, entries, Evidence.BOUND, probe.dtype, *numbers)
+        return cls(
+            *(where, entries, Evidence.BOUND, probe.dtype),
+            *(w.astype(np.float64), true, received, error, bound, entries.lengths(true)),
+            loss=loss,
+            probe=probe,
+            quantity=quantity,
+            reply=reply,
+            magnitude=reference.magnitude,
+            has_right_shape=has_right_shape,
+            in_range=in_range,
+        )
+
+    @property
+    def n(self) -> int:
+        return self.probe.shape[0]
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        return None if self.reply.value is None else self.reply.value.shape
 
     def within(self, expected: np.ndarray, bound: np.ndarray) -> np.ndarray:
         """Entry by entry. NaN is within nothing."""
@@ -92,7 +119,12 @@ class Trial(Measurement):
 
     @property
     def fails(self) -> bool:
-        return bool(self.misbehaviour or self.wrong.any())
+        return self.gap > 0
+
+    @cached_property
+    def gap(self) -> float:
+        """No tolerance covers a misbehaviour."""
+        return np.inf if self.misbehaviour else super().gap
 
     @property
     def counts(self) -> list[int]:
@@ -112,25 +144,24 @@ class Trial(Measurement):
     def same_bits(self) -> bool:
         return bool(np.array_equal(self.received, self.true))
 
-    @property
-    def resolution(self) -> float:
+    def resolution(self, tolerance: float = 0) -> float:
         """The bound as a share of the value, in the entry where that share is largest."""
         used = np.ravel(self.magnitude.size > 0)  # a column of zeros can't be wrong by a share
         if not (self.in_range and used.any()):
             return np.inf
         with np.errstate(divide="ignore", over="ignore"):
-            return float(np.max(np.where(used, self.doubt / np.abs(self.true), 0)))
+            return float(np.max(np.where(used, self.doubt / np.abs(self.true), 0))) + tolerance
 
-    @property
-    def sharp(self) -> bool:
+    @cached_property
+    def is_telling(self) -> bool:
         """A loss that is right says nothing of its gradient."""
-        return self.quantity is Quantity.GRADIENT and self.resolution <= SHARP
+        return self.quantity is Quantity.GRADIENT and self.resolution() <= SHARP
 
     @property
     def status(self) -> Status:
         if self.fails:
             return Status.FAIL
-        return Status.PASS if self.resolution <= SHARP else Status.INCONCLUSIVE
+        return Status.PASS if self.resolution() <= SHARP else Status.INCONCLUSIVE
 
 
 def trials_on(method: Method, loss: SquaredError, probe: Probe) -> Iterator[Trial]:
@@ -138,7 +169,7 @@ def trials_on(method: Method, loss: SquaredError, probe: Probe) -> Iterator[Tria
     for quantity in method.about.quantities:
         replies = method.observe(quantity, list(probe.points.values()), probe.args)
         for point, reply, reference in zip(probe.points, replies, references, strict=True):
-            yield Trial(loss, probe, point, quantity, reply, reference[quantity])
+            yield Trial.of(loss, probe, point, quantity, reply, reference[quantity])
 
 
 def run_probes(

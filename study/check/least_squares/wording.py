@@ -10,19 +10,19 @@ from study.text import number
 
 def evidence(trials: list[Trial]) -> list[str]:
     """What the trials of a gradient that passes have shown."""
-    sharp = [trial for trial in trials if trial.sharp and not trial.off.any()]
+    sharp = [trial for trial in trials if trial.is_telling and not trial.gap]
     if not sharp:
         return []
     lines = [
         f"On tables of many shapes and scales, {len(sharp)} checks in {sharp[0].dtype} passed, "
         f"with {len(trials) - len(sharp)} more that don't count.",
         f"The largest error is {max(t.share_of_bound for t in sharp):.0%} of the proved bound, and "
-        f"the sharpest bound is {number(min(t.resolution for t in sharp), 1)} of the gradient.",
+        f"the sharpest bound is {number(min(t.resolution() for t in sharp), 1)} of the gradient.",
     ]
     if exact := [trial.same_bits for trial in trials if trial.probe.nothing_rounds]:
         share = f"{sum(exact)} of {len(exact)}"
         lines.append(f"Where nothing rounds, {share} gradients are exact to the bit.")
-    if any(trial.off.any() for trial in trials):
+    if any(trial.rounds_more for trial in trials):
         lines.append("Where it rounds more than the bound covers, it was checked as any loss is.")
     return lines
 

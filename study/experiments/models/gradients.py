@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from flint import arb
 
+from study.check.checker import judge
 from study.check.claim import Claim
 from study.check.exact.precision import working_precision
 from study.check.frameworks import Library
 from study.check.gather import gather
-from study.check.judge import judge
 from study.check.margins import ORDINARY_ROUNDINGS, SHARP
 from study.check.measurement import Measurement, correct_digits
 from study.check.program import Program
@@ -85,7 +85,7 @@ def _with_digits(row: ModelCheck, finding: Measurement, spot: TrialPoint) -> Mod
     counted = slice(None) if finding.entries.are_directions else spot.counted
     true, errors = finding.true[counted], (finding.received - finding.true)[counted]
     digits = tenths(correct_digits(errors, length(true), finding.dtype))
-    row = replace(row, resolution=finding.resolution, digits=digits)
+    row = replace(row, resolution=finding.resolution(), digits=digits)
     return replace(row, length=length(true), error=length(errors))
 
 

@@ -109,7 +109,8 @@ def test_eigenvalues_that_nearly_meet_accuse_nobody(part, gap, dtype):
     Q = np.linalg.qr(SQUARE).Q
     turned = (Q @ np.diag([1, 1 + gap, 2]) @ Q.T).astype(dtype)
     verdict = verdict_on(lambda A: torch.linalg.eigh(A)[part], turned, module=torch)
-    assert verdict.outcome in (Outcome.PASS, Outcome.UNSTABLE) and not verdict.proved, str(verdict)
+    assert verdict.outcome in (Outcome.PASS, Outcome.UNSTABLE), str(verdict)
+    assert gap or not verdict.proved
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,7 @@ Encoding = Annotated[str | None, _of_table("NAME", "If not UTF-8: cp1252, cp932,
 Decimal = Annotated[Literal["point", "comma"] | None, _of_table(None, "The mark, if ambiguous.")]
 Header = Annotated[int | None, _of_table("LINE", "The line with the names; 0 for none.")]
 Sheet = Annotated[str | None, _of_table("NAME", "The sheet of a workbook, if several hold tables.")]
+TablePart = Annotated[str | None, _of_table("N|all", "Which table, if one stands below another.")]
 Missing = Annotated[
     list[str] | None,
     _of_table("VALUE", "A code for a missing cell, such as -999. May be repeated."),
@@ -79,7 +80,7 @@ Rtol = Annotated[
     float, Option(metavar="SHARE", help="How far off a gradient that is approximate may be.")
 ]
 
-READ_OPTIONS = ("encoding", "decimal", "header", "sheet", "missing", "summary")
+READ_OPTIONS = ("encoding", "decimal", "header", "sheet", "part", "missing", "summary")
 TIMEOUT = 15.0
 DIFF_TIMEOUT = 120.0  # JAX alone may take a minute over its first call of a large model
 
@@ -113,6 +114,7 @@ def compare(
     decimal: Decimal = None,
     header: Header = None,
     sheet: Sheet = None,
+    part: TablePart = None,
     missing: Missing = None,
     summary: Summary = None,
 ) -> None:
@@ -162,6 +164,7 @@ def check(
     decimal: Decimal = None,
     header: Header = None,
     sheet: Sheet = None,
+    part: TablePart = None,
     missing: Missing = None,
     summary: Summary = None,
 ) -> None:

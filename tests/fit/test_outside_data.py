@@ -89,7 +89,7 @@ def test_tables(outside_data, file, target, features, encoding, shape, r2):
 
 @pytest.mark.parametrize(
     ("file", "message"),
-    [("sweets-temp.csv", "--encoding"), ("algerian_forest_fires.csv", "Line 126")],
+    [("sweets-temp.csv", "--encoding"), ("algerian_forest_fires.csv", "Line 127")],
 )
 def test_tables_that_are_refused(outside_data, file, message):
     with pytest.raises(BadInput, match=message):

@@ -146,7 +146,7 @@ def test_a_late_decimal_comma_is_found(read):
         ),
         (CLEAN.replace("1200.5", "oops"), 'Line 2, column area: "oops"'),
         (CLEAN.replace("-2", "(2)"), "Line 3, column rooms"),
-        (CLEAN + CLEAN, 'Line 7, column area: "area"'),
+        (CLEAN + CLEAN, "Line 7 repeats the header"),
         (GERMAN.replace("8,5", "8.5"), "Line 3, column price.*--decimal"),
         (CLEAN.replace("8.5", "8,5"), "Line 3 has 4 cells"),
         (CLEAN + "1,2,3\n" * 300 + "1,2,3,4,5,6\n", "Line 307 has 6 cells"),

@@ -4,7 +4,7 @@ import gzip
 import io
 import json
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TextIO
@@ -16,16 +16,19 @@ import psutil
 from study.errors import BadInput
 from study.fit.exact.solution import refuse_too_many
 from study.fit.tables import workbook
+from study.fit.tables.comments import find_comments, headers_among, outside_quotes
 from study.fit.tables.decimal_mark import find_decimal
 from study.fit.tables.layout import Heading, Row, count_cells, find_layout, split, split_head
 from study.fit.tables.names import ColumnNames, Wanted
 from study.fit.tables.numbers import GAPS, MARKS, formats, is_figure, is_numbering, parse
+from study.fit.tables.parts import find_parts, unwanted
 from study.text import printable
 
 HEAD_LINES = 200
 CHUNK_CELLS = 1_000_000
 BYTES_PER_CELL = 64  # the study holds about eight copies of the table at its peak
 BYTES_PER_PAIR = 1800  # of columns: the exact solution works with their products
+BLANK = ' \t,;|"\n'  # a line of these alone holds nothing
 TRUTHS = {"true": 1.0, "false": 0.0}
 OPEN_QUOTE = "Line {} opens a quote that swallows the rest of the row and more. Remove or close it."
 
@@ -37,6 +40,7 @@ class ReadOptions(NamedTuple):
     sheet: str | None = None
     missing: Sequence[str] | None = None
     summary: Sequence[int] | None = None
+    part: str | None = None
 
     @property
     def gaps(self) -> set[str]:
@@ -61,6 +65,7 @@ class Table(NamedTuple):
     short: np.ndarray  # which rows have fewer
     skipped: list[int]  # lines above the data
     notes: list[str]
+    passed_over: dict[int, str]  # comments and other tables: each line, with the reason
 
     def is_mostly_empty(self, column: Column) -> bool:
         return bool(2 * np.count_nonzero(column.held) < np.count_nonzero(self.filled))
@@ -102,24 +107,66 @@ def _seekable(path: Path) -> BinaryIO:
 def _read_workbook(data: bytes, options: ReadOptions, wanted: Wanted) -> Table:
     notes: list[str] = []
     sheet = workbook.read_sheet(data, options.sheet, notes)
-    top = sheet.head(HEAD_LINES).map(lambda c: c.strip() if isinstance(c, str) else f"{c:.15g}")
-    head = [Row(k + 1, cells) for k, *cells in top.itertuples()]
+    rows = [Row(k + 1, [*map(_as_text, cells)]) for k, *cells in sheet.itertuples()]
+    lines = [(row.line, "\t".join(" ".join(cell.split()) for cell in row.cells)) for row in rows]
+    passed_over = _other_tables(lambda: lines, "\t", options)
+    sheet.loc[[line - 1 for line in passed_over]] = ""
+    head = [row for row in rows if row.line not in passed_over][:HEAD_LINES]
     layout = find_layout(head, options.header, options.gaps, splittable=False)
     body = sheet.loc[layout.first_line - 1 :].replace("", np.nan).reset_index(drop=True)
     used = ColumnNames(layout.names).may_be_used(wanted)
     decimal = options.decimal or find_decimal([body], used, "", notes)  # of numbers kept as text
     columns = _columns([body], layout.names, decimal, options.gaps)
-    lines, filled = layout.first_line + np.arange(len(body)), body.notna().any(axis=1).to_numpy()
-    return Table(columns, lines, filled, len(columns), np.zeros_like(filled), layout.skipped, notes)
+    starts, filled = layout.first_line + np.arange(len(body)), body.notna().any(axis=1).to_numpy()
+    short = np.zeros_like(filled)
+    return Table(columns, starts, filled, len(columns), short, layout.skipped, notes, passed_over)
+
+
+def _as_text(cell: str | float) -> str:
+    return cell.strip() if isinstance(cell, str) else f"{cell:.15g}"
+
+
+def _other_tables(
+    lines: Callable[[], Iterable[tuple[int, str]]], separator: str, options: ReadOptions
+) -> dict[int, str]:
+    """The lines that hold something and are not of the wanted table, each with the reason."""
+    stretches = unwanted(find_parts(lines(), separator, options.header, options.gaps), options.part)
+    held = {number for number, line in lines() if line.strip(BLANK)} if stretches else set()
+    last = max(held, default=0)
+    return {k: why for s, why in stretches.items() for k in s[: last + 1 - s.start] if k in held}
+
+
+def _not_of_the_table(text: TextIO, options: ReadOptions) -> dict[int, str]:
+    """The comments, and the lines of other tables, each with the reason."""
+    comments = find_comments(_lines(text))
+    separator, rows = split_head(_head(_lines(text, comments)))
+    headers = headers_among(comments, rows, separator)
+    comments = {k: c for k, c in comments.items() if c not in headers and k != options.header}
+
+    def lines() -> Iterable[tuple[int, str]]:
+        return outside_quotes(_lines(text, comments))
+
+    return dict.fromkeys(comments, "a comment") | _other_tables(lines, separator, options)
+
+
+def _lines(text: TextIO, emptied: Collection[int] = ()) -> Iterable[str]:
+    """From the start. Lines are emptied and not taken out, so the others keep their numbers."""
+    text.seek(0)
+    return ("\n" if k in emptied else line for k, line in enumerate(text, 1)) if emptied else text
 
 
 def _read_text(text: TextIO, size: int, options: ReadOptions, wanted: Wanted) -> Table:
-    head = _head(text)
+    _head(text)  # what is no text is refused before all of it is read
+    if passed_over := _not_of_the_table(text, options):
+        kept = io.BytesIO()
+        kept.writelines(line.encode() for line in _lines(text, passed_over))
+        text = io.TextIOWrapper(kept, "utf-8")
+    head = _head(_lines(text))
     separator, rows = split_head(head)
     splittable = separator == "," and '"' not in "".join(head[-1:])  # by a decimal comma
     layout = find_layout(rows, options.header, options.gaps, splittable)
     named, width = len(layout.names), max(len(r.cells) for r in rows if r.line >= layout.first_line)
-    require_memory(size * len(head) * width / sum(map(len, head)))
+    require_memory(size * width / np.mean([len(line) for line in head if line.strip()]))
     names = layout.names + [""] * (1 + max(0, width - named))  # one more, to catch overflow
     if wanted.features is None:  # one column is the target, and one may be the row numbers
         refuse_too_many(len(layout.numeric) - 1 - (any(names) and not names[0]))
@@ -145,7 +192,7 @@ def _read_text(text: TextIO, size: int, options: ReadOptions, wanted: Wanted) ->
     if separator != " " and (filled & ~held[layout.usual_width - 1]).any():
         short = count_cells(body.rewound(), separator) < layout.usual_width
     if not filled.all():  # which of these say NA, and which nothing at all?
-        said = np.array([bool(line.strip(' \t,;|"\n')) for line in body.rewound()])
+        said = np.array([bool(line.strip(BLANK)) for line in body.rewound()])
         filled = said[lines - layout.first_line] | filled
 
     beyond = 1 + max((j for j, name in enumerate(names) if name), default=named - 1)
@@ -154,15 +201,23 @@ def _read_text(text: TextIO, size: int, options: ReadOptions, wanted: Wanted) ->
             f"Line {lines[held[beyond].argmax()]} has numbers beyond the last name. If decimal "
             "commas split its numbers, save it with semicolons. If not, give --header 0."
         )
-    return Table(columns[:named], lines, filled, layout.usual_width, short, layout.skipped, notes)
+    width, skipped = layout.usual_width, layout.skipped
+    return Table(columns[:named], lines, filled, width, short, skipped, notes, passed_over)
 
 
-def _head(text: TextIO) -> list[str]:
-    """The first lines; fewer of them, if they are long."""
-    head = [line.lstrip("\ufeff") for line in islice(text, HEAD_LINES)]
+def _head(lines: Iterable[str]) -> list[str]:
+    """Down to the last of the first lines that hold anything; fewer of those, if they are long."""
+    head, count, length = [], 0, 0
+    for line in lines:
+        head.append(line.lstrip("\ufeff"))
+        count, length = count + (line != "\n"), length + len(line) - 1
+        if count == HEAD_LINES or (count >= 12 and length >= 200_000):
+            break
     if head and 4 * head[0].count("\0") > len(head[0]):  # this is no text in that encoding
         raise UnicodeError
-    return head[: max(12, int(np.searchsorted(np.cumsum([*map(len, head)]), 200_000)))]
+    while head[-1:] == ["\n"]:
+        head.pop()
+    return head
 
 
 class _TextBody(NamedTuple):

@@ -33,7 +33,10 @@ def choose_rows(table: Table, used: dict[str, Column], told: Sequence[int]) -> R
     _refuse_words_among_numbers(table, used, rows)
     short = rows & complete & _may_have_slid(table, used)
 
-    kinds = {
+    kinds: dict[str, list[int]] = {}
+    for line, why in sorted(table.passed_over.items()):
+        kinds.setdefault(why, []).append(line)
+    kinds |= {
         "above the data": table.skipped,
         "a note": table.lines[footnotes].tolist(),
         "a summary of other rows": table.lines[summaries].tolist(),

@@ -184,5 +184,6 @@ def _study(
         convergence=converged,
         own_settings=own_settings,
         solver_digits=solvers.correct_digits(problem) if with_solvers else {},
+        is_exact=prediction.is_exact(problem, mse, r2),
     )
     return dataset, checks

@@ -12,6 +12,7 @@ from study.results.datasets import Validation
 HELD_OUT = 5  # one row in so many
 FEWEST_HELD_OUT = 3
 CHART_POINTS = 400
+WRITTEN_DIGITS = 1e-14  # a spreadsheet keeps 15 digits of each number
 
 
 def fit_on_all_rows(problem: Problem) -> tuple[float, float | None]:
@@ -19,6 +20,15 @@ def fit_on_all_rows(problem: Problem) -> tuple[float, float | None]:
     squares = SumOfSquares(problem.features, problem.y, problem.moments.design)
     mse, spread = 2 * squares.at(problem.closed_form).loss, Fraction(problem.moments.spreads[-1])
     return float(mse), float(1 - mse / spread**2) if spread else None
+
+
+def is_exact(problem: Problem, mse: float, r2: float | None) -> bool:
+    """Whether the misses are only the rounding of the data, though there are rows to spare."""
+    if r2 is None or r2 < 1 - WRITTEN_DIGITS or len(problem.y) <= len(problem.columns):
+        return False
+    terms = abs(problem.closed_form) / problem.typical_weights  # each as a share of y's size
+    size = np.hypot(problem.moments.means[-1], problem.moments.spreads[-1])
+    return bool(mse**0.5 <= WRITTEN_DIGITS * size * (1 + terms.sum()))
 
 
 def validate(problem: Problem) -> Validation | None:

@@ -171,6 +171,17 @@ class PortTiming:
 
 
 @dataclass(frozen=True)
+class PortBaseline:
+    """Running both programs once, as they are, and calling `numpy.allclose` on the outputs."""
+
+    with_slip: bool
+    seconds: float
+    peak_bytes: int | None
+    gap: float  # the widest between the outputs
+    is_close: bool  # at its default tolerances
+
+
+@dataclass(frozen=True)
 class Cost:
     full: bool  # or else without the variants that are slow to start
     spread: tuple[int, int]  # the percentiles that `low` and `high` are
@@ -189,3 +200,4 @@ class Cost:
     large_checks: list[LargeCheckTiming] = field(default_factory=list)
     solver_checks: list[SolverCheckTiming] = field(default_factory=list)
     ports: list[PortTiming] = field(default_factory=list)
+    port_baselines: list[PortBaseline] = field(default_factory=list)

@@ -37,3 +37,4 @@ class Dataset:
     convergence: Convergence
     own_settings: Recipe | None
     solver_digits: dict[str, float]
+    is_exact: bool = False  # with rows to spare, the fit misses by no more than rounding

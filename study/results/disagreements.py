@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from study.results.float32 import Condition, Float32Trial
+
 FRAMEWORKS = ("JAX", "PyTorch")
 DTYPES = ("float32", "float64")
 
@@ -58,6 +60,7 @@ class Imitation:
     code: str
     inputs: int  # that it was tried at
     misses: int  # of those
+    trials: list[Float32Trial] = field(default_factory=list)
 
     @property
     def confirmed(self) -> bool:
@@ -76,6 +79,20 @@ class ValueGap:
 
 
 @dataclass(frozen=True)
+class Float32Gap:
+    """A point where two calls agree in float64, and not in float32."""
+
+    condition: Condition
+    x: tuple[float, ...]
+    y: tuple[float, ...]
+    values: list[list[float]]  # these two: JAX's, PyTorch's, and that of both in float64
+    gradients: list[list[float]]
+    at_fault: list[str]  # the frameworks that are far from float64's
+    cause: str  # empty if we know of none
+    lines: list[Imitation]  # replacements that give float64's results there
+
+
+@dataclass(frozen=True)
 class ComparedOperation:
     name: str
     calls: list[str]  # as FRAMEWORKS
@@ -85,6 +102,8 @@ class ComparedOperation:
     at_kinks: list[ValueGap]  # each slope is valid
     elsewhere: list[ValueGap]  # those that no grade accounts for
     imitations: list[Imitation]
+    float32_gaps: list[Float32Gap] = field(default_factory=list)  # one for each condition at most
+    second_shape: Float32Trial | None = None  # None in a run that tried no float32
 
 
 @dataclass(frozen=True)
@@ -101,6 +120,8 @@ class Default:
     imitations: list[Imitation] = field(default_factory=list)  # as FRAMEWORKS
     y: tuple[float, ...] = ()  # the label of every entry of x, if the calls take one
     rows: int = 1  # of x
+    trials: list[Float32Trial] = field(default_factory=list)  # unless they `differ`
+    caution: str = ""  # our words on other differences, which the lines are tried on too
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,15 @@
 Each pair holds JAX's side and then PyTorch's.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+
+from study.results.float32 import Float32Trial
 
 
 class LayerMatch(StrEnum):
+    """In float64, at one ordinary input."""
+
     SAME = "same"  # in outputs and gradients
     OTHER_SHAPE = "other shape"  # of the output
     DIFFERENT = "different"
@@ -21,6 +25,7 @@ class LayerLine:
     code: str
     confirmed: bool
     weights: str = ""  # as in ComparedLayer, if the line needs the weights laid out otherwise
+    trials: list[Float32Trial] = field(default_factory=list)  # against the other's default
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,9 @@ class ComparedLayer:
     gap: float | None  # between the outputs, as a share of their size, if they are different
     cause: str  # empty if they are the same
     lines: list[LayerLine]
+    trials: list[Float32Trial] = field(default_factory=list)  # if they are the same in float64
+    float32_cause: str = ""  # if Flax's call lost digits in a trial, here or of a line
+    float32_line: LayerLine | None = None  # that keeps them, if no other line is needed
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """Optimisers: five rules written three ways, and those that share a name in PyTorch and Optax."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from study.results.descent import Vector
+from study.results.float32 import Float32Trial
 
 
 class StepMatch(StrEnum):
@@ -54,6 +55,7 @@ class OptimiserLine:
 
     code: str  # the very text that was run, given `rate`, and in PyTorch `params`
     comparison: StepComparison  # SAME or CLOSE: a line that does worse is not recorded
+    trials: list[Float32Trial] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,27 @@ class DecayBalance:
     decay: float
     distance: float  # of that point from w*
     miss: float  # how far the real end is from that point, as a share of the end's distance
+
+
+@dataclass(frozen=True)
+class RunOn:
+    """A descent that had arrived, continued."""
+
+    steps: int  # in all
+    thrown_out_at: int | None  # the first later step beyond `Optimisers.arrived_within`
+    farthest: float  # of the later distances
+
+
+@dataclass(frozen=True)
+class PortTrials:
+    """The settings of the trials in float32."""
+
+    kernel: tuple[int, ...]  # the weights' shape in PyTorch
+    rate: float
+    steps: int
+    offset: float  # of the weights
+    small: float  # the size of small gradients, and of their weights
+    within: float  # the widest gap of steps that agree, as a share of the longest step
 
 
 @dataclass(frozen=True)
@@ -82,6 +105,7 @@ class Destination:
     loss_fall: float  # the share by which the loss, less its least value, fell
     valley_fall: float  # what that would be for plain descent at that rate, where it is flattest
     balance: DecayBalance | None  # for an optimiser with weight decay
+    run_on: RunOn | None = None  # for one that arrives
 
 
 @dataclass(frozen=True)
@@ -102,6 +126,7 @@ class Namesakes:
     comparison: StepComparison
     cause: str  # of the difference, in words; empty if there is none, or none is known
     gaps: Vector  # between the two descents at each charted step, as a share of the weights' length
+    trials: list[Float32Trial] = field(default_factory=list)  # unless they are DIFFERENT
 
 
 @dataclass(frozen=True)
@@ -120,3 +145,4 @@ class Optimisers:
     matched: list[MatchedSteps]
     namesakes: list[Namesakes]
     left_out: dict[str, str]  # those that a library refused to run, each with its error
+    port_trials: PortTrials | None = None

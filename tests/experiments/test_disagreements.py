@@ -17,6 +17,7 @@ from study.experiments.disagreements.namesakes import NAMESAKES, Namesake
 from study.experiments.disagreements.remedies import REMEDIES, Remedy
 from study.experiments.disagreements.survey import survey
 from study.results.disagreements import Grade
+from study.results.float32 import Condition
 from tests.planted_survey import planted_survey
 
 NAMED = {case.name: case for case in CASES}
@@ -100,7 +101,7 @@ def test_grades_at_a_special_point(name, got, grade):
 
 def test_all_advice_is_about_a_point_that_is_tried():
     assert set(OTHER_CHOICES) <= set(NAMED)
-    for remedy in REMEDIES:
+    for remedy in (each for each in REMEDIES if each.at is not None):
         batch = batch_for(NAMED[remedy.case])
         tried = batch.x[batch.rows(Purpose.TAIL, Purpose.SPECIAL)].tolist()
         assert np.array(remedy.at, np.float32).tolist() in tried, remedy
@@ -166,7 +167,7 @@ FLAWED = {
 def test_a_rewriting_that_is_no_replacement_is_not_confirmed(flaw):
     """Each is right at the point that it is about. The usual call's slope is spoilt there."""
     name, code = FLAWED[flaw]
-    (remedy,) = (each for each in REMEDIES if each.case == name)
+    (remedy,) = (each for each in REMEDIES if each.case == name and each.at is not None)
     case = NAMED[name]
     spoil = f"x = torch.where(x == {np.ravel(remedy.at)[0]}, x.detach(), x)\n"
     case = replace(
@@ -211,6 +212,49 @@ def test_the_study_confirms_all_its_advice(study):
     assert {len(tail["digits"]) for tail in found["tails"]} == {len(found["inputs"])}
     rewritings = [each for about in found["explanations"] for each in about["rewritings"]]
     imitations = [i for each in found["operations"] + found["defaults"] for i in each["imitations"]]
+    imitations += [
+        i for o in found["operations"] for gap in o["float32_gaps"] for i in gap["lines"]
+    ]
+    assert found["not_run"] == []
     assert {each["still_in_trouble"] for each in rewritings} == {0}
     assert {each["misses"] for each in imitations} == {0}
     assert all(each["code"] in study.pages["guide"] for each in rewritings)
+
+
+def test_a_value_that_only_float32_loses_is_found_and_its_cure_tried():
+    lossy = "(x.detach().exp() + 1 - 1) + (x.exp() - x.detach().exp())"
+    case = Case("lossy", "exp(x)", "jnp.exp(x)", lossy, domain=(-21, 5))
+    remedies = [Remedy("lossy", None, "In vain.", torch=f"{lossy} + 0")]
+    remedies.append(Remedy("lossy", None, "Planted.", torch="x.exp()"))
+    ((gap,),) = (each.float32_gaps for each in survey([case], [], remedies).operations)
+    assert (gap.at_fault, gap.cause, gap.values[1]) == (["PyTorch"], "Planted.", [0])
+    assert [(line.code, line.confirmed) for line in gap.lines] == [("x.exp()", True)]
+
+
+def test_slopes_that_part_only_at_an_offset_and_under_a_mask_are_found():
+    from_result = "top = x.detach().logsumexp(-1)\n"
+    from_result += "top + ((x - x.detach()) * (x.detach() - top[:, None]).exp()).sum(-1)"
+    case = replace(NAMED["logsumexp"], torch=from_result, edges=())
+    (found,) = survey([case], [], []).operations
+    assert {gap.condition: gap.at_fault for gap in found.float32_gaps} == {
+        Condition.OFFSET: ["PyTorch"],
+        Condition.MASK: ["PyTorch"],
+    }
+
+
+def test_calls_that_agree_only_on_rows_of_three_are_told_apart():
+    mean = Case("mean", "x.mean(1)", "x.mean(-1)", "x.sum(-1) / 3", beside=(1, 2))
+    sound = replace(mean, name="sound", torch="x.mean(-1)")
+    assert [each.second_shape.agree for each in survey([mean, sound], []).operations] == [
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("slip", "instead"), [("y != -100", "y != -1"), ("jnp.moveaxis(x, 1, -1)", "x")]
+)
+def test_a_line_for_cross_entropy_must_skip_ignored_labels_and_find_the_classes(slip, instead):
+    (sound,) = (each for each in NAMESAKES if each.name == "cross-entropy")
+    naive = replace(sound, name="naive", jax_as_torch=sound.jax_as_torch.replace(slip, instead))
+    assert [each.reconciled for each in survey([], [sound, naive]).defaults] == [True, False]

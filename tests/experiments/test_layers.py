@@ -3,11 +3,13 @@ fixed: each difference here is planted."""
 
 from dataclasses import replace
 
+from study.check.ports import known
 from study.check.ports.known import Habit, Known
 from study.experiments.layers import programs
 from study.experiments.layers.catalogue import LAYERS, ROWS, Layer
 from study.experiments.layers.initial import NEW_LAYERS
 from study.experiments.layers.survey import NO_FLAX, survey
+from study.results.float32 import Condition
 from study.results.layers import LayerMatch
 
 LINEAR = next(layer for layer in LAYERS if layer.name == "linear")
@@ -81,6 +83,49 @@ def test_the_study_tries_every_layer_and_confirms_all_its_advice(study):
     tried = found["compared"] + found["initial_scales"]
     assert len(tried) == len(LAYERS) + len(NEW_LAYERS)
     assert [line for each in tried for line in each["lines"] if not line["confirmed"]] == []
+    lines = [line for each in found["compared"] for line in [*each["lines"], each["float32_line"]]]
+    for line in filter(None, lines):  # where a line misses, it is never the one to lose digits
+        assert [t["condition"] for t in line["trials"]] == list(Condition)[:4]
+        assert not [t for t in line["trials"] if t["gap"] and line["framework"] in t["at_fault"]]
     assert [
         each for each in found["compared"] if each["match"] != "same" and not each["cause"]
     ] == []
+
+
+def misses(trials):
+    return {trial.condition: trial.at_fault for trial in trials if not trial.agree}
+
+
+def test_a_variance_that_cancels_shows_at_an_offset_and_its_side_is_named():
+    cancelling = "(x**2).mean(-1) - x.mean(-1) ** 2"
+    sound = "((x - x.mean(-1)[..., None]) ** 2).mean(-1)"
+    for pair, blamed in ((cancelling, sound), "JAX"), ((sound, cancelling), "PyTorch"):
+        found = compared(Layer("variance", *pair, ROWS))
+        assert (found.match, misses(found.trials)) == (
+            LayerMatch.SAME,
+            {Condition.OFFSET: [blamed]},
+        )
+    assert misses(compared(Layer("variance", sound, sound, ROWS)).trials) == {}
+
+
+def test_a_nan_under_a_mask_shows():
+    lengths = Layer("lengths", "(x**2).sum(-1) ** 0.5", "torch.linalg.norm(x, dim=-1)", ROWS)
+    assert misses(compared(lengths).trials) == {Condition.MASK: ["JAX"]}
+
+
+def test_a_line_that_fits_only_its_example_is_not_confirmed():
+    habits = Habit("", jax="x - x.mean(1, keepdims=True)"), Habit("", torch="torch.mul(x, 2)")
+    centring = replace(DOUBLING, torch="x - x.mean(-1, True)", difference=Known("", "", *habits))
+    line, _ = compared(centring).lines
+    assert (line.confirmed, [*misses(line.trials)]) == (False, [Condition.SHAPE])
+
+
+def test_a_line_that_breaks_the_backward_pass_is_not_confirmed():
+    layer = next(each for each in LAYERS if each.difference is known.RUNNING_VARIANCE)
+    sound = layer.difference.of_jax
+    in_place = replace(sound, torch=sound.torch.replace(".data", ""))
+    lines = [
+        compared(replace(layer, difference=Known("", "", Habit(""), habit))).lines
+        for habit in (sound, in_place)
+    ]
+    assert [line.confirmed for (line,) in lines] == [True, False]

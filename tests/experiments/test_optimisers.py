@@ -9,11 +9,13 @@ import torch
 
 from implementations.optimisers import by_hand, with_torch
 from study import compare
+from study.check.ports import known
 from study.check.ports.known import Habit, Known
 from study.experiments import optimisers
-from study.experiments.optimisers import destinations, matched, namesakes, running
+from study.experiments.optimisers import destinations, matched, namesakes, porting, running
 from study.experiments.optimisers.course import RATE, SIZES, Course
 from study.fit import builtin
+from study.results.float32 import Condition
 from study.results.optimisers import Fate, StepMatch
 
 EVERY_SETTING = [(name, key) for name, settings in matched.SETTINGS.items() for key in settings]
@@ -26,7 +28,7 @@ def course():
 
 @pytest.fixture(autouse=True)
 def _in_float64():
-    with running.in_float64():
+    with running.in_precision("float64"):
         yield
 
 
@@ -104,7 +106,7 @@ def test_a_call_that_a_library_refuses_is_left_out_and_fails_nothing(monkeypatch
 
 def test_the_libraries_are_left_as_they_were():
     torch.set_default_dtype(torch.float32)
-    with running.in_float64():
+    with running.in_precision("float64"):
         assert torch.zeros(1).dtype == torch.float64
     assert torch.zeros(1).dtype == torch.float32
 
@@ -152,7 +154,7 @@ def test_every_known_line_runs(course, calls):
     lines = namesakes._lines(calls.difference)
     for way, code in zip((running.TORCH, running.OPTAX), lines, strict=True):
         if code:
-            path = running.feed(way, namesakes._rule(way, code), course.shared_gradients())
+            path = running.feed(way, running.rule_of(way, code, RATE), course.shared_gradients())
             assert np.isfinite(path).all()
 
 
@@ -198,3 +200,26 @@ def test_tiny_steps_to_and_fro_are_a_stall(course):
 def test_the_study_runs_every_optimiser(study):
     found = study.results["optimisers"]
     assert (len(found["matched"]), len(found["namesakes"]), found["left_out"]) == (5, 13, {})
+
+
+def test_a_line_for_adafactor_is_tried_on_a_kernel():
+    habit = known.ADAFACTOR.of_torch
+    by_setting = "optax.adafactor(rate, min_dim_size_to_factor=0)"  # which holds for a matrix
+    for code, holds in (habit.jax, True), (by_setting, False):
+        assert {trial.agree for trial in porting.in_float32(habit.torch, code)} == {holds}
+
+
+def test_an_epsilon_that_only_small_gradients_feel_is_found_in_float32():
+    trials = porting.in_float32("torch.optim.Adam(params, rate, eps=2e-8)", "optax.adam(rate)")
+    assert [trial.condition for trial in trials if not trial.agree] == [Condition.SMALL]
+
+
+def test_adam_is_thrown_out_again_and_momentum_stays(course):
+    def run_on(rule, *settings):
+        path = islice(rule(course.gradient, course.start, *settings), destinations.STEPS_RUN_ON)
+        return destinations.run_on(course, np.array([course.start, *path]))
+
+    adam = run_on(by_hand.adam, RATE, 0.9, 0.999, 1e-8)
+    assert 6000 < adam.thrown_out_at < 6600
+    assert adam.farthest > 1e-3
+    assert run_on(by_hand.momentum, 0.3, 0.9).thrown_out_at is None

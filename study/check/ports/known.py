@@ -1,7 +1,7 @@
 """Known differences between PyTorch and JAX, and what to write so that one does as the other.
 
-This is plain data, for `assert_same` and for the study's guide. Each piece of code is an
-expression, in which `F` is `torch.nn.functional`, `nn` is `flax.linen`, and `special` is
+This is plain data, for `assert_same` and for the study's guide. The last line of a piece of code
+is its result. In it, `F` is `torch.nn.functional`, `nn` is `flax.linen`, and `special` is
 `scipy.special`. Images are NCHW in PyTorch and NHWC in JAX.
 """
 
@@ -66,7 +66,7 @@ LAYER_NORM = _setting(
     (1e-5, 1e-6),
     "adds ε = {value}",
     "torch.nn.LayerNorm(features, eps={value})",
-    "nn.LayerNorm(epsilon={value})",
+    "nn.LayerNorm(epsilon={value}, use_fast_variance=False)",
 )
 
 GROUP_NORM = _setting(
@@ -75,7 +75,7 @@ GROUP_NORM = _setting(
     (1e-5, 1e-6),
     "adds ε = {value}",
     "torch.nn.GroupNorm(groups, features, eps={value})",
-    "nn.GroupNorm(groups, epsilon={value})",
+    "nn.GroupNorm(groups, epsilon={value}, use_fast_variance=False)",
 )
 
 RMS_NORM = _setting(
@@ -101,7 +101,7 @@ MOMENTUM = _setting(
     (0.1, 0.01),
     "gives the new batch a share of {value}",
     "torch.nn.BatchNorm1d(features, momentum={value})",
-    "nn.BatchNorm(use_running_average=False, momentum={rest})",
+    "nn.BatchNorm(use_running_average=False, momentum={rest}, use_fast_variance=False)",
 )
 
 RUNNING_VARIANCE = Known(
@@ -111,14 +111,14 @@ RUNNING_VARIANCE = Known(
     Habit(
         "divides by n − 1",
         jax="rows = x.reshape(-1, x.shape[-1])\n"
-        'stats = layer.apply(variables, x, mutable="batch_stats")[1]["batch_stats"]\n'
-        'stats["var"] + (1 - layer.momentum) * rows.var(0) / (len(rows) - 1)',
+        'old = variables["batch_stats"]["var"]\n'
+        "layer.momentum * old + (1 - layer.momentum) * rows.var(0, ddof=1)",
     ),
     Habit(
         "divides by n",
         "rows = x.detach().movedim(1, -1).flatten(0, -2)\n"
-        "layer(x)\n"
-        "layer.running_var.sub_(layer.momentum * rows.var(0) / len(rows))",
+        "y = layer(x)\n"
+        "layer.running_var.data.sub_(layer.momentum * rows.var(0) / len(rows))",
     ),
 )
 
@@ -206,7 +206,8 @@ AVERAGE_POOLING = _pooling("average pooling", "AvgPool2d", "avg_pool")
 
 ATTENTION_MASK = Known(
     "attention's mask",
-    "In PyTorch's MultiheadAttention, True in a mask hides a position. In Flax, False hides it.",
+    "In PyTorch's MultiheadAttention, True in a mask hides a position. In Flax, False hides it. "
+    "Take care if a mask hides every position from one, as padding may: no weights are then right.",
     Habit(
         "hides where the mask is true",
         "layer(x, x, x, attn_mask=mask)[0]",
@@ -226,7 +227,17 @@ BICUBIC = Known(
     Habit(
         "uses the cubic with a = −0.75",
         'F.interpolate(x, size, mode="bicubic")',
-        'jax.image.resize(x, shape, "bicubic-pytorch", antialias=False)',
+        """def resized(x, axis, new):
+    old = x.shape[axis]
+    at = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+    near = np.floor(at) + np.arange(-1, 3)
+    d = abs(near - at)
+    cubic = np.where(d <= 1, (1.25 * d - 2.25) * d**2 + 1, -0.75 * (d - 1) * (d - 2) ** 2)
+    weights = (cubic[..., None] * (near.clip(0, old - 1)[..., None] == np.arange(old))).sum(1)
+    return (x.swapaxes(axis, -1) @ jax.numpy.asarray(weights.T, x.dtype)).swapaxes(axis, -1)
+for axis, new in enumerate(shape):
+    x = x if new == x.shape[axis] else resized(x, axis, new)
+x""",
     ),
     Habit(
         "uses the cubic with a = −0.5",
@@ -311,11 +322,14 @@ AMSGRAD = Known(
     Habit(
         "takes the largest mean, and then corrects it",
         "torch.optim.Adam(params, rate, amsgrad=True)",
-        "optax.inject_hyperparams(optax.amsgrad)(\n"
-        "    lambda t: rate * (1 - 0.999 ** (t + 1)) ** 0.5,\n"
-        "    eps=lambda t: 1e-8 * (1 - 0.999 ** (t + 1)) ** 0.5,\n"
-        "    bias_correction_nu=False,\n"
-        ")",
+        """adam = optax.scale_by_adam()
+def update(gradients, state, params=None):
+    _, means = adam.update(gradients, state[0])
+    largest = jax.tree.map(jnp.maximum, state[1], means.nu)
+    m = optax.tree.bias_correction(means.mu, 0.9, means.count)
+    v = optax.tree.bias_correction(largest, 0.999, means.count)
+    return jax.tree.map(lambda m, v: -rate * m / (v**0.5 + 1e-8), m, v), (means, largest)
+optax.GradientTransformation(lambda w: (adam.init(w), optax.tree.zeros_like(w)), update)""",
     ),
     Habit("corrects each mean, and then takes the largest", jax="optax.amsgrad(rate)"),
 )
@@ -355,13 +369,27 @@ RPROP = Known(
 
 ADAFACTOR = Known(
     "Adafactor",
-    "For a matrix of weights, PyTorch always keeps just one mean of squared gradients for each row "
-    "and each column. Optax does so only if both sides are at least 128 long. It also rounds the "
-    "means' rate of fading to float32.",
+    "PyTorch always keeps just one mean of squared gradients for each row and each column of a "
+    "weight's last two axes, which in a convolution's kernel are its height and width. Optax takes "
+    "the two longest axes, and only if both are at least 128 long. PyTorch also caps the rate at "
+    "1/√t in step t, and has another ε. No setting of Optax's does all that.",
     Habit(
         "keeps means by row and column for every matrix",
         "torch.optim.Adafactor(params, rate)",
-        "optax.adafactor(rate, min_dim_size_to_factor=0)",
+        """def squares(g):  # PyTorch's last two axes are the first two of Flax's kernels
+    return [(g**2).mean(axis, keepdims=True) for axis in (0, 1)] if g.ndim > 1 else [g**2]
+def step(t, w, g, means):
+    eps, v = jnp.finfo(w.dtype).eps, means[0]
+    if g.ndim > 1:
+        v = v * means[1] / v.mean(1, keepdims=True).clip(eps)
+    u = g / v.clip(eps**2) ** 0.5
+    size = jnp.minimum(rate, t**-0.5) * ((w**2).mean() ** 0.5).clip(1e-3)
+    return -size * u / ((u**2).mean() ** 0.5).clip(1)
+def update(gradients, state, params):
+    t, new = state[0] + 1, jax.tree.map(squares, gradients)
+    means = jax.tree.map(lambda a, b: (1 - t**-0.8) * a + t**-0.8 * b, state[1], new)
+    return jax.tree.map(lambda *each: step(t, *each), params, gradients, means), (t, means)
+optax.GradientTransformation(lambda w: (0.0, jax.tree.map(squares, w)), update)""",
     ),
     Habit("keeps a mean for each weight of a small matrix", jax="optax.adafactor(rate)"),
 )

@@ -1,7 +1,7 @@
 """The inputs of a case. They go through a framework together, so JAX compiles each call once."""
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
@@ -9,11 +9,14 @@ from math import inf
 
 import numpy as np
 
+from study import SEED
 from study.experiments.disagreements.cases import Case, Point
+from study.experiments.disagreements.snippets import names_in
 
 SIZES = (1e-7, 1e-4, 0.01, 0.1, 0.5, 0.9, 1.5, 2.5, 4, 5, 7, 10, 13, 17, 21, 30, 60, 100, 1e4, 1e8)
 POINTS_BETWEEN = 3  # each size and the next
 EXTREMES = (-inf, -1e30, -1e-30, 0, 1e-30, 1e30, inf)
+OFFSETS, MASKED = (1e3, 1e6), -1e9  # a mask is often a huge negative score
 BESIDE_A_SEAM = (1 - 2**-12, 1 + 2**-12)
 
 
@@ -23,6 +26,8 @@ class Purpose(Enum):
     SPECIAL = auto()
     EDGE = auto()
     EXTREME = auto()  # where a rewriting need only be as finite as the usual call
+    OFFSET = auto()  # these two are where float32 may part two calls that are the same in float64
+    MASK = auto()
 
 
 @dataclass(frozen=True)
@@ -65,8 +70,33 @@ def batch_for(case: Case, advice: Sequence[str] = ()) -> Batch:
     for k, y in enumerate(case.labels):
         rows += [(x, y, Purpose.FURTHER if k else Purpose.TAIL) for x in grid]
         rows += [(x, y, purpose) for purpose, points in others.items() for x in points]
+    rows += [row for row in _hard_rows(case) if low < np.min(row[0]) and np.max(row[0]) < high]
     xs, ys, purposes = zip(*rows, strict=True)
     return Batch(np.array(xs, float), np.array(ys), np.array(purposes))
+
+
+def _hard_rows(case: Case) -> Iterator[tuple[Point, Point, Purpose]]:
+    """An ordinary point moved far from 0, with its last entry masked, and wholly masked."""
+    x, y = np.array([1.0, *case.beside]), case.labels[0]
+
+    def row(x: np.ndarray, like_x: float, purpose: Purpose) -> tuple[Point, Point, Purpose]:
+        return as_tuple(x) if case.beside else x.item(), like_x if case.y_like_x else y, purpose
+
+    for offset in OFFSETS:
+        yield row(x + offset, offset, Purpose.OFFSET)
+    yield row(np.append(x[:-1], MASKED), 0, Purpose.MASK)
+    yield row(np.full_like(x, MASKED), MASKED, Purpose.MASK)
+
+
+def second_shape(case: Case) -> tuple[np.ndarray, np.ndarray]:
+    """Random x and y: a matrix for a vector, or longer rows, or pairs with one more axis."""
+    rng = np.random.default_rng(SEED)
+    shape = (5, 5, 2) if "a" in names_in(case.jax) else (5, 7)
+    low, high = np.clip(case.domain, -3, 3)
+    x = rng.uniform(low, high, shape)
+    if isinstance(case.labels[0], tuple):
+        return x, rng.normal(size=shape)
+    return x, rng.choice(np.array(case.labels), shape[:1] if case.beside else shape)
 
 
 def _numbers_in(advice: Sequence[str]) -> set[float]:

@@ -24,6 +24,7 @@ class Case:
     labels: Sequence[Point] = (0.0,)  # the values of y. The tails are those of the first.
     edges: Sequence[Point] = ()  # where there is no true slope, so the two are only compared
     returns_rows: bool = False  # then the slope is that of entry y of each row
+    y_like_x: bool = False  # then an offset or a mask is put on both
 
     @property
     def has_labels(self) -> bool:
@@ -45,8 +46,8 @@ CASES = (
     Case("softmax", f"exp({OF_LABEL}) / exp(x).sum(1)", "jax.nn.softmax(x, -1)", "F.softmax(x, -1)", [(1, 1, 1)], beside=(0, -2), labels=CLASSES, edges=MASKED, returns_rows=True),
     Case("log_softmax", f"{OF_LABEL} - log(exp(x).sum(1))", "jax.nn.log_softmax(x, -1)", "F.log_softmax(x, -1)", [(1, 1, 1)], beside=(0, -2), labels=CLASSES, edges=MASKED, returns_rows=True),
     Case("logsumexp", "log(exp(x).sum(1))", "jax.nn.logsumexp(x, -1)", "torch.logsumexp(x, -1)", [(1, 1, 1)], beside=(0, -2), edges=MASKED),
-    Case("squared error", "(x - y) ** 2", "optax.squared_error(x, y)", "F.mse_loss(x, y, reduction='none')", labels=(1.0, -3.0)),
-    Case("Huber loss", "where(abs(x - y) < 1, (x - y) ** 2 / 2, abs(x - y) - 0.5)", "optax.huber_loss(x, y)", "F.huber_loss(x, y, reduction='none')", [0, 1], labels=(0.0, 1.0, -3.0)),
+    Case("squared error", "(x - y) ** 2", "optax.squared_error(x, y)", "F.mse_loss(x, y, reduction='none')", labels=(1.0, -3.0), y_like_x=True),
+    Case("Huber loss", "where(abs(x - y) < 1, (x - y) ** 2 / 2, abs(x - y) - 0.5)", "optax.huber_loss(x, y)", "F.huber_loss(x, y, reduction='none')", [0, 1], labels=(0.0, 1.0, -3.0), y_like_x=True),
     Case("hinge loss", "maximum(1 - x * y, 0)", "optax.hinge_loss(x, y)", "F.margin_ranking_loss(x, torch.zeros_like(x), y, margin=1, reduction='none')", [1, -1], labels=(1.0, -1.0)),
     Case("cosine similarity", "(x * y).sum(1) / sqrt((x**2).sum(1) * (y**2).sum(1))", "optax.cosine_similarity(x, y)", "F.cosine_similarity(x, y, -1)", beside=(1,), labels=((1.0, 0.0), (0.0, -2.0), (3.0, 4.0)), edges=[(0, 0)]),
     Case("relu", "maximum(x, 0)", "jax.nn.relu(x)", "F.relu(x)", [0]),
@@ -75,7 +76,7 @@ CASES = (
     Case("log1p", "log(1 + x)", "jnp.log1p(x)", "torch.log1p(x)", domain=(-1, inf)),
     Case("sqrt", "sqrt(x)", "jnp.sqrt(x)", "torch.sqrt(x)", domain=POSITIVE, edges=[0]),
     Case("rsqrt", "1 / sqrt(x)", "jax.lax.rsqrt(x)", "torch.rsqrt(x)", domain=POSITIVE),
-    Case("logaddexp", "log(exp(x) + exp(y))", "jnp.logaddexp(x, y)", "torch.logaddexp(x, y)", [0], labels=(0.0, -2.0), edges=[-inf]),
+    Case("logaddexp", "log(exp(x) + exp(y))", "jnp.logaddexp(x, y)", "torch.logaddexp(x, y)", [0], labels=(0.0, -2.0), edges=[-inf], y_like_x=True),
     Case("logit", "log(x / (1 - x))", "jax.scipy.special.logit(x)", "torch.logit(x)", domain=UNIT, edges=[0, 1]),
     Case("entr", "-x * log(x)", "jax.scipy.special.entr(x)", "torch.special.entr(x)", domain=POSITIVE, edges=[0]),
     Case("arctan", "arctan(x)", "jnp.arctan(x)", "torch.atan(x)"),

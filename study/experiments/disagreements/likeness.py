@@ -5,9 +5,11 @@ import numpy as np
 from study.experiments.disagreements.autodiff import SlopeAnswer
 from study.experiments.disagreements.batches import Batch, Purpose
 from study.results.disagreements import Imitation
+from study.results.float32 import Condition, Float32Trial
 
 RELATIVE, ABSOLUTE = 1e-10, 1e-12  # by which two float64 results of one function may differ
 SAME_FUNCTION = 1e-5  # by which a rewriting's value may differ, since the usual one may be poor
+APART = 1e-3  # two float32 results that differ by more share under half of its digits
 
 
 def alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -15,6 +17,29 @@ def alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     if first.shape != second.shape:
         return np.zeros(len(first), bool)
     return _in_all_entries(np.isclose(first, second, RELATIVE, ABSOLUTE, equal_nan=True))
+
+
+@np.errstate(all="ignore")
+def relative_gaps(first: np.ndarray, second: np.ndarray, least: float) -> np.ndarray:
+    """For each row, as a share of its largest entry or of `least`. NaN is like only NaN."""
+    if first.shape != second.shape:
+        return np.full(len(first), np.inf)
+    a, b = (each.reshape(len(each), -1) for each in (first, second))
+    same = (a == b) | (np.isnan(a) & np.isnan(b))
+    sizes = np.nan_to_num(np.fmax(abs(a), abs(b)), posinf=0).max(1).clip(least)
+    return np.where(same, 0, np.nan_to_num(abs(a - b), nan=np.inf, posinf=np.inf)).max(1) / sizes
+
+
+def gaps(first: SlopeAnswer, second: SlopeAnswer) -> np.ndarray:
+    """For each row, the wider of the gaps in values and in slopes. Small ones count for little."""
+    in_values = relative_gaps(first.values, second.values, least=1e-2)
+    return np.maximum(in_values, relative_gaps(first.slopes, second.slopes, least=1e-2))
+
+
+def in_float32(condition: Condition, found: np.ndarray) -> Float32Trial:
+    """The trial in which these gaps were found."""
+    gap = float(found.max(initial=0))
+    return Float32Trial(condition, gap <= APART, gap if np.isfinite(gap) else np.nan)
 
 
 def is_finite(answer: SlopeAnswer) -> np.ndarray:

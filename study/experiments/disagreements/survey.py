@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby, product
+from itertools import groupby
 
 import numpy as np
 
+from study.experiments.compiling import compiling_in_a_hurry
 from study.experiments.disagreements import autodiff
 from study.experiments.disagreements.batches import INPUTS
 from study.experiments.disagreements.cases import CASES, Case
@@ -51,14 +52,17 @@ def survey(
 
 
 def _ask_the_frameworks(trials: list[CaseTrial], refusals: list[str]) -> None:
-    for framework, dtype in product(FRAMEWORKS, DTYPES):
-        requests = {
-            (trial, request.code): request
-            for trial in trials
-            for request in trial.requests(framework, dtype)
-        }
-        for (trial, code), answer in autodiff.answers(framework, requests, dtype, refusals).items():
-            trial.answers[framework, dtype, code] = answer
+    def ask(framework: str, dtype: str, reshaped: bool = False) -> dict:
+        requests = {(t, r.code): r for t in trials for r in t.requests(framework, reshaped)}
+        return autodiff.answers(framework, requests, dtype, refusals)
+
+    for framework in FRAMEWORKS:
+        for dtype in DTYPES:
+            for (trial, code), answer in ask(framework, dtype).items():
+                trial.answers[framework, dtype, code] = answer
+        with compiling_in_a_hurry():
+            for (trial, code), answer in ask(framework, "float32", reshaped=True).items():
+                trial.at_second_shape[framework, code] = answer
 
 
 def _summaries(slopes: list[Slope]) -> Iterator[Tail]:

@@ -5,16 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
+from study.experiments.disagreements import likeness
 from study.experiments.disagreements.autodiff import SlopeAnswer, SlopeRequest
-from study.experiments.disagreements.batches import Purpose, batch_for
+from study.experiments.disagreements.batches import Purpose, batch_for, second_shape
 from study.experiments.disagreements.cases import Case
 from study.experiments.disagreements.grading import Grader
 from study.experiments.disagreements.remedies import Remedy
 from study.results.disagreements import DTYPES, FRAMEWORKS, Slope
+from study.results.float32 import Condition, Float32Trial
 
 
 class CaseTrial:
-    """Put its `requests` to the frameworks, and fill in its `answers`, before all else."""
+    """Put its `requests` to the frameworks, and fill in the answers, before all else."""
 
     def __init__(
         self, case: Case, remedies: Sequence[Remedy], other_choices: Sequence[str]
@@ -25,12 +27,13 @@ class CaseTrial:
         self.batch = batch_for(case, [*rewritings, *other_choices])
         self.grader = Grader(case, self.batch)
         self.answers: dict[tuple[str, str, str], SlopeAnswer] = {}  # by framework, dtype and code
+        self.at_second_shape: dict[tuple[str, str], SlopeAnswer] = {}  # in float32
 
-    def requests(self, framework: str, dtype: str) -> list[SlopeRequest]:
+    def requests(self, framework: str, reshaped: bool = False) -> list[SlopeRequest]:
+        """For the usual call and all advice: at the batch, or else at the second shape."""
         codes = [self.case.call(framework), *(remedy.call(framework) for remedy in self.remedies)]
-        if dtype == "float64":
-            codes.append(self.other_choices.get(framework, ""))
-        x, y = self.batch.x, self.batch.y
+        codes.append(self.other_choices.get(framework, ""))
+        x, y = second_shape(self.case) if reshaped else (self.batch.x, self.batch.y)
         weights = np.eye(x.shape[1])[y] if self.case.returns_rows else 1.0
         return [SlopeRequest(code, x, y, weights) for code in codes if code]
 
@@ -40,12 +43,28 @@ class CaseTrial:
     def usual(self, framework: str, dtype: str = "float64") -> SlopeAnswer:
         return self.answers[framework, dtype, self.case.call(framework)]
 
+    def reshaped(self, first: tuple[str, str], second: tuple[str, str]) -> Float32Trial:
+        """Two pieces of code, each after its framework, held to each other at the second shape."""
+        one, other = map(self.at_second_shape.get, (first, second))
+        if one is None or other is None:
+            return Float32Trial(Condition.SHAPE, False, np.nan)
+        return likeness.in_float32(Condition.SHAPE, likeness.gaps(one, other))
+
+    @property
+    def count(self) -> int:
+        """Of the trials of a replacement: each input in each dtype, and the second shape."""
+        return len(self.batch.x) * len(DTYPES) + 1
+
     @cached_property
     def tails(self) -> dict[str, list[Slope]]:
         """Of each framework's usual call."""
         return {
             name: self.in_tails(name, self.case.call(name), Purpose.TAIL) for name in FRAMEWORKS
         }
+
+    @property
+    def loses_digits(self) -> bool:
+        return any(slope.grade.is_fault for each in self.tails.values() for slope in each)
 
     @cached_property
     def special_points(self) -> list[tuple[Slope, Slope]]:

@@ -12,6 +12,8 @@ from study.check.ports.known import Known
 
 SIZES = {"features": 4, "groups": 2, "heads": 2}
 ROWS, SEQUENCES, IMAGES = (6, 4), (2, 3, 4), (2, 4, 6, 7)  # shapes of x, as PyTorch takes it
+# For each, one with another rank or with sides of the other parity.
+SECOND_SHAPES = {ROWS: (3, 4, 4), SEQUENCES: (3, 5, 4), IMAGES: (3, 4, 5, 12)}
 RESIZED = (4, 9)  # so that one side shrinks and the other grows
 JAX_USE, TORCH_USE = "layer.apply(variables, x)", "layer(x)"
 
@@ -28,14 +30,20 @@ class Layer:
     torch_use: str = TORCH_USE
     weights_for_line: str = ""  # if the line in Flax needs others
     with_slopes: bool = True  # a running average is not trained, so it has none
+    float32_line: str = ""  # Flax's call without FAST_VARIANCE, if nothing else differs
 
     @property
     def needs_flax(self) -> bool:
         return self.jax.startswith("nn.")
 
     @property
-    def takes_images(self) -> bool:
-        return self.shape == IMAGES
+    def has_channels(self) -> bool:
+        """Whether the features are x's second axis in PyTorch, and its last in JAX."""
+        return self.shape == IMAGES or "BatchNorm" in self.torch
+
+    @property
+    def has_fast_variance(self) -> bool:
+        return self.jax.startswith(("nn.BatchNorm", "nn.GroupNorm", "nn.LayerNorm"))
 
     @property
     def as_shown(self) -> list[str]:
@@ -66,6 +74,7 @@ for k, gate in enumerate('ifgo'):
     cell['i' + gate] = {'kernel': w['weight_ih_l0'][rows].T}
     cell['h' + gate] = {'kernel': w['weight_hh_l0'][rows].T, 'bias': biases[rows]}
 variables = {'params': {'cell': cell}}"""
+FAST_VARIANCE = "By default (use_fast_variance=True), Flax takes a variance as mean(x²) − mean(x)². Where the mean is large beside the spread, as in a column of years, that cancels most of float32's digits."
 UPDATED = "layer.apply(variables, x, mutable='batch_stats')[1]['batch_stats']"
 
 # fmt: off
@@ -81,7 +90,7 @@ LAYERS = (
     Layer("group norm", "nn.GroupNorm(groups)", "torch.nn.GroupNorm(groups, features)", IMAGES, _params(SCALE_AND_BIAS), known.GROUP_NORM),
     Layer("RMS norm", "nn.RMSNorm()", "torch.nn.RMSNorm(features)", ROWS, _params("'scale': w['weight']"), known.RMS_NORM),
     Layer("batch norm in evaluation", "nn.BatchNorm(use_running_average=True)", "torch.nn.BatchNorm1d(features).eval()", ROWS, BATCH_NORM),
-    Layer("batch norm in training", "nn.BatchNorm(use_running_average=False)", "torch.nn.BatchNorm1d(features)", ROWS, BATCH_NORM, jax_use="layer.apply(variables, x, mutable='batch_stats')[0]"),
+    Layer("batch norm in training", "nn.BatchNorm(use_running_average=False)", "torch.nn.BatchNorm1d(features)", ROWS, BATCH_NORM, jax_use="layer.apply(variables, x, mutable='batch_stats')[0]", float32_line="nn.BatchNorm(use_running_average=False, use_fast_variance=False)"),
     Layer("batch norm's running mean", "nn.BatchNorm(use_running_average=False)", "torch.nn.BatchNorm1d(features)", ROWS, BATCH_NORM, known.MOMENTUM, f"{UPDATED}['mean']", "layer(x)\nlayer.running_mean", with_slopes=False),
     Layer("batch norm's running variance", "nn.BatchNorm(use_running_average=False, momentum=0.9)", "torch.nn.BatchNorm1d(features)", ROWS, BATCH_NORM, known.RUNNING_VARIANCE, f"{UPDATED}['var']", "layer(x)\nlayer.running_var", with_slopes=False),
     Layer("attention", "nn.MultiHeadDotProductAttention(heads)", "torch.nn.MultiheadAttention(features, heads, batch_first=True)", SEQUENCES, ATTENTION, torch_use="layer(x, x, x)[0]"),

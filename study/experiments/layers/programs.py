@@ -21,40 +21,67 @@ def example(layer: Layer) -> np.ndarray:
     return np.random.default_rng(SEED).normal(size=layer.shape).astype(np.float32)
 
 
-def in_torch(layer: Layer, code: str) -> Callable:
-    """The function of x that the code gives. It may be the call, or a line to write instead."""
-    names = _names(layer) | {"torch": torch, "F": torch.nn.functional}
-    names |= {"mask": torch.tensor(names["mask"])}
-    state = {name: torch.tensor(values) for name, values in _weights(layer).items()}
-    making, use = _making_and_use(code, layer.torch, layer.torch_use)
-    if making is None:
-        names |= {name: torch.nn.Parameter(values) for name, values in state.items()}
-    else:
-        names["layer"] = result_of(making, names)
-        names["layer"].load_state_dict(state)
-    return lambda x: result_of(use, names | {"x": x})
+def example_mask(shape: tuple[int, ...]) -> np.ndarray:
+    """For attention over sequences of this shape. It is mixed in every row."""
+    return np.eye(shape[1], dtype=bool)
 
 
-def in_jax(layer: Layer, code: str, weights: str) -> Callable:
-    """The same for JAX. It takes and returns images as PyTorch does, with the channels second."""
-    names = _names(layer) | {"jax": jax, "jnp": jax.numpy}
-    if layer.needs_flax:
-        from flax import linen
+class TorchProgram:
+    """The function of x that some code gives. It may be the call, or a line to write instead."""
 
-        names["nn"] = linen
-    making, use = _making_and_use(code, layer.jax, layer.jax_use)
-    if making is not None:
-        names["layer"] = result_of(making, names)
-        variables = result_of(f"{weights}\nvariables", names | {"w": _weights(layer)})
-        names["variables"] = jax.device_put(variables)
+    def __init__(self, layer: Layer, code: str, dtype: torch.dtype = torch.float32) -> None:
+        self.names: dict[str, Any] = SIZES | {
+            "size": RESIZED,
+            "torch": torch,
+            "F": torch.nn.functional,
+        }
+        state = {name: torch.tensor(values) for name, values in weights_of(layer).items()}
+        making, self.use = _making_and_use(code, layer.torch, layer.torch_use)
+        self.module: torch.nn.Module | None = None
+        if making is None:
+            self.weights = {name: torch.nn.Parameter(w.to(dtype)) for name, w in state.items()}
+            self.names |= self.weights
+        else:
+            self.module = self.names["layer"] = module = result_of(making, self.names).to(dtype)
+            module.load_state_dict(state)
+            self.weights = dict(module.named_parameters())
 
-    def function(x: Any) -> Any:
+    def __call__(self, x: torch.Tensor, mask: np.ndarray) -> torch.Tensor:
+        return result_of(self.use, self.names | {"x": x, "mask": torch.tensor(mask)})
+
+
+class JaxProgram:
+    """The same for JAX. It takes x and the weights, and gives its result, in PyTorch's layout."""
+
+    def __init__(self, layer: Layer, code: str, weights: str) -> None:
+        self.layer, self.weights = layer, weights
+        self.names: dict[str, Any] = SIZES | {"jax": jax, "jnp": jax.numpy, "np": np}
+        if layer.needs_flax:
+            from flax import linen
+
+            self.names["nn"] = linen
+        making, self.use = _making_and_use(code, layer.jax, layer.jax_use)
+        if making is not None:
+            self.names["layer"] = result_of(making, self.names)
+
+    def variables(self, w: dict[str, Any]) -> Any:
+        return result_of(f"{self.weights}\nvariables", SIZES | {"w": w}) if self.weights else {}
+
+    def __call__(self, x: Any, mask: Any, variables: Any) -> Any:
         x = jax.numpy.asarray(x)  # or source text that NumPy can run too is taken for NumPy's
-        if not layer.takes_images:
-            return result_of(use, names | {"x": x})
-        return result_of(use, names | {"x": x.transpose(0, 2, 3, 1)}).transpose(0, 3, 1, 2)
+        shape = len(x), *RESIZED, SIZES["features"]
+        names = self.names | {"shape": shape, "mask": mask, "variables": variables}
+        if not self.layer.has_channels:
+            return result_of(self.use, names | {"x": x})
+        y = result_of(self.use, names | {"x": jax.numpy.moveaxis(x, 1, -1)})
+        return jax.numpy.moveaxis(y, -1, 1) if y.ndim > 2 else y
 
-    return function
+
+def at_example(in_jax: JaxProgram, in_torch: TorchProgram) -> tuple[Callable, Callable]:
+    """Two functions of x alone, each with its own weights, as a user's would be."""
+    mask = example_mask(in_jax.layer.shape)
+    variables = jax.device_put(in_jax.variables(weights_of(in_jax.layer)))
+    return lambda x: in_jax(x, mask, variables), lambda x: in_torch(x, mask)
 
 
 def _making_and_use(code: str, usual_making: str, usual_use: str) -> tuple[str | None, str]:
@@ -64,12 +91,7 @@ def _making_and_use(code: str, usual_making: str, usual_use: str) -> tuple[str |
     return (None, code) if "x" in names_in(code) else (code, usual_use)
 
 
-def _names(layer: Layer) -> dict[str, Any]:
-    shape = layer.shape[0], *RESIZED, SIZES["features"]
-    return SIZES | {"size": RESIZED, "shape": shape, "mask": np.eye(layer.shape[1], dtype=bool)}
-
-
-def _weights(layer: Layer) -> dict[str, np.ndarray]:
+def weights_of(layer: Layer) -> dict[str, np.ndarray]:
     """Random numbers for PyTorch's state dict, since biases of 0 and scales of 1 hide things."""
     if "x" in names_in(layer.torch):
         return {}

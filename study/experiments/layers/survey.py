@@ -1,4 +1,4 @@
-"""Every layer through `assert_same`. These are findings, and fail nothing."""
+"""Every layer through `assert_same`, and through float32. These are findings, and fail nothing."""
 
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -10,9 +10,12 @@ import torch
 from study.experiments.compiling import compiling_in_a_hurry
 from study.experiments.disagreements.snippets import names_in
 from study.experiments.layers import initial, programs
-from study.experiments.layers.catalogue import LAYERS, SIZES, Layer
+from study.experiments.layers.catalogue import FAST_VARIANCE, LAYERS, SIZES, Layer
 from study.experiments.layers.initial import NEW_LAYERS, NewLayer
-from study.experiments.layers.verdicts import compare
+from study.experiments.layers.programs import JaxProgram, TorchProgram
+from study.experiments.layers.training import JaxStep, in_float32
+from study.experiments.layers.verdicts import PairFinding, compare
+from study.results.float32 import Condition
 from study.results.layers import ComparedLayer, LayerLine, LayerMatch, Layers
 
 Subject = TypeVar("Subject", Layer, NewLayer)
@@ -45,16 +48,21 @@ def survey(layers: Sequence[Layer] = LAYERS, new_layers: Sequence[NewLayer] = NE
 
 
 def compared_layer(layer: Layer) -> ComparedLayer:
-    in_jax = programs.in_jax(layer, layer.jax, layer.weights)
-    found = compare(
-        in_jax, programs.in_torch(layer, layer.torch), programs.example(layer), layer.with_slopes
-    )
-    difference = layer.difference if found.match is not LayerMatch.SAME else None
+    usual = JaxStep(JaxProgram(layer, layer.jax, layer.weights))
+    found = _in_float64(layer, usual, layer.torch)
+    is_same = found.match is LayerMatch.SAME
+    trials = in_float32(usual, layer.torch) if is_same else []
+    difference = None if is_same else layer.difference
     lines = []
     if difference:
         as_torch, as_jax = difference.of_torch.filled().jax, difference.of_jax.filled().torch
-        lines += [_line_in_jax(layer, as_torch)] if as_torch else []
-        lines += [_line_in_torch(layer, as_jax)] if as_jax else []
+        lines += [_line(layer, usual, "JAX", as_torch)] if as_torch else []
+        lines += [_line(layer, usual, "PyTorch", as_jax)] if as_jax else []
+    of_usual = trials + [t for line in lines if line.framework == "PyTorch" for t in line.trials]
+    cancels = layer.has_fast_variance and any(
+        trial.condition is Condition.OFFSET and "JAX" in trial.at_fault for trial in of_usual
+    )
+    needs_line = cancels and layer.float32_line
     return ComparedLayer(
         name=layer.name,
         calls=layer.as_shown,
@@ -67,27 +75,32 @@ def compared_layer(layer: Layer) -> ComparedLayer:
         gap=found.gap,
         cause=difference.why if difference else "",
         lines=lines,
+        trials=trials,
+        float32_cause=FAST_VARIANCE if cancels else "",
+        float32_line=_line(layer, usual, "JAX", layer.float32_line) if needs_line else None,
     )
 
 
-def _line_in_jax(layer: Layer, code: str) -> LayerLine:
-    weights = layer.weights_for_line or layer.weights
-    confirmed = _are_the_same(layer, code, weights, layer.torch)
-    return LayerLine("JAX", _as_shown(code, layer.jax), confirmed, layer.weights_for_line)
+def _line(layer: Layer, usual: JaxStep, framework: str, code: str) -> LayerLine:
+    """It must be the same in float64, and in a training step at both shapes in float32.
 
-
-def _line_in_torch(layer: Layer, code: str) -> LayerLine:
-    confirmed = _are_the_same(layer, layer.jax, layer.weights, code)
-    return LayerLine("PyTorch", _as_shown(code, layer.torch), confirmed)
-
-
-def _as_shown(line: str, call: str) -> str:
-    return f"layer = {call}\n{line}" if "layer" in names_in(line) else line
-
-
-def _are_the_same(layer: Layer, in_jax: str, weights: str, in_torch: str) -> bool:
+    How it fares at an offset and under a mask is recorded, and the guide says so beside it.
+    """
+    is_jax = framework == "JAX"
+    weights, call = (layer.weights_for_line, layer.jax) if is_jax else ("", layer.torch)
+    shown = f"layer = {call}\n{code}" if "layer" in names_in(code) else code
     try:
-        pair = programs.in_jax(layer, in_jax, weights), programs.in_torch(layer, in_torch)
-        return compare(*pair, programs.example(layer), layer.with_slopes).match is LayerMatch.SAME
+        in_jax = JaxStep(JaxProgram(layer, code, weights or layer.weights)) if is_jax else usual
+        in_torch = layer.torch if is_jax else code
+        if _in_float64(layer, in_jax, in_torch).match is not LayerMatch.SAME:
+            return LayerLine(framework, shown, False, weights)
+        trials = in_float32(in_jax, in_torch)
     except Exception:  # a line that the installed release refuses is not passed on
-        return False
+        return LayerLine(framework, shown, False, weights)
+    plain = [t for t in trials if t.condition in (Condition.ORDINARY, Condition.SHAPE)]
+    return LayerLine(framework, shown, all(t.agree for t in plain), weights, trials)
+
+
+def _in_float64(layer: Layer, in_jax: JaxStep, in_torch: str) -> PairFinding:
+    pair = programs.at_example(in_jax.program, TorchProgram(layer, in_torch))
+    return compare(*pair, programs.example(layer), layer.with_slopes)

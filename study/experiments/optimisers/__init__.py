@@ -1,15 +1,15 @@
 """Do they train alike? Five optimisers three ways, and those of one name in PyTorch and Optax."""
 
 from study.experiments.models.blame import Broken
-from study.experiments.optimisers import destinations, matched, namesakes
+from study.experiments.optimisers import destinations, matched, namesakes, porting
 from study.experiments.optimisers.course import RATE, SHARED_STEPS, Course
-from study.experiments.optimisers.running import in_float64
+from study.experiments.optimisers.running import in_precision
 from study.fit import builtin
 from study.fit.descent.trajectory import SIX_DIGITS
 from study.results.optimisers import Optimisers
 
 
-@in_float64()
+@in_precision("float64")
 def study() -> Optimisers:
     problem = builtin.diabetes()
     course, pairs, left_out = Course.of(problem), [], {}
@@ -34,6 +34,7 @@ def study() -> Optimisers:
         matched=[matched.check(name, course.shared_gradients()) for name in matched.SETTINGS],
         namesakes=pairs,
         left_out=left_out,
+        port_trials=porting.TRIALS,
     )
 
 

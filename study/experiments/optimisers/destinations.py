@@ -6,9 +6,10 @@ import numpy as np
 
 from study.experiments.optimisers.course import Course
 from study.fit.descent.trajectory import SIX_DIGITS
-from study.results.optimisers import DecayBalance, Destination, Fate
+from study.results.optimisers import DecayBalance, Destination, Fate, RunOn
 
 STEPS, LAST_STRETCH = 3000, 200
+STEPS_RUN_ON = 10_000  # of a descent that has arrived, to see whether it stays
 # The first steps, where two optimisers part, and then evenly to the end.
 CHARTED_STEPS = [1, 2, 3, 4, 5, 6, 8, 10, 14, 20, 30, 40, 50, 70, *range(100, STEPS + 1, 50)]
 NEAR_BALANCE = 0.1  # the most of an end's distance from w* that its decay may leave unexplained
@@ -52,6 +53,13 @@ def destination(course: Course, path: np.ndarray, decay: Decay | None) -> Destin
     )
     gains_ground = measured.closest < NEW_LOW * distances[:-LAST_STRETCH].min()
     return replace(measured, fate=_fate(measured, gains_ground))
+
+
+def run_on(course: Course, path: np.ndarray) -> RunOn:
+    """What a descent that had arrived by the end of its STEPS does on a longer path."""
+    later = course.distance(path[STEPS:])
+    out = np.flatnonzero(~(later <= SIX_DIGITS))
+    return RunOn(len(path) - 1, STEPS + int(out[0]) if len(out) else None, float(later.max()))
 
 
 def _fate(end: Destination, gains_ground: bool) -> Fate:

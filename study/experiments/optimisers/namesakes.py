@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,17 @@ from study.experiments.optimisers.course import RATE, SIZES, Course
 from study.experiments.optimisers.destinations import (
     CHARTED_STEPS,
     STEPS,
+    STEPS_RUN_ON,
     Decay,
     destination,
     rounded,
+    run_on,
 )
-from study.experiments.optimisers.running import OPTAX, TORCH, Rule, feed, follow, shares
+from study.experiments.optimisers.porting import in_float32
+from study.experiments.optimisers.running import OPTAX, TORCH, feed, follow, rule_of, shares
 from study.fit.implementation import Implementation
 from study.results.optimisers import (
+    Fate,
     Namesakes,
     OptimiserLine,
     OptimiserSide,
@@ -85,21 +89,26 @@ CALLS = (
 def study(calls: Calls, course: Course) -> Namesakes:
     """Raises `Broken` if a library won't run its default call."""
     shared = course.shared_gradients().reshape(-1, *calls.shape)
-    fed, descents = {}, {}
+    rules, fed, descents = {}, {}, {}
     for way, call in (TORCH, calls.torch), (OPTAX, calls.optax):
         with blaming(way):
-            rule = _rule(way, call)
+            rule = rules[way] = rule_of(way, call, RATE)
             fed[way] = feed(way, rule, shared)
             descents[way] = follow(way, rule, course.gradient, course.start, STEPS)
     comparison = compare(fed[TORCH], fed[OPTAX])
+    is_alike = comparison.match is not StepMatch.DIFFERENT
     cause = for_torch = for_optax = ""
     if calls.difference and comparison.match is not StepMatch.SAME:
         cause, (for_torch, for_optax) = calls.difference.why, _lines(calls.difference)
 
     def side(way: Implementation, call: str, code: str, goal: np.ndarray) -> OptimiserSide:
-        line = _tried(way, code, shared, goal) if code else None
+        line = _tried(way, code, calls, shared, goal) if code else None
         decay = _default_decay(way) if calls.decays else None
-        return OptimiserSide(way.name, call, line, destination(course, descents[way], decay))
+        end = destination(course, descents[way], decay)
+        if end.fate is Fate.ARRIVES:
+            longer = follow(way, rules[way], course.gradient, course.start, STEPS_RUN_ON)
+            end = replace(end, run_on=run_on(course, longer))
+        return OptimiserSide(way.name, call, line, end)
 
     by_torch, by_optax = descents[TORCH][CHARTED_STEPS], descents[OPTAX][CHARTED_STEPS]
     gaps = shares(np.linalg.norm(by_torch - by_optax, axis=1), np.linalg.norm(by_torch, axis=1))
@@ -110,6 +119,7 @@ def study(calls: Calls, course: Course) -> Namesakes:
         comparison=comparison,
         cause=cause,
         gaps=rounded(gaps),
+        trials=in_float32(calls.torch, calls.optax) if is_alike else [],
     )
 
 
@@ -135,24 +145,18 @@ def _lines(difference: known.Known) -> tuple[str, str]:
 
 
 def _tried(
-    way: Implementation, code: str, shared: np.ndarray, goal: np.ndarray
+    way: Implementation, code: str, calls: Calls, shared: np.ndarray, goal: np.ndarray
 ) -> OptimiserLine | None:
     """A line that the installed library refuses, or that doesn't help, is not passed on."""
     try:
         with blaming(way):
-            comparison = compare(feed(way, _rule(way, code), shared), goal)
+            comparison = compare(feed(way, rule_of(way, code, RATE), shared), goal)
+            if comparison.match is StepMatch.DIFFERENT:
+                return None
+            pair = (code, calls.optax) if way is TORCH else (calls.torch, code)
+            return OptimiserLine(code, comparison, in_float32(*pair))
     except Broken:
         return None
-    return None if comparison.match is StepMatch.DIFFERENT else OptimiserLine(code, comparison)
-
-
-def _rule(way: Implementation, code: str) -> Rule:
-    """The text itself is run, so what the report prints is what was tried."""
-    names, steps = {"torch": torch, "optax": optax, "rate": RATE}, way.function("steps")
-    if way is TORCH:
-        return lambda gradient, w: steps(gradient, w, eval(code, names | {"params": [w]}))
-    optimiser = eval(code, names)  # just once, as JAX compiles each new one afresh
-    return lambda gradient, w: steps(gradient, w, optimiser)
 
 
 def _default_decay(way: Implementation) -> Decay:

@@ -7,11 +7,13 @@ from typing import Any
 
 import jax
 import numpy as np
+import optax
 import torch
 
 from study.check import frameworks
 from study.check.trees import to_array
 from study.experiments.compiling import compiling_in_a_hurry
+from study.experiments.disagreements.snippets import result_of
 from study.fit.implementation import Implementation
 from study.results.cost import Kind
 
@@ -26,18 +28,28 @@ Rule = Callable[[Callable, Any], Iterator]
 
 
 @contextmanager
-def in_float64() -> Iterator[None]:
-    """Both libraries in float64 on the CPU, and as they were afterwards.
+def in_precision(dtype: str) -> Iterator[None]:
+    """Both libraries in this dtype on the CPU, and as they were afterwards.
 
     PyTorch keeps some of an optimiser's state in its default dtype, whatever that of the weights.
     """
-    dtype = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float64)
+    usual = torch.get_default_dtype()
+    torch.set_default_dtype(getattr(torch, dtype))
     try:
-        with jax.enable_x64(True), jax.default_device("cpu"), compiling_in_a_hurry():
+        with jax.enable_x64(dtype == "float64"), jax.default_device("cpu"), compiling_in_a_hurry():
             yield
     finally:
-        torch.set_default_dtype(dtype)
+        torch.set_default_dtype(usual)
+
+
+def rule_of(way: Implementation, code: str, rate: float) -> Rule:
+    """The text itself is run, so what the report prints is what was tried."""
+    names = {"torch": torch, "optax": optax, "jax": jax, "jnp": jax.numpy, "rate": rate}
+    steps = way.function("steps")
+    if way is TORCH:
+        return lambda gradient, w: steps(gradient, w, result_of(code, names | {"params": [w]}))
+    optimiser = result_of(code, names)  # just once, as JAX compiles each new one afresh
+    return lambda gradient, w: steps(gradient, w, optimiser)
 
 
 def follow(
@@ -61,10 +73,13 @@ def follow(
     return np.array(path)
 
 
-def feed(way: Implementation, rule: Rule, gradients: np.ndarray) -> np.ndarray:
-    """The path from zero of a rule that is handed these gradients in turn, wherever it is."""
+def feed(
+    way: Implementation, rule: Rule, gradients: np.ndarray, start: np.ndarray | None = None
+) -> np.ndarray:
+    """The path of a rule that is handed these gradients in turn. By default it starts at zero."""
     waiting = iter(gradients.copy())
-    return follow(way, rule, lambda _: next(waiting), np.zeros_like(gradients[0]), len(gradients))
+    start = np.zeros_like(gradients[0]) if start is None else start
+    return follow(way, rule, lambda _: next(waiting), start, len(gradients))
 
 
 @np.errstate(all="ignore")

@@ -126,7 +126,9 @@ def run(code):
     names = {"F": F, "torch": torch, "jax": jax, "np": np, "special": special}
     sizes = {"size": (5, 5), "shape": (2, 3, 5, 5)}
     used = {name: value for name, value in names.items() if f"{name}." in code}
-    return eval(f"lambda x: {code}", used | sizes)
+    *steps, result = code.splitlines()
+    exec("\n    ".join(["def function(x):", *steps, f"return {result}"]), scope := used | sizes)
+    return scope["function"]
 
 
 @pytest.mark.parametrize(

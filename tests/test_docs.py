@@ -68,9 +68,14 @@ def test_figures_are_those_of_the_committed_results():
     caught = [sum(m["caught_by"][name] for m in faults["mutants"]) for name in faults["checkers"]]
     matches = [each["comparison"]["match"] for each in study["optimisers"]["namesakes"]]
     unlike = matches.count("different")
+    releases = {"JAX": "jax", "PyTorch": "torch"}
+    good_one, bad_one = (
+        f"{name} {study['machine']['versions'][releases[name]].rpartition('.')[0]}"
+        for name in (good["framework"], bad["framework"])
+    )
     for figure in (
-        f"{bad['case']} at a logit of {bad['x'][0]:g}, in {bad['dtype']}, {good['framework']} gets "
-        f"{good['digits']} digits of the slope right and {bad['framework']} returns "
+        f"{bad['case']} at a logit of {bad['x'][0]:g}, in {bad['dtype']}, {good_one} gets "
+        f"{good['digits']} digits of the slope right and {bad_one} returns "
         f"{bad['returned'][0]:g}",
         f"{min(weights)} to {round(max(weights), -4):,} weights, the checker is "
         f"{min(speeds):.1f}× to {max(speeds):.0f}× as fast as `gradcheck`",

@@ -19,6 +19,7 @@ from study.results.cost import (
     Kind,
     LargeCheckTiming,
     Layout,
+    PortBaseline,
     PortTiming,
     Race,
     SolverCheckTiming,
@@ -42,6 +43,7 @@ def measure(
     large: list[LargeCheckTiming] = []
     solved: list[SolverCheckTiming] = []
     ported: list[PortTiming] = []
+    baselines: list[PortBaseline] = []
     timings, by_width, failures = [], [], []
     stopwatch.settle()
     with ExitStack() as children:
@@ -97,6 +99,7 @@ def measure(
             solved += alone(f"the checker on {name}", checks.solver, name)
         for with_slip in (False, True) if plan.ported_layers else ():
             ported += alone("a port", ports.transformer, plan.ported_layers, with_slip)
+            baselines += alone("a port's baseline", ports.baseline, plan.ported_layers, with_slip)
     by_shape = [[t for t in timings if t.shape == shape and t.call] for shape in plan.shapes]
     overall = [standings.standing(rows) for rows in by_shape if rows]
     by_layout = [standings.standing(rows, each) for rows in by_shape if rows for each in Layout]
@@ -118,6 +121,7 @@ def measure(
         large_checks=large,
         solver_checks=solved,
         ports=ported,
+        port_baselines=baselines,
     )
     return cost, _failures(timings + by_width) + failures
 

@@ -6,9 +6,22 @@ from markupsafe import Markup
 
 from study.report.markdown import code, escape, table
 from study.report.words import count, duration, listed, megabytes, number, shape, span, times
-from study.results.cost import Cost, Kind, Layout, Race, Standing, Timed, Timing, Way
+from study.results.cost import (
+    Cost,
+    Kind,
+    Layout,
+    PortBaseline,
+    PortTiming,
+    Race,
+    Standing,
+    Timed,
+    Timing,
+    Way,
+)
 
 STORED = {Layout.ROWS: "row by row, as NumPy does by default", Layout.COLUMNS: "column by column"}
+PLAIN_JAX, PLAIN_TORCH = ("JAX jit(grad)", "JAX grad"), "PyTorch autograd.grad"
+CLEARLY = 1.1  # a smaller ratio of two times may be noise
 FEW_SHAPES = 3  # can be named in a sentence, or stand side by side on a phone or a printed page
 
 
@@ -37,10 +50,55 @@ def which_framework(cost: Cost) -> str:
         return "Fewer than two frameworks could be timed."
     if len(outcomes) > 1 and len(alike := set(outcomes.values())) == 1:
         outcomes = {"by rows or by columns": alike.pop()}
-    sentences = [f"With the table stored {stored}, {said}." for stored, said in outcomes.items()]
+    sentences = ["Each is written in its quickest way."]
+    sentences += [f"With the table stored {stored}, {said}." for stored, said in outcomes.items()]
     if not cost.full:
         sentences.append("This leaves out torch.compile, which is slow to start.")
     return " ".join(sentences)
+
+
+def plain_spellings(cost: Cost) -> str:
+    """How JAX's plain ways fare against PyTorch's, which may not be as their quickest do."""
+    calls = {(t.label, t.shape): t.call for t in cost.timings if t.layout is Layout.ROWS and t.call}
+    clauses: list[str] = []
+    for label in PLAIN_JAX:
+        ratios = [
+            call.median / rival.median
+            for (name, size), call in calls.items()
+            if name == label and (rival := calls.get((PLAIN_TORCH, size)))
+        ]
+        slower = [ratio for ratio in ratios if ratio > CLEARLY]
+        by = f" ({span(slower, '{:.1f}')} times)" if slower else ""
+        if ratios:
+            than = "" if clauses else f" is slower than PyTorch's plain {_call(PLAIN_TORCH)}"
+            clauses.append(f"{_call(label)}{than} at {len(slower)} of {len(ratios)} sizes{by}")
+    if not clauses:
+        return ""
+    return f"The spelling can decide it. Row by row, JAX's plain {', and its '.join(clauses)}."
+
+
+def _call(label: str) -> str:
+    return label.partition(" ")[2]
+
+
+def checker(cost: Cost) -> str:
+    gains = span((each.gradcheck / each.proof for each in cost.checks), "{:.1f}")
+    weights = span((each.weights for each in cost.checks), "{:,}")
+    return f"On networks of {weights} weights, a proof is {gains} times as fast as gradcheck."
+
+
+def exact_fit(cost: Cost) -> str:
+    gains = span((each.scikit_learn.median / each.exact.median for each in cost.fits), "{:.2g}")
+    return f"On {count(len(cost.fits), 'table')}, it is {gains} times as fast as scikit-learn's."
+
+
+def port(cost: Cost) -> str:
+    slowest = max(cost.ports, key=lambda each: each.seconds)
+    text = f"For a transformer of {slowest.weights:,} weights, {duration(slowest.seconds)}"
+    for each in cost.port_baselines:
+        if each.with_slip == slowest.with_slip:
+            text += f", against {duration(each.seconds)} to run both and call allclose"
+    return f"{text}."
 
 
 def _outcomes(contests: list[Standing], names: list[str]) -> str:
@@ -254,27 +312,30 @@ def large_checks(cost: Cost) -> Markup:
         ]
         for each in cost.large_checks
     ]
-    return table(["model", "weights", "verdict", "as many gradients", "bytes a weight"], rows)
+    return table(["model", "weights", "time to check", "as many gradients", "bytes a weight"], rows)
 
 
 def ports(cost: Cost) -> Markup:
-    rows = [
-        [
-            "with the other GELU, whose line is named"
-            if each.with_slip
-            else "right, with gradients",
-            f"{each.weights:,}",
-            duration(each.seconds),
-            number(each.peak_bytes and each.peak_bytes / 1e9, 2),
-        ]
-        for each in cost.ports
-    ]
-    return table(["port", "weights", "verdict", "memory, GB"], rows)
+    def row(each: PortTiming | PortBaseline, method: str, says: str) -> list[str]:
+        which = "with the other GELU" if each.with_slip else "right"
+        memory = number(each.peak_bytes and each.peak_bytes / 1e9, 2)
+        return [which, method, says, duration(each.seconds), memory]
+
+    rows = []
+    for each in cost.ports:
+        says = "different, and at which line" if each.with_slip else "the same, with gradients"
+        rows.append(row(each, "assert_same", says))
+        for plain in (p for p in cost.port_baselines if p.with_slip == each.with_slip):
+            says = (
+                f"{'close' if plain.is_close else 'not close'}, at a gap of {number(plain.gap, 1)}"
+            )
+            rows.append(row(plain, "allclose", says))
+    return table(["port", "compared by", "which says", "time", "memory, GB"], rows)
 
 
 def solver_checks(cost: Cost) -> Markup:
     rows = [[s.solver, duration(s.first_call), duration(s.check)] for s in cost.solver_checks]
-    return table(["solver", "its own first call", "verdict"], rows)
+    return table(["solver", "its own first call", "time to check"], rows)
 
 
 def fits(cost: Cost) -> Markup:

@@ -20,6 +20,7 @@ from study.report import (
     models,
     optimisers,
     slider,
+    summary,
     tables,
     words,
 )
@@ -44,7 +45,7 @@ templates = Environment(
 )
 templates.globals.update(charts=charts, findings=findings, fit=fit, slider=slider, tables=tables)
 templates.globals.update(costs=costs, cost_charts=cost_charts, Layout=Layout)
-templates.globals.update(tails=tails, other=models)
+templates.globals.update(tails=tails, other=models, summary=summary)
 templates.globals.update(guide_to=guide_to)
 templates.globals.update(training=optimisers)
 templates.globals.update(code=markdown.code, folded=markdown.folded, table=markdown.table)
@@ -72,11 +73,19 @@ def compose(page: Page, results: Results, links: Sequence[Link] = ()) -> Documen
     controls: dict[str, str] = {}
 
     def figure(
-        name: str, caption: str, size: tuple[float, float], plot: Callable, **data: object
+        name: str,
+        shows: str,
+        caption: str,
+        size: tuple[float, float],
+        plot: Callable,
+        **data: object,
     ) -> Markup:
-        """The chart that `plot(axes, **data)` draws, over a caption that says what to see in it."""
+        """The chart that `plot(axes, **data)` draws, over a caption that says what to see in it.
+
+        `shows` is its text alternative, for a reader who can't see it.
+        """
         figures[f"{name}.svg"] = charts.draw(name, size, partial(plot, **data))
-        return markdown.captioned(f"{FIGURES}/{name}.svg", f"Chart: {name}", caption)
+        return markdown.captioned(f"{FIGURES}/{name}.svg", shows, caption)
 
     def control(template: str, **data: object) -> Markup:
         """A form for the page's script. Markdown runs no script, so there it is left out."""

@@ -1,5 +1,10 @@
 """The sentences that open the report and its sections, each worded from the run."""
 
+from markupsafe import Markup
+
+from study.report.guide.entry import anchor
+from study.report.guide.operations import value
+from study.report.markdown import escape
 from study.report.words import count, listed, number, written_out
 from study.results.agreement import Status
 from study.results.datasets import Dataset
@@ -9,7 +14,13 @@ from study.results.optimisers import Optimisers, StepMatch
 from study.results.run import Results
 
 GOOD_DIGITS = 6
-DIGITS_KEPT = {"float32": 7, "float64": 16}
+GLOSSES = {
+    "float32": "the 7-digit number format that networks usually use",
+    "float64": "the 16-digit number format",
+    "binary cross-entropy": "the usual loss for yes-or-no predictions",
+    "cross-entropy": "the usual loss for choosing among classes",
+    "Huber loss": "a squared error that forgives outliers",
+}
 MARKS = {Status.PASS: "", Status.FAIL: " (failed)", Status.INCONCLUSIVE: " (unproved)"}
 
 
@@ -143,26 +154,29 @@ def same_steps(found: Optimisers) -> str:
     """For the first screen, which has not yet said what an optimiser is."""
     if wrong := [f"{rule.name} ({way})" for rule in found.matched for way in rule.faults]:
         return f"No: even with the same settings, {listed(wrong)} failed to."
-    apart = sum(pair.comparison.match is StepMatch.DIFFERENT for pair in found.namesakes)
+    apart = [pair.name for pair in found.namesakes if pair.comparison.match is StepMatch.DIFFERENT]
     return (
-        f"With the same settings, yes, for all {len(found.matched)} rules for stepping, or "
-        f"“optimisers”, that we wrote three ways. But of {len(found.namesakes)} that have the "
-        f"same name for JAX as for PyTorch, {apart or 'none'} step differently if left to their "
-        "own settings."
+        f"With the same settings, yes, for {listed(rule.name for rule in found.matched)}, which "
+        f"are “optimisers”, or rules for stepping. But of {len(found.namesakes)} that have the "
+        f"same name for JAX as for PyTorch, {len(apart) or 'none'} step differently at their "
+        f"default settings{': ' if apart else ''}{listed(apart)}."
     )
 
 
-def always_agree(found: Disagreements) -> str:
-    """For the first screen, so the function goes unnamed and its slope is written out."""
-    tried = f"{found.cases} other functions"
+def always_agree(found: Disagreements, versions: dict[str, str]) -> Markup:
+    """For the first screen. A library's next release may mend it, so the releases are named."""
+    tried = f"{found.cases} functions that we tried"
     if found.most_surprising is None:
-        return f"Of {tried} that we tried, none has its slope right in one and lost in the other."
+        return Markup(f"Of the {tried}, none has its slope right in one and lost in the other.")
     bad, good = found.most_surprising
     entry = max(range(len(bad.least)), key=lambda k: abs(bad.least[k] - bad.returned[k]))
-    return (
-        f"No. We tried {tried}. One of those, at one input, has the slope "
-        f"{written_out(bad.least[entry])}; in {DIGITS_KEPT[bad.dtype]}-digit arithmetic, "
-        f"{good.framework} gets "
-        f"{count(good.digits or 0, 'digit')} of it right, and {bad.framework} says "
-        f"{written_out(bad.returned[entry])}."
+    releases = {"JAX": versions["jax"], "PyTorch": versions["torch"].partition("+")[0]}
+    gloss = f", {GLOSSES[bad.case]}," if bad.case in GLOSSES else ","
+    rest = (
+        f"{gloss} one of {tried}. At an input of {value(bad.x)}, its slope is "
+        f"{written_out(bad.least[entry])}. "
+        f"In {bad.dtype}, {GLOSSES[bad.dtype]}, {good.framework} {releases[good.framework]} gets "
+        f"{count(good.digits or 0, 'digit')} of that right, and {bad.framework} "
+        f"{releases[bad.framework]} says {written_out(bad.returned[entry])}."
     )
+    return Markup(f"No. Take [{escape(bad.case)}](guide.md#{anchor(bad.case)}){escape(rest)}")

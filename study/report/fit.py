@@ -19,6 +19,8 @@ def headline(dataset: Dataset) -> str:
         return f"There is nothing to predict: {dataset.target} never changes."
     if dataset.rows <= len(dataset.columns):
         return "This fit is of no use: with a coefficient for each row, it would match any data."
+    if dataset.is_exact:
+        return f"The features reproduce {dataset.target} exactly."
     if held is None:
         return "This fit is untested."
     if held.rmse >= held.rmse_of_the_mean:
@@ -30,6 +32,12 @@ def headline(dataset: Dataset) -> str:
 
 
 def score(dataset: Dataset) -> str:
+    if dataset.is_exact:
+        return (
+            f"All that is left on its {dataset.rows:,} rows is rounding. So {dataset.target} may "
+            "have been worked out from them, as a total is from its parts; if you meant to predict "
+            "it, leave those out with --features."
+        )
     if dataset.r2 is None and dataset.validation:
         return ""
     if (held := dataset.validation) is None:

@@ -30,7 +30,7 @@ def html(document: Document, links: Sequence[Link] = ()) -> str:
         ],
         body=Markup(body),
         style=_verbatim("page.css") + _verbatim(page.style),
-        script=_verbatim(page.script),
+        script=Markup("\n").join(map(_verbatim, page.scripts)),
     )
 
 

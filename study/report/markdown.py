@@ -36,7 +36,7 @@ def folded(summary: str, body: Markup) -> Markup:
 
 def captioned(file: str, description: str, caption: str) -> Markup:
     below = f"<figcaption>\n\n{escape(caption)}\n\n</figcaption>"
-    return Markup(f"<figure>\n\n![{description}]({file})\n\n{below}\n</figure>")
+    return Markup(f"<figure>\n\n![{escape(description)}]({file})\n\n{below}\n</figure>")
 
 
 def marked(value: float, exact: float) -> Markup:

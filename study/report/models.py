@@ -20,7 +20,8 @@ def answer(models: list[ModelStudy]) -> str:
     if wrong := [f"{method} on {model.name}" for model in models for method in model.faults]:
         return f"No: {listed(wrong)} failed."
     losers = listed(sorted({check.method for model in models for check in _lossy(model)}))
-    but = f" At extreme coefficients, though, {losers} can lose many digits to rounding."
+    where = listed(model.name for model in models if _lossy(model))
+    but = f" At extreme coefficients, though, {losers} can lose many digits to rounding ({where})."
     unproved = {c.method for model in models for c in model.checks if c.status is not Status.PASS}
     what = "every gradient's formula is proved right"
     if unproved:

@@ -4,6 +4,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from study.report import charts
+from study.report.guide import float32
 from study.report.markdown import table
 from study.report.words import listed, number
 from study.results.optimisers import (
@@ -108,6 +109,21 @@ def ended(found: Optimisers, *fates: str) -> list[Named]:
 def arrivals(found: Optimisers) -> str:
     ends = ended(found, Fate.ARRIVES)
     return listed(f"{name} (distance {number(end.distance, 1)})" for name, end in ends)
+
+
+def stays(found: Optimisers) -> Markup:
+    """What became of each descent that arrived, when it was run on."""
+    rows = [
+        [name, number(on.thrown_out_at) if on.thrown_out_at else "never", number(on.farthest, 1)]
+        for name, end in ended(found, Fate.ARRIVES)
+        if (on := end.run_on)
+    ]
+    return table(["", "thrown out at step", "to a distance of"], rows)
+
+
+def in_float32(side: OptimiserSide) -> str:
+    assert side.line
+    return float32.of_lines({side.library: side.line.trials})
 
 
 def balances(found: Optimisers) -> Markup:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from study.results.run import Results
 
 FRONT = "report"  # the name of the page that every run has
+SEARCH = ("vendor/minisearch.min.js", "guide.js")
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Page:
     label: str  # what the navigation calls it
     template: str
     is_in: Callable[[Results], object]  # true if a run has anything to put on it
-    script: str | None = None  # these two are files among the templates, for the HTML alone
+    scripts: tuple[str, ...] = ()  # these two are files among the templates, for the HTML alone
     style: str | None = None
 
     @property
@@ -28,10 +29,10 @@ def _is_the_study(run: Results) -> bool:
 
 # The pages of the whole study, in the order of the navigation.
 STUDY = (
-    Page(FRONT, "Least squares", "story.md", _is_the_study, "slider.js", "slider.css"),
+    Page(FRONT, "Least squares", "story.md", _is_the_study, ("slider.js",), "slider.css"),
     Page("models", "Models", "models.md", lambda run: run.models),
     Page("optimisers", "Optimisers", "optimisers.md", lambda run: run.optimisers),
-    Page("guide", "Guide", "guide.md", lambda run: run.disagreements, "guide.js", "guide.css"),
+    Page("guide", "Guide", "guide.md", lambda run: run.disagreements, SEARCH, "guide.css"),
 )
 TABLE = Page(FRONT, "Your table", "table.md", lambda run: run.datasets and not _is_the_study(run))
 BENCHMARK = Page(FRONT, "Benchmark", "benchmark.md", lambda run: not run.datasets)

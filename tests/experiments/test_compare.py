@@ -42,7 +42,7 @@ def test_the_study_passes(study):
     first = study.results["datasets"][0]
     assert (first["rows"], first["columns"]) == (5, ["height", "waist", "intercept"])
     assert first["closed_form"][-1] == -143.53669764596378
-    assert "The same gradient? Yes" in study.terminal
+    assert "Least-squares gradient, 4 ways pass" in study.terminal
 
 
 @pytest.mark.parametrize(
@@ -128,8 +128,9 @@ def test_the_studys_pages_all_tell_of_a_failure(saved_study, monkeypatch, tmp_pa
     compare._add_models(results, print)
     report = drawn(replace(results, models=[ridge, *results.models, *rest]), tmp_path)
     assert all("By hand" in failure for failure in results.failures)
+    assert "4 ways FAIL: By hand" in report.terminal
+    assert "No: By hand fails" in report.markdown
     for text in (report.terminal, report.markdown, report.html):
-        assert "No: By hand fails" in text
         assert "By hand fails on the logistic model" in text
     assert all("This run failed" in page for page in report.pages.values())
     assert "**By hand (failed)**" in report.pages["models"]

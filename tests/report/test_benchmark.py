@@ -8,7 +8,7 @@ from study.report import costs
 from study.report.document import compose
 from study.report.pages import BENCHMARK
 from study.report.words import duration, megabytes
-from study.results.cost import Layout
+from study.results.cost import Layout, PortBaseline, PortTiming
 
 LARGE = (1_000_000, 32)
 
@@ -58,3 +58,26 @@ def test_a_few_shapes_are_named_and_layouts_that_agree_share_a_sentence(cost):
 def test_the_narrow_tables_of_break_even_have_every_shape(cost):
     tables = costs.break_even(cost).split("\n\n")
     assert sum(len(rows(table)["calls to catch up"]) for table in tables) == len(cost.standings)
+
+
+def test_the_opening_says_where_plain_jax_is_the_slower(cost):
+    def slowed(timing):
+        by = 1e6 if timing.label == "JAX grad" else 1e-6 if "JAX" in timing.label else 1
+        return replace(timing, call=replace(timing.call, median=timing.call.median * by))
+
+    timings = [slowed(each) for each in cost.timings if each.call and each.shape == LARGE]
+    said = costs.plain_spellings(replace(cost, timings=timings))
+    assert "jit(grad) is slower than PyTorch's plain autograd.grad at 0 of 1" in said
+    assert "its grad at 1 of 1" in said
+
+
+def test_a_port_is_timed_beside_its_baseline_and_named_in_the_opening(saved_benchmark, cost):
+    timed = replace(
+        cost,
+        ports=[PortTiming(2, 1000, 32, False, 13.0, None)],
+        port_baselines=[PortBaseline(False, 1.5, None, 2e-6, False)],
+    )
+    text = compose(BENCHMARK, replace(saved_benchmark, cost=timed)).markdown
+    opening, _, rest = " ".join(text.split()).partition("## ")
+    assert "13 s, against 1.5 s to run both" in opening
+    assert "| allclose | not close, at a gap of 2e-6 | 1.5 s |" in rest

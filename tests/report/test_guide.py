@@ -6,6 +6,7 @@ import pytest
 
 from study.report import charts
 from study.report.guide import layers, operations, tails
+from study.results.float32 import Condition, Float32Trial
 from study.results.saved import read
 from tests.conftest import drawn
 from tests.planted_survey import planted_survey
@@ -80,26 +81,79 @@ def shown(page, which=".entry"):
     return page.locator(f"{which}:visible > summary b").all_text_contents()
 
 
-def test_search_finds_an_entry_by_what_a_porter_has_in_hand(guide):
+FIRST = {
+    "Leaky ReLU": "leaky_relu",
+    "torch.nn.functional.mse_loss(output, target)": "squared error",
+    "nn.BCEWithLogitsLoss": "binary cross-entropy",
+    "relu": "relu",
+    "nn.LayerNorm(768, eps=1e-5)": "layer norm",
+    "layernorm": "layer norm",
+    "MaxPool3d": "max pooling",
+    "optax.adamw": "AdamW",
+    "torch.optim.Adam(params, amsgrad=True)": "AMSGrad",
+    "quantized_hardswish": "hardswish",
+    "softmx": "softmax",
+    "batch norm momentum": "batch norm's running mean",
+    "convolution padding": "convolution",
+    "weight decay": "AdamW",
+    "ignore_index": "cross-entropy",
+}
+
+
+def test_search_opens_the_named_entry_and_puts_it_first(guide):
     everything = shown(guide)
-    for query, name in {
-        "Leaky ReLU": "leaky_relu",
-        "torch.nn.functional.mse_loss(output, target)": "squared error",
-        "nn.BCEWithLogitsLoss": "binary cross-entropy",
-        "relu": "relu",
-        "nn.LayerNorm(768)": "layer norm",
-        "MaxPool3d": "max pooling",
-        "optax.adamw": "AdamW",
-        "quantized_hardswish": "hardswish",
-    }.items():
+    for query, name in FIRST.items():
         guide.fill("[type=search]", query)
-        assert name in shown(guide, ".entry[open]"), query
-        assert len(shown(guide)) <= 3, query
+        assert shown(guide)[:1] == shown(guide, ".entry[open]") == [name], query
+        assert len(shown(guide)) <= 5, query
+    guide.fill("[type=search]", "epsilon")
+    assert {"layer norm", "RMSprop"} <= set(shown(guide))
     guide.fill("[type=search]", "<b>nothing")
     assert shown(guide) == []
     assert guide.locator("section:visible").count() == 0
     guide.fill("[type=search]", "")
     assert (shown(guide), shown(guide, ".entry[open]")) == (everything, [])
+
+
+def test_a_search_is_in_the_address_so_back_and_a_link_work(guide):
+    everything, box = shown(guide), guide.locator("[type=search]")
+    for query in "gelu", "weight decay":
+        box.select_text()
+        box.press_sequentially(query)
+        box.press("Enter")
+    link = guide.url
+    guide.go_back()
+    assert (box.input_value(), shown(guide)[0]) == ("gelu", "gelu")
+    guide.go_back()
+    assert (box.input_value(), shown(guide)) == ("", everything)
+    guide.goto(link)
+    assert (box.input_value(), shown(guide)[0]) == ("weight decay", "AdamW")
+
+
+def test_the_search_library_is_in_the_page_with_its_licence(browser, study):
+    page, requests = browser.new_page(), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(address := (study.folder / "guide.html").as_uri())
+    assert requests == [address]
+    assert "Permission is hereby granted" in page.content()
+    page.close()
+
+
+def test_a_layer_is_the_same_only_as_far_as_its_trials_go(study):
+    found = read(study.folder / "results.json").layers
+    linear = next(each for each in found.compared if each.name == "linear")
+
+    def entry(*trials):
+        only = replace(found, compared=[replace(linear, trials=trials)], initial_scales=[])
+        (entry,) = layers.entries(only)
+        return entry.tags, " ".join(note.text for note in entry.notes)
+
+    agrees = Float32Trial(Condition.MASK, True, 0)
+    tags, text = entry(agrees)
+    assert (tags, "**The same.**" in text, "agree on masked inputs" in text) == ({}, True, True)
+    tags, text = entry(agrees, Float32Trial(Condition.OFFSET, False, 0.22, ["JAX"]))
+    assert ([*tags], "**The same.**" in text) == (["different in float32"], False)
+    assert "large offset, they differ by 22%, as JAX loses digits" in text
 
 
 def test_those_that_agree_can_be_hidden(guide):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pytest
 
 from study.report.files import write
@@ -15,7 +16,7 @@ from tests.conftest import ROOT, written
 
 FILES = [f"{page.name}.html" for page in STUDY] + ["bench/report.html"]
 LABELS = [page.label for page in STUDY] + ["Benchmark"]
-PAPER = 680  # pixels across an A4 page, inside margins of 15 mm
+PAPERS = {"A4": (680, 1009), "Letter": (702, 942)}  # in pixels, inside margins of 15 mm
 
 
 @pytest.fixture(scope="module")
@@ -88,13 +89,45 @@ def test_the_contents_menu_brings_a_section_to_just_below_the_navigation(open_pa
     assert bar["height"] <= title["y"] < 100
 
 
-@pytest.mark.parametrize("file", FILES)
-def test_in_print_nothing_is_wider_than_the_paper_and_labels_keep_their_place(
-    open_page, site, file
-):
-    page = open_page(site / file, width=PAPER)
+def printed(open_page, path, paper):
+    """The page as it is laid out for this paper, on which each table and chart must fit."""
+    width, height = PAPERS[paper]
+    page = open_page(path, width=width)
     page.emulate_media(media="print")
-    assert page.evaluate("document.documentElement.scrollWidth") <= PAPER  # or all of it shrinks
+    assert page.evaluate("document.documentElement.scrollWidth") <= width  # or all of it shrinks
+    heights = page.eval_on_selector_all("figure", "all => all.map(each => each.offsetHeight)")
+    assert max(heights) <= height
+    return page
+
+
+def test_long_column_names_stay_on_the_paper(open_page, cli):
+    names = ",".join(f"average_monthly_household_consumption_{k}" for k in range(7))
+    np.savetxt("t.csv", np.random.default_rng(0).normal(size=(30, 7)), "%.3f", ",", header=names)
+    assert cli("compare", "t.csv", "--rate", 99, "--out", "out").exit_code == 0
+    for paper in PAPERS:
+        printed(open_page, Path("out/report.html").absolute(), paper)
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_tabbing_through_the_navigation_leaves_the_page_where_it_is(open_page, site, width):
+    page = open_page(site / "report.html", width=width)
+    page.evaluate("scrollTo(0, 2000)")
+    page.locator("nav a").first.focus()
+    for _ in LABELS:
+        page.keyboard.press("Tab")
+    assert page.evaluate("[document.activeElement.tagName, scrollY]") == ["BUTTON", 2000]
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_a_charts_text_alternative_says_what_it_shows(site, file):
+    labels = re.findall(r'<svg role="img" aria-label="([^"]*)"', (site / file).read_text())
+    assert min(len(label.split()) for label in labels) >= 8
+
+
+@pytest.mark.parametrize("paper", PAPERS)
+@pytest.mark.parametrize("file", FILES)
+def test_in_print_all_fits_the_paper_and_labels_keep_their_place(open_page, site, file, paper):
+    page = printed(open_page, site / file, paper)
     assert not page.locator("nav").is_visible()
     assert page.eval_on_selector_all("table", "all => all.every(each => each.checkVisibility())")
     breaks = "all => all.map(label => getComputedStyle(label).breakAfter)"
@@ -102,7 +135,7 @@ def test_in_print_nothing_is_wider_than_the_paper_and_labels_keep_their_place(
 
 
 def test_the_cost_charts_text_can_be_read_on_a_phone(open_page, site):
-    chart = open_page(site / "report.html", width=390).get_by_role("img", name="Chart: cost")
+    chart = open_page(site / "report.html", width=390).get_by_role("img", name="Bar chart")
     size = "text => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a"
     assert min(text.evaluate(size) for text in chart.locator("text").all()) >= 12
 

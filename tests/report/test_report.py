@@ -44,9 +44,12 @@ def test_the_story_is_short_and_each_opening_answer_has_a_link(study):
     assert [answer for answer in answers if not re.search(r"\]\(\S+\)$", answer)] == []
 
 
-def test_the_opening_has_no_term_of_art(study):
-    terms = r"\de-?\d|float\d|entropy|logit|autodiff|polynomial|Fused|κ"
-    assert re.findall(terms, opening(study)) == []
+def test_the_opening_names_what_it_speaks_of(study, saved_study):
+    bad, text = saved_study.disagreements.most_surprising[0], opening(study)
+    assert f"[{bad.case}](guide.md#" in text
+    assert f"In {bad.dtype}, the " in text
+    assert f"JAX {saved_study.machine.versions['jax']} " in text
+    assert [model.name for model in saved_study.models if model.name not in text] == []
 
 
 def test_a_small_slope_is_written_out():
@@ -155,3 +158,19 @@ def test_a_useless_or_fragile_fit_says_so(cli):
     assert "rests on a few rows, and" in fitted(cli, a[:20], (a + y / 9)[:20])[0]
     y[::20] *= 10.0 ** np.linspace(1, 8, 20)
     assert "Look for outliers" in fitted(cli, a, y)[0]
+
+
+def test_a_target_that_the_features_reproduce_is_said_to_be(cli):
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 50)).round(2)
+    output, dataset = fitted(cli, a, b, (a + 0.1 * b).round(3))
+    assert dataset["is_exact"]
+    assert output.startswith("The features reproduce y exactly.")
+    assert not fitted(cli, a, b, a + b + noise / 1e10)[1]["is_exact"]
+    assert not fitted(cli, a[:3], b[:3], noise[:3])[1]["is_exact"]
+
+
+def test_a_rate_is_answered_before_the_coefficients(cli):
+    result = cli("compare", ROOT / "docs/houses.csv", "--rate", 0.01, "--out", "out")
+    for text in flat(result.output), written(Path("out")).markdown:
+        first_screen = text.partition("standard error")[0]
+        assert re.search(r"at a rate of 0.01\?.* diverged: the rate must be under", first_screen)

@@ -12,9 +12,14 @@ from study.results.disagreements import FRAMEWORKS
 
 SAME = "same"
 OTHER_NAMES = {
+    "batch norm in training": ["batch norm", "batch normalization"],
+    "batch norm's running mean": ["batch norm momentum"],
     "binary cross-entropy": ["BCEWithLogitsLoss"],
     "cross-entropy": ["CrossEntropyLoss"],
     "KL divergence": ["KLDivLoss"],
+    "squared error": ["MSELoss"],
+    "AMSGrad": ["Adam amsgrad"],
+    "Momentum": ["SGD"],
     "linear": ["fully connected"],
     "clip": ["clamp"],
     "silu": ["swish"],
@@ -61,14 +66,22 @@ class GuideEntry:
 
     @property
     def anchor(self) -> str:
-        return "-".join(re.findall(r"\w+", self.name.lower().replace("'", "")))
+        return anchor(self.name)
 
     @property
-    def search_terms(self) -> str:
-        """Its name, its tags and the names in its calls, which are what a porter has in hand."""
-        names = [name for call in self.calls for name in re.findall(r"[\w.]+(?=\()", call.code)]
-        words = [self.name, *OTHER_NAMES.get(self.name, ()), *(self.tags or [SAME]), *names]
-        return " ".join(dict.fromkeys(words))
+    def names(self) -> list[str]:
+        """All that a porter may call it, for the search."""
+        return [self.name, *OTHER_NAMES.get(self.name, ())]
+
+    @property
+    def called(self) -> list[str]:
+        """The last name of the first function in each call, which is what a porter has in hand."""
+        return [name for call in self.calls for name in re.findall(r"(\w+)\(", call.code)[:1]]
+
+
+def anchor(name: str) -> str:
+    """The address of the entry with this name."""
+    return "-".join(re.findall(r"\w+", name.lower().replace("'", "")))
 
 
 def both_calls(calls: Sequence[str], libraries: Sequence[str] = FRAMEWORKS) -> list[Snippet]:

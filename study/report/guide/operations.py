@@ -8,6 +8,7 @@ from math import isnan
 import numpy as np
 from markupsafe import Markup
 
+from study.report.guide import float32
 from study.report.guide.entry import (
     Fold,
     GuideEntry,
@@ -26,6 +27,7 @@ from study.results.disagreements import (
     Default,
     Disagreements,
     Explanation,
+    Float32Gap,
     Grade,
     Imitation,
     Rewriting,
@@ -72,12 +74,20 @@ def _about_defaults(default: Default) -> Note:
     x, in_jax, in_torch = (_in_rows(each, default.rows) for each in (default.x, *default.gradients))
     at = f"At x = {x}" + (f", with every y = {value(default.y)}" if default.y else "")
     if not default.differ:
-        return Note("", led("The same.", f"{at}, both have the slope {in_jax}."))
+        is_same = float32.all_agree(default.trials)
+        text = led(
+            "The same." if is_same else "The same in float64.",
+            f"{at}, both have the slope {in_jax}.",
+            float32.agreement(default.trials),
+            float32.disagreement(default.trials),
+        )
+        return Note("" if is_same else "different in float32", text)
     jax, torch = (each or "does none of the things that we tried" for each in default.meanings)
     text = led(
         "Different defaults.",
         f"JAX's call {jax}, and PyTorch's {torch}.",
         f"{at}, the slope is {in_jax} in JAX and {in_torch} in PyTorch.",
+        default.caution,
     )
     return replace(_with_imitations("different defaults", text, default.imitations), is_common=True)
 
@@ -94,7 +104,11 @@ def _with_imitations(tag: str, text: str, imitations: Sequence[Imitation]) -> No
     if not confirmed:
         return Note(tag, text, evidence="This run confirmed no code that makes them agree.")
     inputs = count(min(each.inputs for each in confirmed), "input")
-    evidence = f"Tried at {inputs}, this code gave the other library's values and slopes."
+    sentences = [
+        f"Tried at {inputs} in float64, this code gave the other library's values and slopes.",
+        float32.of_lines({each.framework: each.trials for each in confirmed}),
+    ]
+    evidence = " ".join(filter(None, sentences))
     return Note(tag, text, [to_do_as_the_other(i.framework, i.code) for i in confirmed], evidence)
 
 
@@ -106,11 +120,54 @@ def _differences(operation: ComparedOperation, found: Disagreements) -> list[Not
     explained = {r.before.framework for each in explanations for r in each.rewritings}
     for framework in sorted(set(FRAMEWORKS) - explained):
         notes += _about_unexplained(operation.name, framework, found)
+    for _, gaps in groupby(operation.float32_gaps, lambda gap: (gap.at_fault, gap.lines)):
+        shown = [snippet.code for note in notes for snippet in note.snippets]
+        notes.append(_about_float32(list(gaps), shown))
+    if (reshaped := operation.second_shape) and not reshaped.agree:
+        text = led("Different on a second shape.", float32.disagreement([reshaped]))
+        notes.append(Note("different on a second shape", text, is_common=True))
     return notes
+
+
+def _about_float32(gaps: list[Float32Gap], shown: list[str]) -> Note:
+    """Of gaps with one cure. Code that the entry has `shown` already is not shown again."""
+    first = gaps[0]
+    of_one, of_both = FAULTS[Grade.LOST]
+    tag = f"both {of_both}" if len(first.at_fault) > 1 else f"{listed(first.at_fault)} {of_one}"
+    what = "value" if _differ(first.values) else "slope"
+    text = led(
+        f"{tag[0].upper()}{tag[1:]} of the {what} in float32.", *map(_gap, gaps), first.cause
+    )
+    lines = [line for line in first.lines if line.confirmed]
+    new = [line for line in lines if line.code not in shown]
+    evidence = "We know of no replacement."
+    if lines:
+        code, whose = "This code" if new else "The code above", [line.framework for line in lines]
+        trials = count(lines[0].inputs, "trial")
+        evidence = f"{code} for {listed(whose)} mends that, and passed all {trials}."
+    snippets = [Snippet(f"In {line.framework}, write instead", line.code) for line in new]
+    return Note(tag, text, snippets, evidence)
+
+
+def _gap(gap: Float32Gap) -> str:
+    what, numbers = ("value", gap.values) if _differ(gap.values) else ("slope", gap.gradients)
+    in_jax, in_torch, wide = (value(each, EVERYDAY_DIGITS + 1) for each in numbers)
+    return (
+        f"At {_at(gap, 7)}, the {what} is {in_jax} in JAX and {in_torch} in PyTorch, where in "
+        f"float64 both give {wide}."
+    )
+
+
+def _differ(numbers: list[list[float]]) -> bool:
+    return value(numbers[0], EVERYDAY_DIGITS + 1) != value(numbers[1], EVERYDAY_DIGITS + 1)
 
 
 def _about_agreement(lead: str, operation: ComparedOperation, found: Disagreements) -> Note:
     inputs = "inputs" if operation.width == 1 else f"rows of {operation.width} numbers"
+    how = "in float64"
+    if operation.second_shape:
+        how += " and float32: from tiny to huge, with a large offset or a mask if its domain "
+        how += "allows, and on a second shape"
     choices = [
         f"{value(slope.returned)} at {_at(slope)}"
         for slope, _ in found.special_points
@@ -118,8 +175,8 @@ def _about_agreement(lead: str, operation: ComparedOperation, found: Disagreemen
     ]
     text = led(
         lead,
-        f"The values and slopes agree at all {operation.inputs} {inputs} that were tried, and "
-        "neither loses digits.",
+        f"The values and slopes agree at all {operation.inputs} {inputs} that were tried, {how}.",
+        "Neither loses digits of the slope in the tails.",
         f"Where the slope jumps, both take {listed(choices)}." if choices else "",
     )
     return Note("", text)
@@ -240,8 +297,10 @@ def _about_unexplained(case: str, framework: str, found: Disagreements) -> Itera
             yield Note(tag, led(f"{tag}.", _true_slope(slope, digits), gives), evidence=unknown)
 
 
-def _at(point: Slope | ValueGap) -> str:
-    return f"x = {value(point.x)}" + (f" with y = {value(point.y)}" if point.y else "")
+def _at(point: Slope | ValueGap | Float32Gap, digits: int = EVERYDAY_DIGITS) -> str:
+    return f"x = {value(point.x, digits)}" + (
+        f" with y = {value(point.y, digits)}" if point.y else ""
+    )
 
 
 def value(entries: Sequence[float], digits: int = EVERYDAY_DIGITS) -> str:

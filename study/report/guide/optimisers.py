@@ -1,5 +1,6 @@
 """The guide's entries for optimisers."""
 
+from study.report.guide import float32
 from study.report.guide.entry import (
     GuideEntry,
     Note,
@@ -22,8 +23,11 @@ def _entry(pair: Namesakes, steps: str) -> GuideEntry:
     libraries = [side.library for side in sides]
     calls = both_calls([side.call for side in sides], libraries)
     if comparison.match is StepMatch.SAME:
-        agree = f"Handed the same gradients, they take the same {steps}, but for rounding."
-        return GuideEntry(pair.name, calls, [Note("", led("The same.", agree))])
+        agree = f"Handed the same gradients, they take the same {steps} in float64."
+        is_same = float32.all_agree(pair.trials)
+        lead = "The same." if is_same and pair.trials else "The same in float64."
+        text = led(lead, agree, float32.agreement(pair.trials), float32.disagreement(pair.trials))
+        return GuideEntry(pair.name, calls, [Note("" if is_same else "different in float32", text)])
     if comparison.match is StepMatch.CLOSE:
         tag = "slightly different steps"
         gap = (
@@ -38,8 +42,11 @@ def _entry(pair: Namesakes, steps: str) -> GuideEntry:
         )
     parts = f"Handed the same gradients, they part at step {comparison.parts_at}."
     snippets = [to_do_as_the_other(s.library, s.line.code, libraries) for s in sides if s.line]
-    evidence = " ".join(dict.fromkeys(_outcome(side, sides, steps) for side in sides))
-    text = led(f"{tag.capitalize()}.", pair.cause, parts, gap)
+    trials = {side.library: side.line.trials for side in sides if side.line}
+    sentences = [_outcome(side, sides, f"{steps} in float64") for side in sides]
+    sentences.append(float32.of_lines(trials))
+    evidence = " ".join(filter(None, dict.fromkeys(sentences)))
+    text = led(f"{tag.capitalize()}.", pair.cause, parts, gap, float32.disagreement(pair.trials))
     note = Note(tag, text, snippets, evidence, is_common=comparison.match is StepMatch.DIFFERENT)
     return GuideEntry(pair.name, calls, [note])
 

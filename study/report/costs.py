@@ -20,7 +20,7 @@ from study.results.cost import (
 )
 
 STORED = {Layout.ROWS: "row by row, as NumPy does by default", Layout.COLUMNS: "column by column"}
-PLAIN_JAX, PLAIN_TORCH = ("JAX jit(grad)", "JAX grad"), "PyTorch autograd.grad"
+PLAIN_JAX = ("jit(grad)", "grad")
 CLEARLY = 1.1  # a smaller ratio of two times may be noise
 FEW_SHAPES = 3  # can be named in a sentence, or stand side by side on a phone or a printed page
 
@@ -58,27 +58,30 @@ def which_framework(cost: Cost) -> str:
 
 
 def plain_spellings(cost: Cost) -> str:
-    """How JAX's plain ways fare against PyTorch's, which may not be as their quickest do."""
-    calls = {(t.label, t.shape): t.call for t in cost.timings if t.layout is Layout.ROWS and t.call}
+    """Where JAX's plain ways lose to PyTorch's quickest, though JAX's own quickest may win."""
+    rivals = {
+        each.shape: best.seconds
+        for each in in_layout(cost, Layout.ROWS)
+        for best in each.best_of_each
+        if best.implementation == "PyTorch"
+    }
     clauses: list[str] = []
-    for label in PLAIN_JAX:
+    for spelling in PLAIN_JAX:
         ratios = [
-            call.median / rival.median
-            for (name, size), call in calls.items()
-            if name == label and (rival := calls.get((PLAIN_TORCH, size)))
+            t.call.median / rivals[t.shape]
+            for t in cost.timings
+            if (t.label, t.layout) == (f"JAX {spelling}", Layout.ROWS)
+            and t.shape in rivals
+            and t.call
         ]
         slower = [ratio for ratio in ratios if ratio > CLEARLY]
-        by = f" ({span(slower, '{:.1f}')} times)" if slower else ""
+        by = f" ({span(slower, '{:.1f}')} times as slow)" if slower else ""
         if ratios:
-            than = "" if clauses else f" is slower than PyTorch's plain {_call(PLAIN_TORCH)}"
-            clauses.append(f"{_call(label)}{than} at {len(slower)} of {len(ratios)} sizes{by}")
+            loses = "" if clauses else " loses to PyTorch's quickest"
+            clauses.append(f"{spelling}{loses} at {len(slower)} of {len(ratios)} sizes{by}")
     if not clauses:
         return ""
-    return f"The spelling can decide it. Row by row, JAX's plain {', and its '.join(clauses)}."
-
-
-def _call(label: str) -> str:
-    return label.partition(" ")[2]
+    return f"A plainer way can reverse that: row by row, JAX's plain {', and '.join(clauses)}."
 
 
 def checker(cost: Cost) -> str:

@@ -156,8 +156,9 @@ def same_steps(found: Optimisers) -> str:
         return f"No: even with the same settings, {listed(wrong)} failed to."
     apart = [pair.name for pair in found.namesakes if pair.comparison.match is StepMatch.DIFFERENT]
     return (
-        f"With the same settings, yes, for {listed(rule.name for rule in found.matched)}, which "
-        f"are “optimisers”, or rules for stepping. But of {len(found.namesakes)} that have the "
+        "With the same settings, yes, for these “optimisers”, or rules for stepping: "
+        f"{listed(rule.name for rule in found.matched)}. "
+        f"But of {len(found.namesakes)} with the "
         f"same name for JAX as for PyTorch, {len(apart) or 'none'} step differently at their "
         f"default settings{': ' if apart else ''}{listed(apart)}."
     )

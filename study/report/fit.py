@@ -37,7 +37,7 @@ def score(dataset: Dataset) -> str:
             f"All that is left on its {dataset.rows:,} rows is rounding. So {dataset.target} may "
             "have been worked out from them, as a total is from its parts; if you meant to predict "
             "it, leave those out with --features."
-        )
+        ) + ("" if dataset.validation else " There are too few rows to hold any out.")
     if dataset.r2 is None and dataset.validation:
         return ""
     if (held := dataset.validation) is None:

@@ -110,8 +110,9 @@ def test_one_part_in_a_billion_fails_the_run_by_name(cli, monkeypatch, each):
     assert not report.results["passed"]
     assert {c["method"] for c in report.results["checks"] if c["status"] == "fail"} == {each.name}
     assert all(each.name in failure for failure in report.results["failures"])
+    assert f"4 ways FAIL: {each.name}" in output
+    assert f"No: {each.name} fails" in report.markdown
     for text in (output, report.markdown, report.html):
-        assert f"No: {each.name} fails" in text
         assert "× (1 + 1e-9)" in re.sub("<[^>]*>", "", text)
 
 
@@ -184,7 +185,7 @@ def test_tiny_and_odd_tables(cli, text, arguments, closed_form):
 @pytest.mark.parametrize(
     ("body", "status", "said"),
     [
-        ("2 * X.T @ (X @ w - y)", 0, "The same gradient? Yes"),
+        ("2 * X.T @ (X @ w - y)", 0, "gradient, 5 ways pass"),
         ("-2 * X.T @ (X @ w - y)", 1, "The gradient of mine.py is wrong: sign flipped"),
         ("2 * X.T @ (X @ w - y) if len(y) < 9 else 1 / 0", 1, "ZeroDivisionError"),
     ],

@@ -81,3 +81,8 @@ def test_a_sheet_may_hold_two_tables(tmp_path):
     with pytest.raises(BadInput, match="Line 9 repeats the header"):
         load(path)
     assert cells(load(path, options=ReadOptions(part="2"))) == ROWS[::-1]
+
+
+def test_a_header_with_one_name_changed_starts_a_table_with_no_break(read):
+    with pytest.raises(BadInput, match="Line 7 has other names"):
+        read(CLEAN + CLEAN.replace("price", "rent"))

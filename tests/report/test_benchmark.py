@@ -61,14 +61,17 @@ def test_the_narrow_tables_of_break_even_have_every_shape(cost):
 
 
 def test_the_opening_says_where_plain_jax_is_the_slower(cost):
-    def slowed(timing):
-        by = 1e6 if timing.label == "JAX grad" else 1e-6 if "JAX" in timing.label else 1
-        return replace(timing, call=replace(timing.call, median=timing.call.median * by))
-
-    timings = [slowed(each) for each in cost.timings if each.call and each.shape == LARGE]
+    (standing,) = (each for each in costs.in_layout(cost, Layout.ROWS) if each.shape == LARGE)
+    rival = next(best for best in standing.best_of_each if best.implementation == "PyTorch")
+    timings = [
+        replace(each, call=replace(each.call, median=rival.seconds * by))
+        for label, by in (("JAX jit(grad)", 1.05), ("JAX grad", 3))
+        for each in cost.timings
+        if (each.label, each.shape) == (label, LARGE)
+    ]
     said = costs.plain_spellings(replace(cost, timings=timings))
-    assert "jit(grad) is slower than PyTorch's plain autograd.grad at 0 of 1" in said
-    assert "its grad at 1 of 1" in said
+    assert "jit(grad) loses to PyTorch's quickest at 0 of 1 sizes" in said
+    assert "and grad at 1 of 1 sizes (3.0 times as slow)" in said
 
 
 def test_a_port_is_timed_beside_its_baseline_and_named_in_the_opening(saved_benchmark, cost):

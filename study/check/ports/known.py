@@ -207,7 +207,7 @@ AVERAGE_POOLING = _pooling("average pooling", "AvgPool2d", "avg_pool")
 ATTENTION_MASK = Known(
     "attention's mask",
     "In PyTorch's MultiheadAttention, True in a mask hides a position. In Flax, False hides it. "
-    "Take care if a mask hides every position from one, as padding may: no weights are then right.",
+    "If a mask leaves a position nothing to attend to, as padding may, the two can still differ.",
     Habit(
         "hides where the mask is true",
         "layer(x, x, x, attn_mask=mask)[0]",

@@ -72,8 +72,9 @@ def _names(row: Row) -> list[str]:
 
 
 def _new_header(row: Row, above: list[Row], last: Part, gaps: set[str]) -> Row | None:
-    """The line that repeats the last header; or else, after a break, one that names the figures."""
-    if repeats := [each for each in above if last.names and _names(each) == last.names]:
+    """The line with most of the last header's names; or, after a break, one over the figures."""
+    names = set(last.names)
+    if repeats := [each for each in above if 2 * len(names & {*_names(each)}) > len(names)]:
         return repeats[0]
     is_after_a_break = any(len(_names(each)) < 2 for each in above)
     return _over(row, above, gaps) if is_after_a_break or not last.is_table else None

@@ -42,7 +42,7 @@ def test_the_study_passes(study):
     first = study.results["datasets"][0]
     assert (first["rows"], first["columns"]) == (5, ["height", "waist", "intercept"])
     assert first["closed_form"][-1] == -143.53669764596378
-    assert "The same gradient? Yes" in study.terminal
+    assert "Least-squares gradient, 4 ways pass" in study.terminal
 
 
 @pytest.mark.parametrize(
@@ -110,8 +110,9 @@ def test_one_part_in_a_billion_fails_the_run_by_name(cli, monkeypatch, each):
     assert not report.results["passed"]
     assert {c["method"] for c in report.results["checks"] if c["status"] == "fail"} == {each.name}
     assert all(each.name in failure for failure in report.results["failures"])
+    assert f"4 ways FAIL: {each.name}" in output
+    assert f"No: {each.name} fails" in report.markdown
     for text in (output, report.markdown, report.html):
-        assert f"No: {each.name} fails" in text
         assert "× (1 + 1e-9)" in re.sub("<[^>]*>", "", text)
 
 
@@ -128,8 +129,9 @@ def test_the_studys_pages_all_tell_of_a_failure(saved_study, monkeypatch, tmp_pa
     compare._add_models(results, print)
     report = drawn(replace(results, models=[ridge, *results.models, *rest]), tmp_path)
     assert all("By hand" in failure for failure in results.failures)
+    assert "4 ways FAIL: By hand" in report.terminal
+    assert "No: By hand fails" in report.markdown
     for text in (report.terminal, report.markdown, report.html):
-        assert "No: By hand fails" in text
         assert "By hand fails on the logistic model" in text
     assert all("This run failed" in page for page in report.pages.values())
     assert "**By hand (failed)**" in report.pages["models"]
@@ -183,7 +185,7 @@ def test_tiny_and_odd_tables(cli, text, arguments, closed_form):
 @pytest.mark.parametrize(
     ("body", "status", "said"),
     [
-        ("2 * X.T @ (X @ w - y)", 0, "The same gradient? Yes"),
+        ("2 * X.T @ (X @ w - y)", 0, "gradient, 5 ways pass"),
         ("-2 * X.T @ (X @ w - y)", 1, "The gradient of mine.py is wrong: sign flipped"),
         ("2 * X.T @ (X @ w - y) if len(y) < 9 else 1 / 0", 1, "ZeroDivisionError"),
     ],

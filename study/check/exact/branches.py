@@ -81,10 +81,10 @@ def guards(tape: Tape, steps: Sequence[Step], results: np.ndarray) -> list[Caugh
     exponents = [step.inputs[-1] for step in steps if _is_exponential(step)]
     in_results, in_exponent = upstream(tape, [results]), upstream(tape, exponents)
     for step, (side, beyond, needs_exponential) in limits:
-        values, limit = step.inputs[1 - side], step.inputs[side]
-        is_clipped, is_dropped = in_results[limit], ~in_results[values]
+        values, bound = step.inputs[1 - side], step.inputs[side]
+        is_clipped, is_dropped = in_results[bound], ~in_results[values]
         if needs_exponential:
-            is_clipped, is_dropped = in_exponent[limit], is_dropped & in_exponent[values].any()
+            is_clipped, is_dropped = in_exponent[bound], is_dropped & in_exponent[values].any()
         if (caught := (step.signs == beyond) & (is_clipped | is_dropped)).any():
             found.append(_caught(step, caught))
     return found

@@ -341,7 +341,7 @@ def _used_results(outputs: list[Tensor]) -> dict[int, set[int]]:
     edges = [edge for node in nodes_behind(outputs) for edge in node.next_functions]
     used = defaultdict[int, set[int]](set)
     for node, k in [*edges, *((y.grad_fn, y.output_nr) for y in outputs)]:
-        if _is_hand_written(node):
+        if isinstance(node, BackwardCFunction):
             used[node._sequence_nr()].add(k)
     return used
 

@@ -173,9 +173,9 @@ def check(
 ) -> None:
     """Check any gradient: prove the formula, then say what rounding cost and where."""
     with _without_traceback():
-        from study.check.call import Options
         from study.check.files.answers import answer, as_json, show
-        from study.check.least_squares.probes import table_probes
+        from study.check.gradients.call import Options
+        from study.check.gradients.least_squares.probes import table_probes
         from study.host.device import select
 
         select(device)

@@ -8,9 +8,9 @@ from study import SEED
 from study.bench import driver, plans
 from study.bench.models import measure as time_model
 from study.check.files.file import UserFile, running
-from study.check.least_squares.loss import Subject
-from study.check.least_squares.probes import TF32_SHAPE, first_contact, probes_for
-from study.check.margins import SHARP
+from study.check.gradients.least_squares.loss import Subject
+from study.check.gradients.least_squares.probes import TF32_SHAPE, first_contact, probes_for
+from study.check.tolerances import SHARP
 from study.experiments import agreement, convergence, float32, prediction, solvers, textbook
 from study.experiments.models import others
 from study.fit import builtin, ways

@@ -65,3 +65,7 @@ class Unreplayable(Exception):
 
 class Degenerate(Unreplayable):
     """A matrix has repeated eigenvalues or too low a rank here, though perhaps not close by."""
+
+
+class CannotWiden(Exception):
+    """The code does something that has no meaning in another precision. The message says what."""

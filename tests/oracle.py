@@ -5,8 +5,8 @@ from fractions import Fraction
 import numpy as np
 from hypothesis import strategies as st
 
-from study.check.checker import judge
-from study.check.least_squares.trials import run_probes
+from study.check.gradients.checker import judge
+from study.check.gradients.least_squares.trials import run_probes
 
 BASE_X = np.array([[1.0, 1], [1, 2], [1, 3]])
 BASE_Y = np.array([3.0, 5, 7])

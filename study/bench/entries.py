@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from study.check.frameworks.record import Variant
+from study.check.frameworks.framework import Variant
 from study.fit.implementation import Idiom, Implementation
 from study.results.cost import Kind, Layout, Timed, Timing, Way
 

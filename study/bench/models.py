@@ -7,7 +7,7 @@ import numpy as np
 from study.bench import standings, stopwatch
 from study.bench.plans import BRIEF
 from study.bench.worker import laid_out
-from study.check.frameworks.method import Function
+from study.check.gradients.least_squares.method import Function
 from study.experiments.models.others import Model
 from study.fit.implementation import Implementation
 from study.results.cost import Layout

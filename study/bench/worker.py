@@ -12,11 +12,15 @@ from study import SEED
 from study.bench import stopwatch
 from study.bench.entries import Entry, Parts, entries_of
 from study.check import frameworks
-from study.check.frameworks.method import Args, Function, Reply, to_numpy
-from study.check.least_squares.loss import HALF_MEAN
-from study.check.least_squares.probe import LIVE_ROWS
-from study.check.least_squares.probes import first_contact, uncancelled, whole_number_probes
-from study.check.least_squares.trials import Trial
+from study.check.gradients.least_squares.loss import HALF_MEAN
+from study.check.gradients.least_squares.method import Args, Function, Reply, to_numpy
+from study.check.gradients.least_squares.probe import LIVE_ROWS
+from study.check.gradients.least_squares.probes import (
+    first_contact,
+    uncancelled,
+    whole_number_probes,
+)
+from study.check.gradients.least_squares.trials import Trial
 from study.fit.descent.optimisers import descend
 from study.fit.implementation import Implementation
 from study.host.child import watchdog

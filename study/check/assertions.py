@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from study.check import progress
-from study.check.call import Options
-from study.check.infer.door import verdict_for
+from study.check.gradients.call import Options
+from study.check.gradients.least_squares.loss import named
+from study.check.infer.choice import verdict_for
 from study.check.infer.request import Request, Wrt
 from study.check.infer.roles import parameters, signed
-from study.check.least_squares.loss import named
-from study.check.state import ONE_AT_A_TIME
+from study.check.running import progress
+from study.check.running.state import ONE_AT_A_TIME
 from study.check.verdict import Verdict
 from study.errors import own_faults_admitted
 from study.host.device import prepare

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from study.check.trace.places import Place
+from study.check.running.source_lines import Place
 
 
 class Mistake(Enum):

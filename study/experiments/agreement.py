@@ -6,12 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from study.check.checker import judge
-from study.check.frameworks.method import About
-from study.check.least_squares.loss import HALF_MEAN, Subject
-from study.check.least_squares.probe import DTYPES, LIVE_ROWS, Probe
-from study.check.least_squares.probes import few_live_rows, random_points, whole_number_probes
-from study.check.least_squares.trials import Trial, run_probes, trials_on
+from study.check.gradients.checker import judge
+from study.check.gradients.least_squares.loss import HALF_MEAN, Subject
+from study.check.gradients.least_squares.method import About
+from study.check.gradients.least_squares.probe import DTYPES, LIVE_ROWS, Probe
+from study.check.gradients.least_squares.probes import (
+    few_live_rows,
+    random_points,
+    whole_number_probes,
+)
+from study.check.gradients.least_squares.trials import Trial, run_probes, trials_on
 from study.fit.problem import Problem
 from study.results.agreement import Check, CheckedImplementation, Quantity, SideBySide, Status
 

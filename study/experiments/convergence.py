@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from study.check.least_squares.loss import Subject
+from study.check.gradients.least_squares.loss import Subject
 from study.fit.descent import quadratic
 from study.fit.descent.landscape import Landscape, in_original_units, standardise
 from study.fit.descent.trajectory import SIX_DIGITS

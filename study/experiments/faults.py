@@ -6,15 +6,15 @@ from itertools import takewhile
 import numpy as np
 
 from implementations.by_hand import loss
-from study.check.checker import judge, verdict_on
-from study.check.claim import Claim
 from study.check.frameworks import Library
-from study.check.frameworks.method import LocalMethod
-from study.check.least_squares.loss import HALF_MEAN
-from study.check.least_squares.probe import DTYPES, Probe
-from study.check.least_squares.probes import probes_for
-from study.check.least_squares.trials import run_probes, trials_on
-from study.check.program import Program
+from study.check.frameworks.program import Program
+from study.check.gradients.checker import judge, verdict_on
+from study.check.gradients.claim import Claim
+from study.check.gradients.least_squares.loss import HALF_MEAN
+from study.check.gradients.least_squares.method import LocalMethod
+from study.check.gradients.least_squares.probe import DTYPES, Probe
+from study.check.gradients.least_squares.probes import probes_for
+from study.check.gradients.least_squares.trials import run_probes, trials_on
 from study.check.verdict import Verdict
 from study.experiments import catalogue, mutants
 from study.experiments.catalogue import Candidate

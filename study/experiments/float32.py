@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from study import SEED
-from study.check.checker import judge
-from study.check.frameworks.method import Method
-from study.check.least_squares.loss import HALF_MEAN
-from study.check.least_squares.probe import LIVE_ROWS, Probe
-from study.check.least_squares.probes import uncancelled
-from study.check.least_squares.trials import run_probes, trials_on
+from study.check.gradients.checker import judge
+from study.check.gradients.least_squares.loss import HALF_MEAN
+from study.check.gradients.least_squares.method import Method
+from study.check.gradients.least_squares.probe import LIVE_ROWS, Probe
+from study.check.gradients.least_squares.probes import uncancelled
+from study.check.gradients.least_squares.trials import run_probes, trials_on
 from study.fit.implementation import Implementation
 from study.results.agreement import Float32Default
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from study import SEED
-from study.check.least_squares.exact import SumOfSquares
+from study.check.gradients.least_squares.exact import SumOfSquares
 from study.fit.problem import Problem
 from study.results.datasets import Validation
 

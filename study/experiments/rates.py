@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from study.check.frameworks.method import Method
+from study.check.gradients.least_squares.method import Method
 from study.experiments.convergence import forecast_for
 from study.fit import builtin
 from study.fit.descent.landscape import Landscape, standardise

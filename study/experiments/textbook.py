@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from study.check.frameworks.method import LocalMethod
-from study.check.least_squares.loss import SUM, Subject
+from study.check.gradients.least_squares.loss import SUM, Subject
+from study.check.gradients.least_squares.method import LocalMethod
 from study.experiments.convergence import follow_recipe
 from study.experiments.rates import playground
 from study.fit import builtin

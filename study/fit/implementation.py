@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 
 from study.check import frameworks
-from study.check.frameworks.method import About, Function, LocalMethod
-from study.check.frameworks.record import Framework
+from study.check.frameworks.framework import Framework
+from study.check.gradients.least_squares.method import About, Function, LocalMethod
 from study.results.agreement import Quantity
 from study.results.cost import Kind
 

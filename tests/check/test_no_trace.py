@@ -16,7 +16,7 @@ import pytest
 import torch
 
 from study import assert_autodiff, assert_gradient, assert_same
-from study.check import state
+from study.check.running import state
 from tests.check.answers import answer, holds, tensor, with_rule
 
 x = np.array([0.5, -1.25, 2.0])

@@ -8,7 +8,7 @@ import torch
 
 from study import assert_autodiff, assert_gradient, assert_same
 from study.check.files.file import UserFile
-from study.check.state import Surroundings
+from study.check.running.state import Surroundings
 from study.errors import InternalError
 from tests.check.answers import answer, holds, tensor, with_rule
 
@@ -44,7 +44,9 @@ def test_the_command_exits_2(cli):
 
 
 @pytest.mark.parametrize(
-    "part", ["study.check.patterns.factor", "study.check.blame.alone"], ids=["naming", "locating"]
+    "part",
+    ["study.check.gradients.explain.patterns.factor", "study.check.gradients.custom_rules.alone"],
+    ids=["naming", "locating"],
 )
 def test_a_failure_to_explain_does_not_cost_the_verdict(part):
     with mock.patch(part, side_effect=KeyError("oops")):

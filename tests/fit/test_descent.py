@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from implementations.by_hand import gradient
-from study.check.frameworks.method import LocalMethod
+from study.check.gradients.least_squares.method import LocalMethod
 from study.fit import builtin
 from study.fit.descent.landscape import Landscape, in_original_units, standardise
 from study.fit.descent.optimisers import gradient_descent

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from study.check.least_squares import gram as gram_module
-from study.check.least_squares.bound import magnitudes
-from study.check.least_squares.exact import SumOfSquares
-from study.check.least_squares.gram import gram
+from study.check.gradients.least_squares import gram as gram_module
+from study.check.gradients.least_squares.bound import magnitudes
+from study.check.gradients.least_squares.exact import SumOfSquares
+from study.check.gradients.least_squares.gram import gram
 from study.errors import BadInput
 from study.fit import builtin
 from study.fit.problem import Problem

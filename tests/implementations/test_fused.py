@@ -10,8 +10,8 @@ import pytest
 
 from implementations import fused
 from study.bench import floor
-from study.check.least_squares.loss import HALF_MEAN
-from study.check.least_squares.probes import uncancelled
+from study.check.gradients.least_squares.loss import HALF_MEAN
+from study.check.gradients.least_squares.probes import uncancelled
 from study.fit.ways import FUSED
 from tests.oracle import on_probes
 

@@ -13,8 +13,8 @@ import pytest
 
 from study import assert_gradient
 from study.check import frameworks
-from study.check.least_squares.loss import HALF_MEAN
-from study.check.least_squares.probes import probes_for
+from study.check.gradients.least_squares.loss import HALF_MEAN
+from study.check.gradients.least_squares.probes import probes_for
 from study.errors import BadInput
 from study.experiments import float32
 from study.experiments.catalogue import right
@@ -33,10 +33,10 @@ needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="Triton is
 INTERPRETED = """
 import numpy as np
 from implementations.fused import gpu
-from study.check.least_squares.probe import Probe
+from study.check.gradients.least_squares.probe import Probe
 from tests.oracle import on_probes
-from study.check.least_squares.loss import HALF_MEAN
-from study.check.least_squares.probes import probes_for, standard_probes, uncancelled
+from study.check.gradients.least_squares.loss import HALF_MEAN
+from study.check.gradients.least_squares.probes import probes_for, standard_probes, uncancelled
 from study.fit.ways import FUSED_ON_GPU
 
 gpu.TILE_BYTES, gpu.PROGRAMS, gpu.WIDE_PROGRAMS = 512, 3, 2  # many tiles

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from study.bench.worker import Worker
 from study.check import frameworks
-from study.check.frameworks.method import to_numpy
-from study.check.least_squares.loss import HALF_MEAN, MEAN, SUM
-from study.check.least_squares.probe import Probe
-from study.check.least_squares.probes import probes_for, whole_number_probes
-from study.check.least_squares.trials import trials_on
+from study.check.gradients.least_squares.loss import HALF_MEAN, MEAN, SUM
+from study.check.gradients.least_squares.method import to_numpy
+from study.check.gradients.least_squares.probe import Probe
+from study.check.gradients.least_squares.probes import probes_for, whole_number_probes
+from study.check.gradients.least_squares.trials import trials_on
 from study.fit import ways
 from study.results.agreement import Quantity
 from tests.oracle import BASE_X, BASE_Y, on_probes, problems

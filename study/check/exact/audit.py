@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from study.check.trace.places import Operation
-from study.check.trace.real_run import RealRun
-from study.check.trace.steps import Step
-from study.check.trace.tape import Tape
-from study.check.trees import finfo
+from study.check.exact.real_run import RealRun
+from study.check.exact.steps import Step
+from study.check.exact.tape import Tape
+from study.check.running.source_lines import Operation
+from study.check.running.trees import finfo
 
 LEEWAY = 200  # by which one operation may magnify errors, against its largest number
 

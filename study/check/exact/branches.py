@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from study.check.trace.places import Operation, is_installed
-from study.check.trace.steps import Apply, Compare, Origin, Step
-from study.check.trace.tape import Tape
+from study.check.exact.steps import Apply, Compare, Origin, Step
+from study.check.exact.tape import Tape
+from study.check.running.source_lines import Operation, is_installed
 
 TINY_LIMIT = 1e-4  # a limit this near to 0 or ±1 is there to keep a logarithm or a quotient finite
 EXPONENT_LIMIT = 10  # one this large, on its way into an exponential, is there against overflow

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from study.check.exact.arithmetic import ELEMENTARY, Elementary
-from study.check.trace.cells import Cells, where
-from study.check.trace.steps import (
+from study.check.exact.cells import Cells, where
+from study.check.exact.steps import (
     ZERO,
     Apply,
     Collect,
@@ -22,7 +22,7 @@ from study.check.trace.steps import (
     Reason,
     Step,
 )
-from study.check.trace.tape import Tape
+from study.check.exact.tape import Tape
 
 Follows = Callable[[Detour], bool]  # whether to take a detour, as autodiff would
 Shares = Iterator[tuple[np.ndarray, np.ndarray]]  # cells, and the cells of what each receives

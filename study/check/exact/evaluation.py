@@ -9,7 +9,7 @@ from flint import arb, arb_mat
 from study.check.exact.arithmetic import ELEMENTARY, in_floats
 from study.check.exact.eigen import enclosures
 from study.check.exact.precision import working_precision
-from study.check.trace.steps import (
+from study.check.exact.steps import (
     Apply,
     Collect,
     Constant,
@@ -20,7 +20,7 @@ from study.check.trace.steps import (
     Product,
     Step,
 )
-from study.check.trees import finfo
+from study.check.running.trees import finfo
 
 CONSTANT_ULPS = 2
 SHORT_BITS = 12  # a constant with no more bits than this is taken as it stands

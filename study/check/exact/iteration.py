@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from study.check.trace.steps import Apply, Compare, Origin, Product, Step
-from study.check.trace.tape import Tape
+from study.check.exact.steps import Apply, Compare, Origin, Product, Step
+from study.check.exact.tape import Tape
 
 ROUNDS = 3  # the fewest that show a trend
 NARROWING = 0.01  # the share of its first gap that a comparison's last one is under

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import typer
 
-from study.check.call import Options
 from study.check.files.file import UserFile
-from study.check.least_squares.probe import Probe
+from study.check.gradients.call import Options
+from study.check.gradients.least_squares.probe import Probe
 from study.check.verdict import Outcome, Verdict
 from study.errors import BadInput, InternalError, own_faults_admitted
 from study.text import printable

@@ -13,19 +13,19 @@ from typing import Concatenate
 
 import numpy as np
 
-from study.check import progress
-from study.check.call import Options
 from study.check.files.discovery import functions_in, lookalikes, refuse_notebook
 from study.check.files.siblings import Siblings
 from study.check.frameworks import Library
-from study.check.frameworks.method import About, Args, Gradient, LocalMethod, Reply
-from study.check.infer import door
+from study.check.frameworks.in_numpy import replay
+from study.check.gradients.call import Options
+from study.check.gradients.least_squares.loss import LOSSES, SquaredError, Subject
+from study.check.gradients.least_squares.method import About, Args, Gradient, LocalMethod, Reply
+from study.check.gradients.least_squares.probe import Probe
+from study.check.infer import choice
 from study.check.infer.request import Request
-from study.check.least_squares.loss import LOSSES, SquaredError, Subject
-from study.check.least_squares.probe import Probe
 from study.check.mistakes import Mistake
-from study.check.trace import of_numpy
-from study.check.trace.places import failure_of
+from study.check.running import progress
+from study.check.running.source_lines import failure_of
 from study.check.verdict import Verdict
 from study.errors import BadInput
 from study.host.child import Answer, Child, ChildDied, P, watchdog
@@ -81,7 +81,7 @@ class UserFile:
             imported = [each for each in Library if each.name.lower() in sys.modules]
             request = replace(request, library=imported[-1])
         with Path(terminal).open("w") as stream, progress.shown(stream):
-            verdict = door.verdict_for(request)
+            verdict = choice.verdict_for(request)
         others = lookalikes(module, *request.functions) if len(request.functions) == 1 else []
         if not others:
             return verdict
@@ -100,7 +100,7 @@ class UserFile:
     def load(self, probe: Probe, watched: bool = True) -> tuple[LocalMethod, SquaredError]:
         """As least squares, in this process. Calls that are timed are not `watched` for hangs."""
         _, request = self._run(watched)
-        method, held_to = door.for_the_study(
+        method, held_to = choice.for_the_study(
             replace(request, options=Options(dtype="float64"), table=[probe])
         )
         sources = []
@@ -118,7 +118,7 @@ class UserFile:
 
         @contextmanager
         def guard(watched: bool = watched) -> Iterator[None]:
-            seconds = self.timeout + (REPLAY_SECONDS if of_numpy.current.tape else 0)
+            seconds = self.timeout + (REPLAY_SECONDS if replay.current.tape else 0)
             with watchdog(seconds) if watched else nullcontext(), siblings.in_front():
                 yield
 

@@ -7,26 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from study.check.frameworks.record import Framework
+from study.check.frameworks.framework import Framework
 from study.host.releases import refuse_old
 
 
 def numpy() -> Framework:
-    from study.check.frameworks.in_numpy import NUMPY
+    from study.check.frameworks.in_numpy.adapter import NUMPY
 
     return NUMPY
 
 
 def jax() -> Framework:
     refuse_old("jax")
-    from study.check.frameworks.in_jax import JAX
+    from study.check.frameworks.in_jax.adapter import JAX
 
     return JAX
 
 
 def torch() -> Framework:
     refuse_old("torch")
-    from study.check.frameworks.in_torch import TORCH
+    from study.check.frameworks.in_torch.adapter import TORCH
 
     return TORCH
 

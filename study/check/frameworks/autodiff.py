@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from study.check.frameworks.program import Program
 from study.check.mistakes import Diagnosis
-from study.check.program import Program
-from study.check.trace.places import Place
+from study.check.running.source_lines import Place
 
 
 @dataclass(frozen=True)

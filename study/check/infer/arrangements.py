@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from study.check.gradients.least_squares.probe import Probe
 from study.check.infer.roles import Role
-from study.check.least_squares.probe import Probe
 
 CLASSES = 4
 

@@ -12,8 +12,8 @@ from study.check.infer.request import Request
 from study.check.infer.results import matches, numbers_in, parts_of
 from study.check.infer.roles import Role, parameters, roles, signed
 from study.check.infer.targets import labelled, with_suitable_targets
-from study.check.state import Surroundings
-from study.check.trees import is_float
+from study.check.running.state import Surroundings
+from study.check.running.trees import is_float
 from study.errors import BadInput, CallFailed
 
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from study.check.frameworks import Arrays, Library
+from study.check.frameworks.program import Guard, Program, quietly
 from study.check.infer.example import Example, library_among
 from study.check.infer.roles import Role
-from study.check.program import Guard, Program, quietly
-from study.check.state import Surroundings, closure_of
-from study.check.trace.places import failure_of, names_in
-from study.check.trees import Keys, is_array, leaves, part, rebuilt, to_array
+from study.check.running.source_lines import failure_of, names_in
+from study.check.running.state import Surroundings, closure_of
+from study.check.running.trees import Keys, is_array, leaves, part, rebuilt, to_array
 from study.errors import BadInput, CallFailed
 from study.host.device import INSTALL
 from study.text import printable

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from study.check.call import Call
 from study.check.frameworks import Library
+from study.check.gradients.call import Call
 from study.check.infer.attempts import Attempt
 from study.check.infer.example import refuse_unusable
 from study.check.infer.request import Request
 from study.check.infer.results import parts_of, refuse_opaque
-from study.check.state import Surroundings
-from study.check.trees import Attribute, Keys, is_float, part, to_array
+from study.check.running.state import Surroundings
+from study.check.running.trees import Attribute, Keys, is_float, part, to_array
 from study.errors import BadInput
 
 
@@ -37,11 +37,11 @@ def call_of(request: Request, attempt: Attempt, around: Surroundings) -> Call:
         description=f"{description} with {example.described()}.",
     )
     if wanted and loss.library is Library.TORCH:
-        from study.check.infer.torch_tensors import with_tensors_reached
+        from study.check.infer.torch_weights import with_tensors_reached
 
         call = with_tensors_reached(call, example.originals, vary_them=request.wrt is None)
     elif wanted and around.jax_modules:
-        from study.check.infer.jax_modules import with_weights_reached
+        from study.check.infer.jax_weights import with_weights_reached
 
         call = with_weights_reached(call, example.originals, vary_them=request.wrt is None)
     if not (wanted and call.function.varied):
@@ -68,7 +68,7 @@ def _differentiable(attempt: Attempt, around: Surroundings, wanted: Sequence[Key
     """
     loss, example, statistics = attempt.last, attempt.example, set()
     if sys.modules.keys() & {"flax", "equinox"}:
-        from study.check.infer.jax_modules import statistics_in
+        from study.check.infer.jax_weights import statistics_in
 
         statistics = statistics_in(example.arguments)
     floats = [k for k in example.floats() if id(example.values[k]) not in statistics]

@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from study.check.call import Call, Returns
 from study.check.frameworks import Library
+from study.check.frameworks.program import Finish
+from study.check.gradients.call import Call, Returns
+from study.check.gradients.modes import joined
+from study.check.gradients.wording.verdicts import listed
 from study.check.infer import least_squares
 from study.check.infer.arrangements import Ones
 from study.check.infer.attempts import Attempt
@@ -14,11 +17,8 @@ from study.check.infer.readings import Reading
 from study.check.infer.request import Request
 from study.check.infer.results import parts_of, refuse_misplaced
 from study.check.infer.roles import Role
-from study.check.modes import joined
-from study.check.program import Finish
-from study.check.state import Surroundings
-from study.check.trees import NOWHERE, label, leaves
-from study.check.wording import listed
+from study.check.running.state import Surroundings
+from study.check.running.trees import NOWHERE, label, leaves
 from study.text import printable
 
 

@@ -9,7 +9,16 @@ import numpy as np
 
 from study.check.frameworks import Library, library_of
 from study.check.infer.roles import Role, role_of
-from study.check.trees import Keys, finfo, is_array, is_float, label, leaves, rebuilt, to_array
+from study.check.running.trees import (
+    Keys,
+    finfo,
+    is_array,
+    is_float,
+    label,
+    leaves,
+    rebuilt,
+    to_array,
+)
 from study.errors import BadInput
 from study.text import printable
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from study.check.infer.example import Example
 from study.check.infer.results import Shape, form, parts_of
-from study.check.trees import Keys
+from study.check.running.trees import Keys
 
 
 def layouts(

@@ -6,7 +6,11 @@ from typing import Any
 import numpy as np
 
 from study.check.frameworks import Library
-from study.check.frameworks.method import About, Function, LocalMethod, to_numpy
+from study.check.gradients.least_squares.loss import HALF_MEAN, LOSSES, SquaredError
+from study.check.gradients.least_squares.method import About, Function, LocalMethod, to_numpy
+from study.check.gradients.least_squares.probe import DTYPES
+from study.check.gradients.least_squares.probes import probes_for, uncancelled
+from study.check.gradients.least_squares.trials import Probing
 from study.check.infer.arrangements import Arrangement, Ones
 from study.check.infer.attempts import Attempt
 from study.check.infer.binding import Caller, Invocation, bind
@@ -14,11 +18,7 @@ from study.check.infer.example import Example
 from study.check.infer.readings import Reading
 from study.check.infer.request import Request
 from study.check.infer.roles import CORE, Role
-from study.check.least_squares.loss import HALF_MEAN, LOSSES, SquaredError
-from study.check.least_squares.probe import DTYPES
-from study.check.least_squares.probes import probes_for, uncancelled
-from study.check.least_squares.trials import Probing
-from study.check.trees import Keys, is_array, part
+from study.check.running.trees import Keys, is_array, part
 from study.errors import BadInput, CallFailed
 from study.results.agreement import Quantity
 

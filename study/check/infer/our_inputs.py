@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from study import SEED
+from study.check.gradients.least_squares.probe import Probe
 from study.check.infer.arrangements import CLASSES, Arrangement, arrangements
 from study.check.infer.binding import name_of
 from study.check.infer.example import Example
 from study.check.infer.request import Request
 from study.check.infer.roles import CORE, Role, parameters, roles
-from study.check.least_squares.probe import Probe
 from study.errors import BadInput
 
 PENALTY = 0.375

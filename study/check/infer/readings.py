@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from study.check.call import Returns
 from study.check.frameworks import Library
+from study.check.gradients.call import Returns
 from study.check.infer.attempts import Attempt
 from study.check.infer.binding import Invocation
 from study.check.infer.jacobians import layouts
@@ -20,7 +20,7 @@ from study.check.infer.results import (
     without,
 )
 from study.check.infer.roles import Role
-from study.check.trees import Keys, label, part
+from study.check.running.trees import Keys, label, part
 from study.errors import BadInput
 from study.text import printable
 

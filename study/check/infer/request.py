@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from study.check.call import Options
 from study.check.frameworks import Library
+from study.check.frameworks.program import Guard
+from study.check.gradients.call import Options
+from study.check.gradients.least_squares.loss import SquaredError
+from study.check.gradients.least_squares.probe import Probe
 from study.check.infer.example import names_along
-from study.check.least_squares.loss import SquaredError
-from study.check.least_squares.probe import Probe
-from study.check.program import Guard
-from study.check.trees import leaves
+from study.check.running.trees import leaves
 from study.errors import BadInput
 from study.text import printable
 

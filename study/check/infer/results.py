@@ -11,7 +11,16 @@ import numpy as np
 
 from study.check.infer.example import Example
 from study.check.infer.roles import Role, role_of
-from study.check.trees import NOWHERE, Attribute, Keys, is_array, is_float, label, leaves, part
+from study.check.running.trees import (
+    NOWHERE,
+    Attribute,
+    Keys,
+    is_array,
+    is_float,
+    label,
+    leaves,
+    part,
+)
 from study.errors import BadInput
 from study.text import printable
 

@@ -9,7 +9,7 @@ from study.check.infer.binding import Invocation, bind
 from study.check.infer.example import Example
 from study.check.infer.results import numbers_in, parts_of
 from study.check.infer.roles import Role
-from study.check.trees import Keys
+from study.check.running.trees import Keys
 from study.errors import CallFailed
 
 

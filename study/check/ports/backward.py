@@ -11,7 +11,7 @@ from study.check.ports.gradients import paired_blanks
 from study.check.ports.record.journal import Journal, Made, Output, ancestors, is_inexact
 from study.check.ports.runs import PortStanding, Runs, Take
 from study.check.ports.wording import SIDES, listed
-from study.check.trace.places import failure_of
+from study.check.running.source_lines import failure_of
 
 _SEED = 0
 _NEVER_TRACKED = ("return", "running_mean", "running_var")  # what is no tensor, and a norm's state

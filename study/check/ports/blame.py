@@ -17,7 +17,7 @@ from study.check.ports.record.journal import Intermediate, Made, is_inexact, ori
 from study.check.ports.runs import PortStanding
 from study.check.ports.stretch import Stretch
 from study.check.ports.weights import Weights, name_of
-from study.check.trace.places import Place
+from study.check.running.source_lines import Place
 
 _PLAIN = (0, 1, -1, 2, 0.5)  # constants that one way of writing a formula has and another hasn't
 _MOST_SWAPS = 4  # of constants that are tried at one parting

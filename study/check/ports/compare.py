@@ -5,6 +5,7 @@ from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from typing import Any
 
+from study.check.frameworks.program import Guard, quietly
 from study.check.ports import remarks, rounding
 from study.check.ports.backward import NoGradients, backward_runs
 from study.check.ports.conclusion import concluded, doubt_about
@@ -17,7 +18,6 @@ from study.check.ports.search import Search
 from study.check.ports.sides import Entrant, entered
 from study.check.ports.weights import Weights
 from study.check.ports.wording import SIDES, listed
-from study.check.program import Guard, quietly
 from study.errors import BadInput
 
 

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import Any
 
 from study.check.ports.known import Habit, Known
-from study.check.trace.places import Place
+from study.check.running.source_lines import Place
 from study.check.verdict import Verdict
 
 

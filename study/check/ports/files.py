@@ -12,11 +12,11 @@ from typing import Any
 from study.check.files.answers import Answer
 from study.check.files.file import NOT_NEEDED, UserFile
 from study.check.files.siblings import Siblings
+from study.check.frameworks.program import Guard
 from study.check.ports.compare import compare_guarded
 from study.check.ports.difference import PortVerdict
-from study.check.program import Guard
-from study.check.state import Surroundings
-from study.check.trace.places import failure_of, is_installed, is_users
+from study.check.running.source_lines import failure_of, is_installed, is_users
+from study.check.running.state import Surroundings
 from study.errors import BadInput
 from study.host.child import Child, ChildDied, watchdog
 

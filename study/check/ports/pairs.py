@@ -8,7 +8,7 @@ import numpy as np
 
 from study.check.ports.fingerprint import MASKED, Fingerprint, apart
 from study.check.ports.record.journal import Intermediate, Output, in_float64
-from study.check.trees import TupleField, label
+from study.check.running.trees import TupleField, label
 from study.errors import BadInput
 
 TIGHT = 1e-12  # float64's rounding stays below this, unless the sums are ill-conditioned

@@ -9,7 +9,7 @@ from study.check.ports.difference import Aside, Caveat
 from study.check.ports.pairs import Gap
 from study.check.ports.record.journal import Intermediate, Journal, Output, ancestors, is_inexact
 from study.check.ports.wording import SIDES
-from study.check.trees import finfo
+from study.check.running.trees import finfo
 from study.text import number
 
 _MUCH_WORSE = 10  # times the other's error, for a cast to be what sets the two apart

@@ -6,7 +6,7 @@ from functools import cached_property
 from study.check.frameworks import Library
 from study.check.ports.difference import PortSpot
 from study.check.ports.record.journal import Intermediate, Journal, Made
-from study.check.trace.places import Place
+from study.check.running.source_lines import Place
 
 
 @dataclass(frozen=True)

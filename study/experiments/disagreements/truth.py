@@ -7,9 +7,9 @@ from scipy import special
 
 from study.check.exact.evaluation import Assumptions
 from study.check.frameworks import Library
-from study.check.program import Program
-from study.check.replay import Replay, replay_function
-from study.check.truth import STEP
+from study.check.frameworks.program import Program
+from study.check.gradients.by_replay.recording import Replay, replay_function
+from study.check.gradients.by_replay.true_gradient import STEP
 
 NAMES = vars(special) | vars(np)
 BITS = (192, 1536)  # the last resolves the least float64 beside 1

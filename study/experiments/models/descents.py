@@ -7,8 +7,8 @@ from flint import arb
 from scipy import optimize
 
 from study.check.exact.evaluation import Assumptions
-from study.check.frameworks.method import Gradient
-from study.check.replay import replay_function
+from study.check.gradients.by_replay.recording import replay_function
+from study.check.gradients.least_squares.method import Gradient
 from study.experiments.models.blame import blaming
 from study.experiments.models.gradients import program
 from study.experiments.models.others import Model

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from flint import arb
 
-from study.check.checker import judge
-from study.check.claim import Claim
 from study.check.exact.precision import working_precision
 from study.check.frameworks import Library
-from study.check.gather import gather
-from study.check.margins import ORDINARY_ROUNDINGS, SHARP
-from study.check.measurement import Measurement, correct_digits
-from study.check.program import Program
-from study.check.trees import is_float, length
+from study.check.frameworks.program import Program
+from study.check.gradients.checker import judge
+from study.check.gradients.claim import Claim
+from study.check.gradients.evidence import gather
+from study.check.gradients.measurement import Measurement, correct_digits
+from study.check.running.trees import is_float, length
+from study.check.tolerances import ORDINARY_ROUNDINGS, SHARP
 from study.check.verdict import Outcome
 from study.experiments.models.blame import blaming
 from study.experiments.models.others import Model, TrialPoint

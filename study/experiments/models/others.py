@@ -7,7 +7,7 @@ import numpy as np
 from flint import fmpq, fmpq_mat
 
 from study import SEED
-from study.check.frameworks.method import Args
+from study.check.gradients.least_squares.method import Args
 from study.fit.implementation import Implementation, three_ways
 
 PENALTY = 1 / 32  # a power of two, so that it is the same number in float32

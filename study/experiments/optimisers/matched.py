@@ -18,7 +18,7 @@ from itertools import combinations
 
 import numpy as np
 
-from study.check.least_squares.bound import gamma
+from study.check.gradients.least_squares.bound import gamma
 from study.experiments.models.blame import Broken, blaming
 from study.experiments.optimisers.course import RATE
 from study.experiments.optimisers.running import BY_HAND, OPTAX, TORCH, feed, shares

@@ -11,7 +11,7 @@ import optax
 import torch
 
 from study.check import frameworks
-from study.check.trees import to_array
+from study.check.running.trees import to_array
 from study.experiments.compiling import compiling_in_a_hurry
 from study.experiments.disagreements.snippets import result_of
 from study.fit.implementation import Implementation

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from study.check.least_squares.bound import magnitudes
+from study.check.gradients.least_squares.bound import magnitudes
 from study.fit.descent.forecast import Curvature
 from study.fit.descent.optimisers import EPSILON
 from study.fit.problem import Problem

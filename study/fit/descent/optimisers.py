@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from study.check.frameworks.method import Gradient
+from study.check.gradients.least_squares.method import Gradient
 
 MOST_SWEEPS = 60
 AVERAGED_SWEEPS = 16

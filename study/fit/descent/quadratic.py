@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from study.check.frameworks.method import Method
+from study.check.gradients.least_squares.method import Method
 from study.fit.descent.landscape import Landscape
 from study.fit.descent.optimisers import EPSILON, conjugate_gradients, gradient_descent
 from study.fit.descent.trajectory import SIX_DIGITS, Trajectory, follow

@@ -7,7 +7,7 @@ from functools import cached_property
 import flint
 import numpy as np
 
-from study.check.least_squares.gram import Gram, gram
+from study.check.gradients.least_squares.gram import Gram, gram
 
 
 @dataclass(frozen=True)

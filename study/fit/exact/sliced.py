@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from study.check.least_squares.bound import gamma
+from study.check.gradients.least_squares.bound import gamma
 from study.fit.exact.floats import WHOLE_BITS, power_above, round_to, two_sum
 from study.fit.exact.survey import (
     BATCH_ROWS,

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from study.check.least_squares.bound import gamma
+from study.check.gradients.least_squares.bound import gamma
 
 SAMPLE_ROWS = 64
 PIECE_ENTRIES = 200_000  # to stay in cache

@@ -10,7 +10,7 @@ import flint
 import numpy as np
 
 from study.check.exact.precision import working_precision
-from study.check.least_squares.gram import as_integers
+from study.check.gradients.least_squares.gram import as_integers
 from study.fit.exact.moments import Moments
 
 INVERSE_BITS = 512

@@ -13,8 +13,8 @@ from study import assert_autodiff, assert_gradient
 from study.check.exact.arithmetic import ELEMENTARY
 from study.check.exact.derivative import derivative
 from study.check.exact.evaluation import Assumptions
-from study.check.trace.steps import Origin
-from study.check.trace.tape import Tape
+from study.check.exact.steps import Origin
+from study.check.exact.tape import Tape
 from tests.check.answers import answer, holds
 
 UNARY = [

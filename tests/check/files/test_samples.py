@@ -13,8 +13,8 @@ import torch
 
 import study
 from study.check import assertions
-from study.check.call import Options
 from study.check.files.file import UserFile
+from study.check.gradients.call import Options
 from study.check.verdict import Verdict
 from tests.check.answers import answer
 from tests.conftest import ROOT

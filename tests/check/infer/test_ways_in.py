@@ -11,8 +11,8 @@ from typing import NamedTuple
 import pytest
 
 from study import assert_autodiff
-from study.check.call import Options
 from study.check.files.file import UserFile
+from study.check.gradients.call import Options
 from study.check.verdict import Outcome
 from tests.check.answers import answer
 

@@ -15,9 +15,9 @@ import torch
 import torch.nn.functional as F
 from flax import nnx
 
+from study.check.frameworks.in_jax.shortcuts import in_numpy
 from study.check.ports.compare import compare
 from study.check.ports.difference import Caveat
-from study.check.trace.jax_shortcuts import in_numpy
 from study.check.verdict import Outcome
 from tests.check.ports.helpers import caveats, normal, passing, plain
 
@@ -318,7 +318,7 @@ def test_nothing_is_left_behind():
 
 
 def test_a_large_array_that_is_written_in_place_is_put_back(monkeypatch):
-    monkeypatch.setattr("study.check.state.MOST_COPIED", 0)
+    monkeypatch.setattr("study.check.running.state.MOST_COPIED", 0)
     weights = W.copy()
 
     def trains(x):

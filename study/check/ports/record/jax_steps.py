@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
+from study.check.frameworks.in_jax.shortcuts import in_numpy
+from study.check.frameworks.in_jax.widening import bind_widely, called, is_narrow, wider
 from study.check.ports.constants import unrounded
 from study.check.ports.record.journal import Intermediate, Journal, Made, Source, in_float64
 from study.check.ports.record.sites import Site, site_of
-from study.check.rerun.in_jax import bind_widely, called, is_narrow, wider
-from study.check.trace.jax_shortcuts import in_numpy
 
 _REARRANGING = {
     *("reshape", "transpose", "squeeze", "broadcast_in_dim", "rev", "copy", "device_put"),

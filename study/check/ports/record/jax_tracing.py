@@ -17,12 +17,12 @@ from jax._src import source_info_util
 from jax.extend import linear_util
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
+from study.check.frameworks.in_jax.widening import widened
 from study.check.ports.record.jax_steps import is_key, site_of_equation
 from study.check.ports.record.side import Side, returned_arrays
 from study.check.ports.record.sites import call_users_code
-from study.check.rerun import CannotWiden
-from study.check.rerun.in_jax import widened
-from study.check.trace.places import is_users
+from study.check.running.source_lines import is_users
+from study.errors import CannotWiden
 
 _MOST_QUESTIONS = 100  # each costs another trace
 _QUESTIONS: dict[str, Callable] = {

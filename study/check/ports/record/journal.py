@@ -11,7 +11,7 @@ import numpy as np
 
 from study.check.ports.fingerprint import BLANK, Fingerprint
 from study.check.ports.record.sites import Site
-from study.check.trace.places import Place
+from study.check.running.source_lines import Place
 from study.errors import BadInput
 
 MOST_STEPS = 500_000

@@ -29,7 +29,7 @@ from study.check.ports.record.journal import (
 from study.check.ports.record.memory import Block
 from study.check.ports.record.side import Cotangents, Side, returned_arrays
 from study.check.ports.record.sites import Site, current_site
-from study.check.trace.places import is_installed
+from study.check.running.source_lines import is_installed
 
 _REARRANGING = {
     *("reshape", "transpose", "T", "mT", "swapaxes", "moveaxis", "squeeze", "expand_dims", "ravel"),

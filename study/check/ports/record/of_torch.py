@@ -11,13 +11,13 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from study.check.frameworks import Library
+from study.check.frameworks.in_torch.widening import tensors_in, widened
 from study.check.ports.record.journal import Changes, Journal, Key, Output, Source, in_float64
 from study.check.ports.record.side import Cotangents, Side, returned_arrays
 from study.check.ports.record.sites import Site
 from study.check.ports.record.torch_steps import Intentions, TorchRun, as_tensor, unwatched
-from study.check.rerun.in_torch import tensors_in, widened
-from study.check.state import lent
-from study.check.trees import to_array
+from study.check.running.state import lent
+from study.check.running.trees import to_array
 from study.errors import BadInput
 
 _COPYING = {"__get__", "detach", "to", "float", "double", "clone", "cpu", "t", "permute"}

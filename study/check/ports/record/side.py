@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from study.check.frameworks import Library, library_of
+from study.check.frameworks.program import Guard, quietly
 from study.check.ports.record.journal import Changes, Journal, Output, Source
 from study.check.ports.record.sites import call_users_code
-from study.check.program import Guard, quietly
-from study.check.state import Surroundings
-from study.check.trees import is_array, label, leaves, rebuilt, to_array
+from study.check.running.state import Surroundings
+from study.check.running.trees import is_array, label, leaves, rebuilt, to_array
 
 Cotangents = Sequence[np.ndarray | None]  # a gradient to send into each output, or None
 

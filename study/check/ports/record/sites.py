@@ -7,7 +7,7 @@ from functools import cache
 from types import FrameType
 from typing import Any, NamedTuple
 
-from study.check.trace.places import Place, is_users
+from study.check.running.source_lines import Place, is_users
 
 Frame = tuple[str, int, str]  # the file, the line and the function
 

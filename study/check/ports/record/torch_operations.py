@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from study.check.frameworks.in_torch.widening import WIDER, tensors_in
 from study.check.ports.record.journal import Intermediate, Made
 from study.check.ports.record.sites import Site, stack
-from study.check.rerun.in_torch import WIDER, tensors_in
 
 UNFILLED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 _SHAPED_LIKE = {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}

@@ -12,7 +12,15 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
-from study.check.frameworks.in_torch import TORCH
+from study.check.frameworks.in_torch.adapter import TORCH
+from study.check.frameworks.in_torch.widening import (
+    WIDER,
+    Widening,
+    by_name,
+    is_view,
+    tensors_in,
+    written_by,
+)
 from study.check.ports.record import fused
 from study.check.ports.record.journal import (
     Intermediate,
@@ -32,8 +40,7 @@ from study.check.ports.record.torch_operations import (
     is_hidden_from_autograd,
     name_of,
 )
-from study.check.rerun.in_torch import WIDER, Widening, by_name, is_view, tensors_in, written_by
-from study.check.trees import to_array
+from study.check.running.trees import to_array
 
 _EXPORTING = (Tensor.numpy, Tensor.__array__, Tensor.tolist)
 _DETACHING = (Tensor.detach, torch.detach, Tensor.data.__get__)  # type: ignore[attr-defined]

@@ -1,0 +1,1 @@
+"""Everyday functions on cells, written in the few kinds of step that a tape has."""

@@ -1,0 +1,163 @@
+"""JAX, as the checker and the study run it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun, jaxprs_in_params
+
+from study.check.frameworks.framework import Framework, Variant
+from study.check.frameworks.in_jax import widening as rerun
+from study.check.running.source_lines import failure_of
+from study.check.running.trees import is_float
+from study.errors import BadInput, CallFailed, CannotWiden
+
+if TYPE_CHECKING:
+    from study.check.exact.tape import Tape
+    from study.check.frameworks.autodiff import Autodiff
+    from study.check.frameworks.program import Program
+
+
+@contextmanager
+def _precision() -> Iterator[None]:
+    """Left alone, JAX turns float64 into float32 and, on a GPU, float32 products into TF32."""
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        yield
+
+
+def _array(values: np.ndarray, device: str) -> jax.Array:
+    """Floats keep their dtype, whatever JAX would make of them. Whole numbers are as JAX likes."""
+    try:
+        found = jax.devices(device)[0]
+    except (RuntimeError, AssertionError) as error:  # the second, if no listed platform starts
+        setting = jax.config.values["jax_platforms"]
+        cure = f"JAX_PLATFORMS is {setting}: unset it." if setting else "Install jax[cuda13]."
+        raise BadInput(f"JAX can't use the {device} device. {cure}") from error
+    with jax.enable_x64(True) if is_float(values) else nullcontext():
+        return jax.device_put(values, found)
+
+
+def _types(values: Sequence[Any]) -> tuple:
+    """The points of one check differ in their floats alone, so they share one trace."""
+    return tuple((x.shape, x.dtype) if is_float(x) else id(x) for x in values)
+
+
+def _in_double(values: Sequence[Any]) -> bool:
+    doubles = (is_float(x) and x.dtype in (float, complex) for x in values)
+    return jax.enable_x64.value or any(doubles)
+
+
+def traced(program: "Program", values: Sequence[Any], *attempt: str) -> ClosedJaxpr:
+    """The program as a function of its arrays of floats. Raises CallFailed if JAX can't trace."""
+    key = _types(values), *attempt
+    if key not in program.traces:
+        floats = {k: value for k, value in enumerate(values) if is_float(value)}
+        with program.entered(values) as rest, jax.enable_x64(_in_double(values)):
+            trace = jax.make_jaxpr(lambda new: program([new.get(*x) for x in enumerate(rest)]))
+            try:
+                program.traces[key] = trace(floats), values  # kept, so that no id is used again
+            except CallFailed as failure:
+                program.traces[key] = failure, values
+    if isinstance(found := program.traces[key][0], CallFailed):
+        raise found
+    return found
+
+
+def _compiled(program: "Program", values: Sequence[Any]) -> Callable | None:
+    """One compilation serves every point, where each of JAX's loops would compile at each call."""
+    written_for = program.written_for or values
+    key = _types(written_for), bool(program.written_for)
+    if key not in program.traces:
+        program.traces[key] = None
+        with suppress(CallFailed):  # it branches on a value
+            as_function = rerun.widened if program.written_for else jaxpr_as_fun
+            program.traces[key] = jax.jit(as_function(traced(program, written_for)))
+    return program.traces[key]
+
+
+def all_equations(jaxpr: Jaxpr) -> Iterator[Any]:
+    """Its own, and those of every program inside it."""
+    waiting, seen = [jaxpr], {id(jaxpr)}
+    while waiting:
+        for equation in waiting.pop().eqns:
+            yield equation
+            for inner in jaxprs_in_params(equation.params):
+                if id(inner) not in seen:
+                    seen.add(id(inner))
+                    waiting.append(inner)
+
+
+def _has_control_flow(program: "Program", values: Sequence[Any]) -> bool:
+    key = _types(values), "control flow"
+    if key not in program.traces:
+        program.traces[key] = False
+        with suppress(CallFailed):
+            names = {each.primitive.name for each in all_equations(traced(program, values).jaxpr)}
+            program.traces[key] = bool(names & {"while", "scan", "cond"})
+    return program.traces[key]
+
+
+def _run(program: "Program", values: Sequence[Any], own: bool) -> list:
+    is_ours = program.compiles or bool(program.written_for)
+    if (is_ours or _has_control_flow(program, values)) and (compiled := _compiled(program, values)):
+        device = jax.devices(program.arrays.device)[0]
+        with jax.enable_x64(_in_double(values)), jax.default_device(device):
+            try:
+                return jax.block_until_ready(compiled(*filter(is_float, values)))
+            except CannotWiden:
+                raise
+            except Exception as error:  # some of JAX's refusals come only when it compiles or runs
+                raise failure_of(error) from error
+    wide = jax.enable_x64(_in_double(values)) if is_ours else nullcontext()
+    with wide, program.entered(values, own) as arguments:
+        return program(arguments)
+
+
+def _replay(program: "Program", tape: "Tape", values: Sequence[Any], cells: list) -> list:
+    from study.check.frameworks.in_jax import replay as of_jax
+    from study.check.frameworks.in_numpy.stand_ins import stand_ins
+
+    try:
+        closed = traced(program, values)
+    except CallFailed:  # it may only have called float() or np.asarray() on its result
+        with stand_ins(program.surroundings.functions):
+            closed = traced(program, values, "with stand-ins")
+    return of_jax.evaluate(tape, closed, [each for each in cells if each is not None])
+
+
+def _autodiff() -> "Autodiff":
+    from study.check.frameworks.in_jax.autodiff import JaxAutodiff
+
+    return JaxAutodiff()
+
+
+def _repeat(step: Callable, times: int) -> Callable:
+    return jax.jit(lambda w, *args: jax.lax.fori_loop(0, times, lambda _, w: step(w, *args), w))
+
+
+def _jitted(derivative: Callable) -> Callable:
+    return lambda loss: (jax.jit(loss), jax.jit(derivative(loss)))
+
+
+JAX = Framework(
+    name="JAX",
+    array=_array,
+    run=_run,
+    replay=_replay,
+    autodiff=_autodiff,
+    rounds_doubles=lambda: not jax.enable_x64.value,
+    has_strides=False,
+    parameter=np.asarray,  # jit takes in a new w several times quicker than device_put does
+    wait=lambda result: result.block_until_ready(),
+    precision=_precision,
+    full_precision='jax.config.update("jax_default_matmul_precision", "highest")',
+    compile=jax.jit,
+    repeat=_repeat,
+    variants=(
+        Variant("grad", "jax.grad(loss)", lambda loss: (loss, jax.grad(loss))),
+        Variant("jit(grad)", "jax.jit(jax.grad(loss))", _jitted(jax.grad)),
+        Variant("jit(jacfwd)", "jax.jit(jax.jacfwd(loss))", _jitted(jax.jacfwd), forward_mode=True),
+    ),
+)

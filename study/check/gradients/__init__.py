@@ -1,0 +1,1 @@
+"""Whether a derivative is right: call → claims → measurements → decision → explanation → words."""

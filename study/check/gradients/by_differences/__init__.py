@@ -1,0 +1,1 @@
+"""Evidence from finite differences of the real function, where a replay can't be had."""

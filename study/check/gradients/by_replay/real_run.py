@@ -1,0 +1,103 @@
+"""The second witness: the real run. Where it doesn't bear a replay out, there is no proof."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from study.check.exact import audit, iteration
+from study.check.exact.steps import Step
+from study.check.gradients.by_differences.slopes import STEPS, Direction, RealFunction, random_moves
+from study.check.gradients.by_replay.formula import Comparison
+from study.check.gradients.by_replay.recording import Replay, replay_claim
+from study.check.gradients.claim import Claim
+from study.check.gradients.measurement import Point
+from study.check.running.trees import length, roundoff_of
+from study.check.tolerances import ORDINARY_ROUNDINGS, ROUNDED_CONSTANTS
+from study.errors import Unreplayable
+
+QUICK_STEP = 2.0**-18  # at which one central difference of a smooth function is at its best
+AGREES = 1e-8  # the share of a slope's usual size, within which it is the same slope
+TELLING = 1e-3  # a difference with more doubt than this share bears nothing out
+
+
+class Misread(Unreplayable):
+    """The real run is not the run that was replayed."""
+
+
+def slope_borne_out(
+    claim: Claim, point: Point, found: Comparison, dtype: np.dtype, noise: float
+) -> bool:
+    """Whether differences of the real function, along one direction, confirm the true gradient.
+
+    Raises Misread if they refute it. `noise` is how far the real value is from the exact one.
+    """
+    replay, is_narrow = found.truth.replay, dtype != np.float64
+    direction = Direction.along(claim.restricted(random_moves(claim, point)))
+    function = RealFunction(claim, point, widen=is_narrow)
+    expected, usual = direction.slope_of(found.true), direction.usual_slope_of(found.true)
+    allowed = (ROUNDED_CONSTANTS if is_narrow else AGREES) * usual
+    is_staircase = iteration.narrows_down(replay.tape, replay.function_steps)
+    if not is_staircase and abs(function.difference(direction, QUICK_STEP) - expected) <= allowed:
+        return True
+    noise = 0 if function.is_widened and claim.dtype != np.float64 else noise
+    # A narrow step would stay on one stair, and a corner close by fools every wide one.
+    is_refuted = False
+    for steps in [STEPS[:3]] if is_staircase else [STEPS, STEPS[3:], STEPS[5:]]:
+        slope = function.slope(direction, steps, usual, expected, allowed, noise)
+        if abs(slope.value - expected) > slope.doubt + allowed:
+            is_refuted = True
+        elif slope.doubt <= TELLING * usual:
+            return True
+    if is_refuted:
+        raise Misread("the slope of its replay is not that of its real values")
+    return False
+
+
+def is_ordinary(real: np.ndarray, exact: np.ndarray, size: float, dtype: np.dtype) -> bool:
+    """Whether the two differ by no more than a few roundings of something of that size."""
+    if real.shape != exact.shape:
+        return False
+    with np.errstate(invalid="ignore"):
+        gaps = np.where(real == exact, 0, real - exact)
+    return length(gaps) <= ORDINARY_ROUNDINGS * roundoff_of(dtype) * size
+
+
+class Audit:
+    """A replay with each operation's real result beside it."""
+
+    def __init__(self, claim: Claim, point: Point, found: Comparison, dtype: np.dtype) -> None:
+        assumed = replace(found.assumptions, constants=None, rounded=())
+        self.replay: Replay = replay_claim(claim, point, assumed, np.inf, audited=True)
+        self.dtype = dtype
+
+    def hold_function(self, results: np.ndarray, kernel_error: float) -> None:
+        """Raises Misread unless each operation, and the whole function, bears the replay out."""
+        self._hold(self.replay.function_steps, self.replay.results, results, kernel_error)
+
+    def hold_gradient(self, received: np.ndarray, kernel_error: float) -> None:
+        if self.replay.formula is None:
+            raise Misread(self.replay.obstacle)
+        self._hold(self.replay.gradient_steps, self.replay.formula, received, kernel_error)
+
+    def culprit(self, entry: int) -> audit.Culprit | None:
+        assert self.replay.formula is not None
+        cell = int(self.replay.formula[entry])
+        return audit.culprit(self.replay.tape, cell, roundoff_of(self.dtype))
+
+    @np.errstate(all="ignore")
+    def _hold(
+        self, steps: Sequence[Step], cells: np.ndarray, real: np.ndarray, kernel_error: float
+    ) -> None:
+        tape = self.replay.tape
+        assert tape.real_run is not None
+        if operation := audit.misread(tape, steps, kernel_error):
+            raise Misread(f"{operation} does not return what our rule for it gives")
+        exact, piecemeal = tape.floats(cells), tape.real_run.reals(cells)
+        if real.shape != exact.shape:
+            raise Misread("its replay returns other things than its real run")
+        finite = np.isfinite(exact) & np.isfinite(piecemeal)
+        last_place = roundoff_of(self.dtype) * length(exact[finite])
+        rounding = length((piecemeal - exact)[finite]) + last_place
+        if not length((real - exact)[finite]) <= ORDINARY_ROUNDINGS * rounding:
+            raise Misread("its replay differs from its real result")

@@ -1,0 +1,135 @@
+"""What is expected of a function and of a backward rule, besides the right formula."""
+
+import numpy as np
+
+from study.check.gradients import modes
+from study.check.gradients.claim import Claim
+from study.check.gradients.evidence import limited
+from study.check.gradients.measurement import Point
+from study.check.mistakes import Diagnosis, Mistake
+from study.check.running.loop_limit import Endless
+from study.check.running.trees import end_to_end, is_float, length, to_array
+from study.check.tolerances import SOLVER_GAP
+from study.errors import BadInput, CallFailed
+from study.text import number
+
+NONLINEAR = 1e-3  # an adaptive solver's rule is not quite linear in its incoming gradient
+
+
+def _differ(claim: Claim, a: np.ndarray, b: np.ndarray, share: float = 0) -> bool:
+    """By more than a GPU's order of summing would explain."""
+    with np.errstate(all="ignore"):
+        gaps, finite = np.where(a == b, 0, a - b), np.isfinite(a)
+    return length(gaps[finite]) > max(claim.roundoff**0.5, share) * length(a[finite])
+
+
+def refuse_if_random(claim: Claim) -> None:
+    """Only a function of its inputs alone has a gradient."""
+    first, second = claim.results(claim.start), claim.results(claim.start)
+    if first.shape != second.shape or _differ(claim, first, second):
+        raise BadInput(
+            "The function gives another value each time it is called. Fix its random numbers with "
+            "a seed inside it, or call .eval() on a module that has dropout."
+        )
+
+
+def of_gradient(claim: Claim) -> Diagnosis | None:
+    """A gradient that was written by hand leaves its arguments alone, and keeps no old answer."""
+    try:
+        return _called_twice(claim) or _called_elsewhere(claim)
+    finally:
+        claim.function.surroundings.put_back()
+
+
+def written_by_function(claim: Claim) -> str | None:
+    """The name of an argument that the function itself writes to."""
+    try:
+        with claim.function.entered(claim.values) as given:
+            claim.function(list(given))
+            return _changed(claim, given)
+    finally:
+        claim.function.surroundings.put_back()
+
+
+def _changed(claim: Claim, given: list) -> str | None:
+    for name, before, now in zip(claim.names, claim.values, given, strict=False):
+        if is_float(before) and to_array(now, copy=False).tobytes() != before.tobytes():
+            return name
+    return None
+
+
+def _called_twice(claim: Claim) -> Diagnosis | None:
+    values, answers = claim.for_gradient(claim.start), []
+    claim.function.run(claim.values)
+    with claim.gradient.entered(values) as given:
+        for _ in range(2):
+            answers.append(end_to_end(map(to_array, claim.gradient(list(given)))))
+            if name := _changed(claim, given):
+                return Mistake.INPUTS_CHANGED.told(name=name)
+    # A solver may start from its last solution.
+    return (
+        Mistake.ACCUMULATES.told()
+        if _differ(claim, answers[0], answers[1], 10 * SOLVER_GAP)
+        else None
+    )
+
+
+def _called_elsewhere(claim: Claim) -> Diagnosis | None:
+    """Every other call of ours starts from the state that we found, which would hide a cache."""
+
+    def answer(point: Point) -> np.ndarray:
+        claim.function.run(point.values)
+        return claim.gradient.run(claim.for_gradient(point))
+
+    first, elsewhere = answer(claim.start), claim.beside(claim.start)
+    try:
+        with limited(claim):
+            answer(claim.start)
+            is_stale = np.array_equal(answer(elsewhere), first)
+            claim.function.surroundings.put_back()
+            is_stale = is_stale and _differ(claim, answer(elsewhere), first)
+    except (CallFailed, Endless):
+        return None
+    return Mistake.STALE.told() if is_stale else None
+
+
+def of_forward_rules(claim: Claim) -> Diagnosis | None:
+    """For the claim about reverse mode, once its forward mode has been found wrong."""
+    usual, other = modes.forward_mode(claim), modes.forward_mode(claim, steps=(1, 0))
+    is_off = _differ(claim, usual.received(claim.start), other.received(claim.start), NONLINEAR)
+    return Mistake.NOT_LINEAR.told() if is_off else None
+
+
+def of_backward_rules(claim: Claim) -> Diagnosis | None:
+    """For autodiff, once its formula has been found right."""
+    assert claim.autodiff is not None
+    start = claim.start
+    seen, slopes = claim.returned(start)
+    results, share = claim.results(start), max(claim.options.rtol, SOLVER_GAP * claim.graph.loops)
+    if _differ(claim, results, seen, share):
+        gap = length(seen - results) / max(length(results), length(seen))
+        return Mistake.FORWARD_VALUE.told(share=number(gap, 2))
+    try:
+        misuse = claim.autodiff.misuse(claim.function, start.values, start.incoming)
+    finally:
+        claim.function.surroundings.put_back()
+    if misuse or not np.isfinite(slopes).all():
+        return misuse
+
+    def scaled(factor: float) -> np.ndarray:
+        with limited(claim):
+            return claim.received(start.with_incoming([factor * x for x in start.incoming]))
+
+    try:
+        for factor, mistake in (2, Mistake.INCOMING_IGNORED), (-1, Mistake.INCOMING_SIGN):
+            found = scaled(factor)
+            found /= factor
+            if _differ(claim, slopes, found, max(NONLINEAR, 4 * claim.options.rtol)):
+                return mistake.told()
+        of_zero = scaled(0)
+    except (CallFailed, Endless) as failure:
+        return Mistake.ZERO_INCOMING.told(result=f"an error ({failure or 'it never ends'})")
+    if not length(of_zero) <= claim.roundoff * length(slopes):
+        largest = np.abs(of_zero).max()
+        return Mistake.ZERO_INCOMING.told(result="NaN" if np.isnan(largest) else number(largest))
+    return None

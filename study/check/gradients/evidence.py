@@ -1,0 +1,196 @@
+"""Which points a claim is tried at, and by which evidence. The user's own point decides."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
+
+import numpy as np
+
+from study.check.exact import branches
+from study.check.exact.tape import Unaffordable
+from study.check.gradients import degenerate
+from study.check.gradients.by_differences.measure import LARGE, by_conventions, estimate
+from study.check.gradients.by_replay.measure import MUCH_WORK, PATIENCE, examine, examine_after
+from study.check.gradients.by_replay.real_run import Misread
+from study.check.gradients.claim import Claim
+from study.check.gradients.measurement import Measurement, Point, Whose
+from study.check.running import progress
+from study.check.running.loop_limit import Endless, at_most, may_be_compiled
+from study.check.verdict import Evidence
+from study.errors import BadInput, CallFailed, Degenerate, Unreplayable
+
+FEWEST_LINES = 200_000  # of Python, that a point of ours may take in any case
+
+
+def gather(claim: Claim, go_further: bool = True) -> list[Measurement]:
+    """The measurements at the example, beside it if need be, and then at further points."""
+    found = near(claim, claim.start)
+    if len(found) == 1 and not found[0].gap and _may_hide_all(claim, found[0]):
+        found += _one_of_ours(claim, claim.beside(claim.start), found[0])
+    return found + _further(claim, found) if go_further else found
+
+
+def near(claim: Claim, point: Point) -> list[Measurement]:
+    """The measurements at the point and, if it tells too little, just beside it."""
+    progress.report(f"replaying it in exact arithmetic at {point.name}")
+    try:
+        found = _by_replay(claim, point)
+    except Degenerate as obstacle:
+        found = _around_degenerate(claim, point, str(obstacle))
+    except Unreplayable as obstacle:
+        found = _by_differences(claim, point, str(obstacle))
+        if isinstance(obstacle, Misread) and any(each.gap for each in found):
+            degenerate.refuse_if_arbitrary(claim, point)
+    if not found:
+        raise BadInput(
+            f"The function has no finite value at {point.name}. Give an example inside its domain."
+        )
+    return found
+
+
+def _by_replay(claim: Claim, point: Point) -> list[Measurement]:
+    if (first := examine(claim, point)) is None:
+        if np.isfinite(claim.results(point)).all():
+            raise Unreplayable("it is finite in floats, and has no slope in exact arithmetic")
+        return []
+    if first.is_telling or first.gap:
+        return [first]
+    found = [first, *_one_of_ours(claim, claim.beside(point), first)]
+    if not any(each.is_telling or each.gap or each.is_unstable() for each in found):
+        raise Unreplayable("its replay is too blunt to tell")
+    return found
+
+
+def _by_differences(claim: Claim, point: Point, obstacle: str) -> list[Measurement]:
+    if (first := _estimate(claim, point, obstacle)) is None:
+        return []
+    if first.gap or (first.is_telling and first.finite):
+        return [first]
+    return [first, *_one_of_ours(claim, claim.beside(point), first)]
+
+
+def _estimate(claim: Claim, point: Point, obstacle: str) -> Measurement | None:
+    """A documented convention is no fault, so it is the truth where the plain one is not met."""
+    found = None if claim.graph.frozen_rows else estimate(claim, point, obstacle)
+    is_in_doubt = claim.graph.frozen_rows or (found and (found.gap or not found.finite))
+    if is_in_doubt:
+        documented = by_conventions(claim, point)
+        return estimate(documented or claim, point, obstacle) if documented or not found else found
+    return found
+
+
+def _may_hide_all(claim: Claim, measured: Measurement) -> bool:
+    """At zeros, or where the gradient is zero, nearly any formula is right."""
+    return not measured.true.any() or not any(claim.values[k].any() for k in claim.varied)
+
+
+def _around_degenerate(claim: Claim, point: Point, obstacle: str) -> list[Measurement]:
+    """Differences at the point, and a replay beside it, which may accuse but proves nothing."""
+    estimated, beside = by_conventions(claim, point) or claim, None
+    first = estimate(estimated, point, obstacle)
+    with suppress(CallFailed, Endless, Degenerate), limited(claim):
+        try:
+            beside = examine(claim, degenerate.beside(claim, point))
+        except Degenerate:
+            raise
+        except Unreplayable:  # as when kernels of two precisions choose other signs
+            beside = estimate(estimated, degenerate.beside(estimated, point), obstacle)
+    if first is None or beside is None:
+        return _by_differences(claim, point, obstacle)
+    if first.gap and degenerate.is_kink(claim, first, beside.size):
+        first = replace(first, kinks=(), doubt=first.doubt + np.inf)
+    if beside.evidence is Evidence.PROOF and not beside.gap:
+        beside = replace(beside, evidence=Evidence.OUTPUT, obstacle=obstacle)
+    return [first, beside]
+
+
+def _further(claim: Claim, known: list[Measurement]) -> list[Measurement]:
+    first, found = next((each for each in known if each.replay), known[0]), list[Measurement]()
+    on_ties = first.replay is not None and (bool(first.replay.ties) or first is not known[0])
+    for point in filter(claim.is_made_at, _further_points(claim, first)):
+        if on_ties and claim.flat(point).any():  # a multiple is on the same ties
+            point = claim.beside(point)
+        found += _one_of_ours(claim, point, first)
+        if not _more_to_learn(known + found):
+            break
+    return found
+
+
+def _further_points(claim: Claim, first: Measurement) -> Iterable[Point]:
+    """None where one could set off a loop that we can't interrupt. A large model gets just one."""
+    is_unseen = first.replay is None
+    if (is_unseen and claim.function.surroundings.has_numba) or claim.graph.may_never_end:
+        return []
+    if is_unseen and claim.entries.size > LARGE:
+        return filter(None, [claim.at_random()])
+    return claim.further()
+
+
+def _one_of_ours(claim: Claim, point: Point, first: Measurement) -> list[Measurement]:
+    """Its measurement; none, if it is outside the function's domain or a loop never ends there."""
+    progress.report(f"trying {point.name}")
+    obstacle = first.obstacle
+    is_straight = first.evidence is Evidence.PROOF and not _has_branches(first)
+    with (
+        suppress(CallFailed, Endless, Unaffordable, Degenerate),
+        nullcontext() if is_straight else limited(claim),
+    ):
+        if first.replay is not None:
+            try:
+                found = examine_after(first, claim, point)
+                return [found] if found and _is_inside_domain(found, first) else []
+            except (Unaffordable, Degenerate):
+                raise
+            except Unreplayable as error:
+                obstacle = str(error)
+        if (found := _estimate(claim, point, obstacle)) is None:
+            return []
+        # Where only this point can't be replayed, it may accuse but takes no proof away.
+        return [found] * bool(first.replay is None or point.whose is Whose.BESIDE or found.gap)
+    return []
+
+
+def _is_inside_domain(measurement: Measurement, first: Measurement) -> bool:
+    """Outside its domain a function may return infinity, or a huge constant in its place."""
+    assert measurement.replay is not None and first.replay is not None
+    here, usual = (each.tape.floats(each.results) for each in (measurement.replay, first.replay))
+    is_wall = not measurement.true.any() and np.abs(here).max() > 1e6 * (1 + np.abs(usual).max())
+    return not (is_wall or (np.isinf(here) & np.isfinite(usual)).any())
+
+
+def limited(claim: Claim) -> AbstractContextManager:
+    """Python code at a point of ours may run far longer than at the example, but not for ever."""
+    if may_be_compiled() and claim.gradient_conduct.compiled:  # it would compile our counting too
+        return nullcontext()
+    return at_most(FEWEST_LINES + PATIENCE * claim.gradient_conduct.lines)
+
+
+def _more_to_learn(measurements: list[Measurement]) -> bool:
+    """A formula with no branch that is right at two points of unlike size needs no third."""
+    first = measurements[0]
+    further = [each for each in measurements if each.point.whose is Whose.FURTHER]
+    if first.replay is None or not any(each.is_telling or each.gap for each in further):
+        return True
+    if first.replay.tape.work > MUCH_WORK:
+        return bool(one_sided(measurements)) and not any(each.wrong.any() for each in measurements)
+    is_unseen = first.evidence is not Evidence.PROOF
+    return is_unseen or any(x.gap or x.replay is None or _has_branches(x) for x in measurements)
+
+
+def _has_branches(measurement: Measurement) -> bool:
+    assert measurement.replay is not None
+    return any(branches.comparisons(measurement.replay.tape.steps))
+
+
+def one_sided(measurements: Sequence[Measurement]) -> list[branches.Site]:
+    """The comparisons on the user's lines that have always come out one way, guards apart."""
+    seen: dict[branches.Site, set[float]] = defaultdict(set)
+    for replay in (measurement.replay for measurement in measurements if measurement.replay):
+        for step in branches.comparisons(replay.tape.steps):
+            if branches.is_choice(step.operation):
+                is_guard = branches.may_be_guard(replay.tape, step)
+                seen[step.operation, step.turn] |= (
+                    {-1, 1} if is_guard else set(np.unique(step.signs))
+                )
+    return [site for site, signs in seen.items() if len(signs & {-1, 1}) == 1]

@@ -1,0 +1,1 @@
+"""What lies behind a FAIL: the mistake's name and its place. Nothing here changes an outcome."""

@@ -1,0 +1,1 @@
+"""Findings in words. Nothing reads those words again."""

@@ -1,0 +1,90 @@
+"""What a real call does in Python: how many lines it runs, and whether it loops or compiles.
+
+Lines are counted and not timed, so that a verdict repeats.
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cache
+from types import FrameType
+from typing import Any
+
+from study.check import frameworks
+from study.check.frameworks.program import Program
+from study.check.running.source_lines import is_users
+
+ROUNDS = 4  # a line of the user's that runs so often is in a loop
+
+
+class Endless(BaseException):
+    """A call has run far more lines than it did at the example. No `except Exception` stops it."""
+
+
+@dataclass(frozen=True)
+class Conduct:
+    lines: int
+    rounds: frozenset[int]  # how often each of the user's lines ran that is in a loop
+    compiled: bool  # it goes through torch.compile
+
+
+def may_be_compiled() -> bool:
+    return "torch._dynamo" in sys.modules
+
+
+def watch(call: Callable[[], object]) -> Conduct:
+    lines, entered = Counter[tuple[str, int]](), set[str]()
+
+    def on_line(frame: FrameType, event: str, _: Any) -> Callable:
+        lines[frame.f_code.co_filename, frame.f_lineno] += event == "line"
+        return on_line
+
+    def on_call(frame: FrameType, *_: Any) -> Callable | None:
+        if "_dynamo" in frame.f_code.co_filename:
+            entered.add(frame.f_code.co_name)
+        return on_line if _is_counted(frame.f_code.co_filename) else None
+
+    with frameworks.torch().eagerly() if may_be_compiled() else nullcontext(), _tracing(on_call):
+        call()
+    rounds = (n for (file, _), n in lines.items() if n >= ROUNDS and is_users(file))
+    return Conduct(lines.total(), frozenset(rounds), "compile_wrapper" in entered)
+
+
+@contextmanager
+def at_most(lines: int) -> Iterator[None]:
+    """Raises `Endless` in any one call of a program that runs more lines than that."""
+    left = lines
+
+    def on_line(*_: Any) -> Callable:
+        nonlocal left
+        if (left := left - 1) < 0:
+            raise Endless
+        return on_line
+
+    def on_call(frame: FrameType, *_: Any) -> Callable | None:
+        nonlocal left
+        if frame.f_code is Program.__call__.__code__:
+            left = lines
+        return on_line if _is_counted(frame.f_code.co_filename) else None
+
+    with _tracing(on_call):
+        yield
+
+
+@cache
+def _is_counted(file: str) -> bool:
+    """SciPy's solvers loop in Python too."""
+    return is_users(file) or "scipy" in file
+
+
+@contextmanager
+def _tracing(on_call: Callable) -> Iterator[None]:
+    """In this thread alone. A debugger or a coverage tool gets its place back afterwards."""
+    usual = sys.gettrace()
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(usual)

@@ -1,0 +1,409 @@
+"""All that a user's functions can reach, and how to put it back as it was found.
+
+A check calls a function many times, at other inputs and on numbers that are not floats. Whatever
+those calls leave behind, in a cache, a running mean or a random generator, must not outlast them.
+"""
+
+import dis
+import inspect
+import random
+import re
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from itertools import chain
+from operator import is_
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from study.check.running import progress
+from study.check.running.source_lines import is_installed, is_users, names_in
+from study.errors import BadInput
+
+MOST_FUNCTIONS = 300
+MOST_OBJECTS = 200_000
+LARGE = 100_000  # entries. Comparing such an array after every call could cost more than the call
+FIRST_CALLS = 8  # a large array that these leave alone is compared again only at the end
+
+# Hold it from before `Surroundings` are made until they are left, or another check's changes
+# would be taken for the user's own state.
+ONE_AT_A_TIME = threading.RLock()
+
+_ATOMS = {type(None), bool, int, float, complex, str, bytes}
+_ABSENT = object()
+
+Undo = Callable[[], object]
+
+
+class Surroundings:
+    """What `roots` reach through closures, globals, attributes and containers, as it is now."""
+
+    def __init__(
+        self, *roots: Any, named: Sequence[tuple[str, Any]] = (), keep: bool = True
+    ) -> None:
+        """`named` are further roots. Without `keep` it only looks, and can put nothing back."""
+        self.functions: list[FunctionType] = []  # those that belong to no framework
+        self.tensors: dict[int, tuple[str, Any]] = {}  # PyTorch's by id, each with a name
+        self.jax_modules: list[tuple[str, Any]] = []  # of Flax or Equinox, or their states
+        self.jax_arrays: list[tuple[str, Any]] = []
+        self.has_numba = False
+        self.arrays_of_numpy: list[np.ndarray] = []
+        self._containers: list[Any] = []
+        self._undo: list[Undo] = []
+        self._rewind: list[Undo] = []
+        self._large: list[Undo] = []  # each returns whether it found a change
+        self._calls = 0
+        self._walk([*(("", root) for root in roots), *named])
+        if keep:
+            self._rewind += _shared_generators(self.functions)
+            self._undo.append(_refiller(self._containers))
+            self._keep_numbers()
+
+    @property
+    def parameters(self) -> list[tuple[str, Any]]:
+        """PyTorch's, each with a name, and with layer 2 before layer 10."""
+        if not self.tensors:
+            return []
+        kind = sys.modules["torch"].nn.Parameter
+        found = [(name, x) for name, x in self.tensors.values() if isinstance(x, kind)]
+        return sorted(found, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(9), each[0]))
+
+    def refuse_lazy_modules(self) -> None:
+        """A lazy module's first call changes it in ways that can't be put back."""
+        torch = sys.modules.get("torch")
+        if torch and any(torch.nn.parameter.is_lazy(x) for _, x in self.tensors.values()):
+            raise BadInput(
+                "A lazy module has no weights yet, and a check would leave it with some. "
+                "Call it once first."
+            )
+
+    def put_back(self) -> None:
+        """Restores everything but the random generators, so that a function's draws still show."""
+        self._calls += 1
+        for undo in self._undo:
+            undo()
+        for undo in self._large if self._calls <= FIRST_CALLS else ():
+            if undo() and undo not in self._undo:
+                self._undo.append(undo)
+
+    def __enter__(self) -> "Surroundings":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.put_back()
+        for undo in (*self._large, *self._rewind):
+            undo()
+
+    def _walk(self, roots: Sequence[tuple[str, Any]]) -> None:
+        """Goes breadth first, so that each thing gets its shortest name."""
+        waiting, seen = deque(roots), dict[int, Any]()
+        while waiting and len(seen) < MOST_OBJECTS:
+            name, value = waiting.popleft()
+            if type(value) not in _ATOMS and id(value) not in seen:
+                seen[id(value)] = value
+                waiting.extend(self._visit(name, value))
+
+    def _visit(self, name: str, value: Any) -> Iterable[tuple[str, Any]]:
+        """Notes how to restore `value`, and returns what it leads to."""
+        kind, torch = type(value), sys.modules.get("torch")
+        if issubclass(kind, dict | list | set | deque):
+            return self._visit_container(name, value)
+        if issubclass(kind, tuple):
+            return [(f"{name}[{k}]", part) for k, part in enumerate(value[:MOST_OBJECTS])]
+        if kind is FunctionType:
+            return self._visit_function(value)
+        if kind is MethodType:
+            return [(name, value.__self__), (name, value.__func__)]
+        if kind is partial:
+            given = (f"{name}.args".removeprefix("."), value.args)
+            return [(name, value.func), given, *value.keywords.items()]
+        if issubclass(kind, type):
+            return self._visit_class(value)
+        if issubclass(kind, np.ndarray):
+            self.arrays_of_numpy.append(value)
+        elif torch and issubclass(kind, torch.Tensor):
+            self.tensors[id(value)] = name or "a tensor", value
+        elif (jax := sys.modules.get("jax")) and isinstance(value, jax.Array):
+            self.jax_arrays.append((name, value))
+        elif rewind := _rewinder(value):
+            self._rewind.append(rewind)
+        elif not issubclass(kind, ModuleType):
+            return self._visit_instance(name, value)
+        return []
+
+    def _visit_container(self, name: str, container: Any) -> Iterable[tuple[str, Any]]:
+        if len(container) > MOST_OBJECTS:
+            return []
+        self._containers.append(container)
+        pairs = container.items() if isinstance(container, dict) else enumerate(container)
+        return [(f"{name}[{key!r}]", x) for key, x in list(pairs) if type(x) not in _ATOMS]
+
+    def _visit_function(self, function: FunctionType) -> Iterator[tuple[str, Any]]:
+        code, names = function.__code__, function.__globals__
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        held = closure_of(function)
+        yield "", vars(function).get("__wrapped__")
+        if not is_users(code.co_filename):  # a framework's wrapper around the user's function
+            yield from (("", value) for value in held.values() if callable(value))
+            return
+        if len(self.functions) == MOST_FUNCTIONS:
+            return
+        self.functions.append(function)
+        yield from held.items()
+        read = names_in(code)
+        named = [(name, names[name]) for name in read if name in names]
+        if is_installed(code.co_filename):  # a library's own registries are not ours to touch
+            yield from ((name, value) for name, value in named if type(value) is FunctionType)
+            return
+        yield from named
+        last_first = code.co_varnames[: code.co_argcount][::-1]
+        yield from zip(last_first, reversed(function.__defaults__ or ()), strict=False)
+        yield from (function.__kwdefaults__ or {}).items()
+        yield function.__name__, vars(function)
+        for _, module in (*named, *held.items()):
+            if isinstance(module, ModuleType) and _is_own_file(vars(module).get("__file__")):
+                yield from ((name, vars(module)[name]) for name in read if name in vars(module))
+        for name in _assigned_in(code):
+            if name in cells:
+                self._undo.append(partial(_set_content, cells[name], held[name]))
+            elif name in read:
+                self._undo.append(partial(_set_entry, names, name, names.get(name, _ABSENT)))
+
+    def _visit_class(self, kind: type) -> Iterator[tuple[str, Any]]:
+        for each in kind.__mro__:
+            file = _file_of(each)
+            if each.__module__ == "builtins" or (file and not is_users(file)):
+                continue
+            attributes = dict(vars(each))
+            if own := not is_installed(file):
+                self._undo.append(partial(_reset_class, each, attributes))
+            for name, value in attributes.items():
+                value = value.__func__ if isinstance(value, staticmethod | classmethod) else value
+                value = value.fget if isinstance(value, property) else value
+                if type(value) is FunctionType or (own and not name.startswith("__")):
+                    yield f"{each.__name__}.{name}", value
+
+    def _visit_instance(self, name: str, value: Any) -> Iterator[tuple[str, Any]]:
+        kind, prefix = type(value), f"{name}." if name else ""
+        homes = {each.__module__.partition(".")[0] for each in kind.__mro__}
+        attributes = vars(value) if kind.__dictoffset__ else {}
+        if homes & {"flax", "equinox"} and any(
+            k.__name__ in ("Module", "State") for k in kind.__mro__
+        ):
+            self.jax_modules.append((name, value))
+        self.has_numba |= "numba" in homes
+        file = _file_of(kind)
+        has_state = kind is SimpleNamespace or bool(homes & {"torch", "flax", "equinox", "sklearn"})
+        if not has_state and (kind.__module__ == "builtins" or (file and not is_users(file))):
+            # A wrapper such as jax.jit or lru_cache: only the functions inside it matter.
+            yield from ((name, each) for each in list(attributes.values()) if callable(each))
+            return
+        self._containers.append(attributes)
+        for table in ("_parameters", "_buffers", "_modules") if "torch" in homes else ():
+            yield from ((prefix + key, x) for key, x in attributes.get(table, {}).items())
+        yield from ((prefix + key, x) for key, x in list(attributes.items()))
+        for each in kind.__mro__:
+            for key, slot in vars(each).items() if "__slots__" in vars(each) else ():
+                if inspect.ismemberdescriptor(slot) and hasattr(value, key):
+                    self._undo.append(partial(slot.__set__, value, getattr(value, key)))
+                    yield prefix + key, getattr(value, key)
+        yield "", kind
+
+    def _keep_numbers(self) -> None:
+        """Copies arrays and tensors, which code may write to in place."""
+        for array in self.arrays_of_numpy:
+            if array.flags.writeable and array.dtype.kind in "biufc":
+                (self._large if array.size > LARGE else self._undo).append(_array_refiller(array))
+        for tensor in (x for _, x in self.tensors.values() if _is_plain(x)):
+            self._undo.append(_tensor_resetter(tensor))
+            (self._large if tensor.numel() > LARGE else self._undo).append(_tensor_refiller(tensor))
+
+
+@contextmanager
+def lent(tensors: Sequence[Any], values: Sequence[Any]) -> Iterator[None]:
+    """Inside, each PyTorch tensor holds one of `values`, however the code gets at that tensor.
+
+    It is the same object throughout, and its own storage is never written to.
+    """
+    usual = [tensor.data for tensor in tensors]
+    try:
+        _hold(tensors, values)
+        yield
+    finally:
+        _hold(tensors, usual)
+
+
+def _hold(tensors: Sequence[Any], values: Sequence[Any]) -> None:
+    for tensor, value in zip(tensors, values, strict=True):
+        tensor.data = value
+    if tensors:  # autocast keeps a rounded copy of each weight that it has seen
+        sys.modules["torch"].clear_autocast_cache()
+
+
+@lru_cache(maxsize=4096)
+def _assigned_in(code: CodeType) -> frozenset[str]:
+    """The outer variables that it and its inner functions assign to."""
+    stores = ("STORE_GLOBAL", "STORE_DEREF")
+    own = {each.argval for each in dis.get_instructions(code) if each.opname in stores}
+    return frozenset(own.union(*map(_assigned_in, filter(inspect.iscode, code.co_consts))))
+
+
+def _file_of(kind: type) -> str:
+    """Empty for a class from a notebook or a prompt."""
+    if kind.__module__ in sys.builtin_module_names:
+        return "<frozen>"
+    return getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+
+
+def _is_own_file(file: str | None) -> bool:
+    return bool(file and is_users(file) and not is_installed(file))
+
+
+def _is_plain(tensor: Any) -> bool:
+    """Whether it is dense and has numbers, which a lazy or a meta tensor has not."""
+    torch = sys.modules["torch"]
+    ordinary = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+    return ordinary and tensor.layout == torch.strided and not tensor.is_meta
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: _content(cell) for name, cell in cells}
+
+
+def _content(cell: CellType) -> Any:
+    with suppress(ValueError):  # a variable that is not yet assigned
+        return cell.cell_contents
+    return _ABSENT
+
+
+def _set_content(cell: CellType, value: Any) -> None:
+    if value is not _ABSENT:
+        cell.cell_contents = value
+
+
+def _set_entry(table: dict, name: str, value: Any) -> None:
+    if value is _ABSENT:
+        table.pop(name, None)
+    else:
+        table[name] = value
+
+
+def _reset_class(kind: type, attributes: dict[str, Any]) -> None:
+    for name, now in list(vars(kind).items()):
+        if name.startswith("__") or now is attributes.get(name, _ABSENT):
+            continue
+        if name in attributes:
+            setattr(kind, name, attributes[name])
+        else:
+            delattr(kind, name)
+
+
+def _refiller(containers: list[Any]) -> Undo:
+    """A module has dozens and a call seldom changes any, so all are first looked at in one go."""
+    views = [*containers, *(each.values() for each in containers if isinstance(each, dict))]
+    lengths, contents = list(map(len, containers)), list(chain.from_iterable(views))
+    kept = [list(each.items() if isinstance(each, dict) else each) for each in containers]
+
+    def refill() -> None:
+        is_same_size = list(map(len, containers)) == lengths
+        if not (is_same_size and all(map(is_, chain.from_iterable(views), contents))):
+            for container, entries in zip(containers, kept, strict=True):
+                _refill(container, entries)
+
+    return refill
+
+
+def _refill(container: Any, entries: list) -> None:
+    if isinstance(container, dict):  # entry by entry, so that no other thread finds it empty
+        for key in set(container) - {key for key, _ in entries}:
+            del container[key]
+        for key, value in entries:
+            if key not in container or container[key] is not value:
+                container[key] = value
+    elif len(container) != len(entries) or not all(map(is_, container, entries)):
+        container.clear()
+        (container.update if isinstance(container, set) else container.extend)(entries)
+
+
+def _array_refiller(array: np.ndarray) -> Undo:
+    kept = array.copy()
+
+    def refill() -> bool:
+        if has_changed := array.shape == kept.shape and array.tobytes() != kept.tobytes():
+            array[...] = kept
+        return has_changed
+
+    return refill
+
+
+def _tensor_refiller(tensor: Any) -> Undo:
+    """It writes through `.data`, so that a graph which the user still holds stays valid."""
+    own = tensor.data
+    kept = own.clone()
+
+    def refill() -> bool:
+        if has_changed := own.shape == kept.shape and not own.equal(kept):
+            with sys.modules["torch"].inference_mode(own.is_inference()), suppress(RuntimeError):
+                own.copy_(kept)  # which refuses only an expanded tensor, that nobody can write to
+        return has_changed
+
+    return refill
+
+
+def _tensor_resetter(tensor: Any) -> Undo:
+    """Gives a tensor back its own storage, its `.grad` and its `requires_grad`."""
+    own, tracked = tensor.data, tensor.requires_grad
+    gradient = tensor.grad if tensor.is_leaf else None
+    refill = _tensor_refiller(gradient) if gradient is not None and _is_plain(gradient) else None
+
+    def reset() -> None:
+        if tensor.data_ptr() != own.data_ptr():  # as after `.double()`, or an interrupt in `lent`
+            tensor.data = own
+        if tensor.is_leaf and tensor.requires_grad != tracked:
+            tensor.requires_grad_(tracked)
+        if tensor.is_leaf and tensor.grad is not gradient:
+            tensor.grad = gradient
+        if refill:
+            refill()
+
+    return reset
+
+
+def _rewinder(value: Any) -> Undo | None:
+    """How to put a random generator back, if `value` is one."""
+    torch = sys.modules.get("torch")
+    if isinstance(value, np.random.Generator):
+        return partial(setattr, value.bit_generator, "state", value.bit_generator.state)
+    if type(value) is random.Random:
+        return partial(value.setstate, value.getstate())
+    if isinstance(value, np.random.RandomState) or (torch and isinstance(value, torch.Generator)):
+        return partial(value.set_state, value.get_state())
+    return None
+
+
+def _shared_generators(functions: Iterable[FunctionType]) -> list[Undo]:
+    """How to put back the generators that the whole process draws from.
+
+    Another thread would then draw its numbers twice. So beside one, a generator is put back only if
+    the functions set its seed, which leaves that thread no numbers of its own anyway.
+    """
+    names = {name for function in functions for name in names_in(function.__code__)}
+    is_alone = all(
+        thread is threading.current_thread() or thread.name == progress.THREAD
+        for thread in threading.enumerate()
+    )
+    found: list[Undo] = []
+    if is_alone or "seed" in names:
+        found.append(partial(random.setstate, random.getstate()))
+        found.append(partial(np.random.set_state, np.random.get_state()))
+    if (torch := sys.modules.get("torch")) and (is_alone or "manual_seed" in names):
+        found.append(partial(torch.set_rng_state, torch.get_rng_state()))
+        if torch.cuda.is_initialized():
+            found.append(partial(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all()))
+    return found

@@ -29,3 +29,9 @@ def number(value: float | None, digits: int = 3) -> str:
         "e"
     )
     return f"{mantissa}e{int(exponent)}" if e else mantissa
+
+
+def rounded_up(share: float) -> float:
+    """To one digit, so that a claim of what would have shown stays true."""
+    unit = 10.0 ** math.floor(math.log10(share))
+    return math.ceil(share / unit) * unit

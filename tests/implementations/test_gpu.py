@@ -21,7 +21,7 @@ from study.experiments.catalogue import right
 from study.fit import ways
 from study.fit.implementation import Implementation
 from study.host import device
-from tests.check.least_squares.test_trials import in_tf32
+from tests.check.gradients.test_least_squares import in_tf32
 from tests.conftest import written
 from tests.oracle import on_probes
 

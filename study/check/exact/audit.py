@@ -14,8 +14,7 @@ from study.check.exact.steps import Step
 from study.check.exact.tape import Tape
 from study.check.running.source_lines import Operation
 from study.check.running.trees import finfo
-
-LEEWAY = 200  # by which one operation may magnify errors, against its largest number
+from study.check.tolerances import LEEWAY
 
 
 @dataclass(frozen=True)

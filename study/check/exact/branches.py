@@ -10,10 +10,8 @@ import numpy as np
 from study.check.exact.steps import Apply, Compare, Origin, Step
 from study.check.exact.tape import Tape
 from study.check.running.source_lines import Operation, is_installed
+from study.check.tolerances import EXPONENT_LIMIT, HUGE_LIMIT, TINY_LIMIT
 
-TINY_LIMIT = 1e-4  # a limit this near to 0 or ±1 is there to keep a logarithm or a quotient finite
-EXPONENT_LIMIT = 10  # one this large, on its way into an exponential, is there against overflow
-HUGE_LIMIT = 1e6  # and so is one this large, wherever it goes
 EXPONENTIALS = {"exp", "expm1", "expit", "sinh", "cosh", "tanh", "power"}
 _CHOICES = re.compile(r"[lg][te]|(less|greater).*|max(imum)?|min(imum)?|clamp.*|abs.*|relu")
 _WRITTEN_CHOICES = re.compile(r"[<>]|\b(where|clip|clamp|abs|relu|sign|m(ax|in)imum)\b")

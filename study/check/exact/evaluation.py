@@ -21,9 +21,7 @@ from study.check.exact.steps import (
     Step,
 )
 from study.check.running.trees import finfo
-
-CONSTANT_ULPS = 2
-SHORT_BITS = 12  # a constant with no more bits than this is taken as it stands
+from study.check.tolerances import CONSTANT_ULPS, SHORT_BITS
 
 _around = np.frompyfunc(arb, 2, 1)
 _is_finite = np.frompyfunc(arb.is_finite, 1, 1)

@@ -8,10 +8,9 @@ import numpy as np
 
 from study.check.exact.steps import Apply, Compare, Origin, Product, Step
 from study.check.exact.tape import Tape
+from study.check.tolerances import CONVERGED, NARROWING, SMALL_STEP
 
 ROUNDS = 3  # the fewest that show a trend
-NARROWING = 0.01  # the share of its first gap that a comparison's last one is under
-SMALL_STEP, CONVERGED = 0.25, 1e-4  # shares of its size by which a result changes in a round
 
 
 def iterates(tape: Tape, steps: Sequence[Step]) -> bool:

@@ -1,7 +1,7 @@
 """One thing to be checked: that a program is the gradient of a function. All modes come to it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -14,20 +14,9 @@ from study.check.frameworks.autodiff import Autodiff, Graph
 from study.check.frameworks.program import Program
 from study.check.gradients.call import Options
 from study.check.gradients.measurement import Entries, Point, Whose
-from study.check.running.loop_limit import Conduct, watch
-from study.check.running.trees import (
-    as_real,
-    end_to_end,
-    finfo,
-    from_real,
-    is_float,
-    roundoff_of,
-    typical_size,
-)
+from study.check.running.loop_limit import PythonCost, watch
+from study.check.running.trees import as_real, finfo, from_real, is_float, roundoff_of
 from study.errors import CallFailed
-
-BESIDE = 2.0**-10  # how far off a kink it is judged, as a share of the values' size
-WIDE_LAYER = 64  # entries of a matrix, from which on its random numbers get signs and a scale
 
 Restriction = Callable[[np.ndarray], np.ndarray]
 
@@ -114,7 +103,7 @@ class Claim:
         return self.graph.loops or not watch(lambda: self.results(self.start)).rounds <= over_data
 
     @cached_property
-    def gradient_conduct(self) -> Conduct:
+    def gradient_cost(self) -> PythonCost:
         return watch(lambda: self.received(self.start))
 
     @cached_property
@@ -176,53 +165,6 @@ class Claim:
             values[k] = from_real(flat[block], values[k])
         return Point(name, values, point.incoming, whose)
 
-    def beside(self, point: Point) -> Point:
-        """A point so near that it stands for this one, and yet off any kink that this one is on."""
-        w, rng = self.flat(point), np.random.default_rng(SEED)
-        step = rng.uniform(0.5, 1, len(w))
-        for k, block in zip(self.varied, self.entries.blocks, strict=True):
-            size = np.nan_to_num(np.abs(w[block]), posinf=0)
-            size += (size.mean() or typical_size(self.values[k])) / 4
-            step[block] *= max(BESIDE, 16 * self.roundoff) * size
-        whose = Whose.FURTHER if point.whose is Whose.FURTHER else Whose.BESIDE
-        step += w
-        return self.moved(point, f"a point just beside {point.name}", step, whose)
-
-    def at_random(self) -> Point | None:
-        """The example with random numbers in each array that is all one number, if it has any.
-
-        Zeros and ones hide too many mistakes.
-        """
-        rng, values = np.random.default_rng(SEED), list(self.values)
-        lifeless = [k for k in self.varied if _is_lifeless(as_real(values[k]))]
-        for k in lifeless:
-            parts = end_to_end([values[k]])  # in the units that it has, if they show
-            numbers = rng.uniform(0.25, 1, len(parts)) * (
-                np.nan_to_num(parts[0], posinf=0, neginf=0) or 1
-            )
-            if values[k].ndim > 1 and numbers.size > WIDE_LAYER:  # or its sums would saturate
-                numbers *= rng.choice([-1, 1], numbers.size) / values[k].shape[-1] ** 0.5
-            values[k] = from_real(numbers, values[k])
-        incoming = self._against(self.start).incoming if lifeless else []
-        return Point("random inputs", values, incoming, Whose.FURTHER) if lifeless else None
-
-    def further(self) -> Iterator[Point]:
-        """Our points. Multiples keep what the example may rely on, such as a symmetric matrix."""
-        if random := self.at_random():
-            yield random
-        start, rng = random or self._against(self.start), np.random.default_rng(SEED)
-        if any(_is_on_an_axis(self.values[k]) for k in self.varied):  # which hides a conjugate
-            turned = end_to_end(_off_the_axes(self.values[k], rng) for k in self.varied)
-            yield self.moved(start, f"{self.example}, off the axes", turned, Whose.FURTHER)
-        w, is_setting = (
-            self.flat(start),
-            self.entries.spread([k in self.settings for k in self.varied]),
-        )
-        for factor in (-1 / 2, 1 / 16, 4, -4, 0):  # the first may be the only one
-            name = f"{start.name} × {factor:g}" if factor else "zero"
-            multiple = np.where(is_setting, w, w * factor if factor else 0)
-            yield self.moved(start, name, multiple, Whose.FURTHER)
-
     def is_made_at(self, point: Point) -> bool:
         if self.domain is None:
             return True
@@ -237,39 +179,10 @@ class Claim:
         if not self.takes_incoming:
             return point
         rng = np.random.default_rng([SEED, 0])
-        return point.with_incoming([_random_like(each, rng) for each in point.incoming])
-
-    def _against(self, point: Point) -> Point:
-        """With another incoming gradient, in which each entry has the other sign."""
-        if not self.takes_incoming:
-            return point
-        rng, incoming = np.random.default_rng([SEED, 1]), []
-        for each in point.incoming:
-            signs = np.where(end_to_end([each]) > 0, -1, 1)
-            incoming.append(from_real(signs * np.abs(end_to_end([_random_like(each, rng)])), each))
-        return point.with_incoming(incoming)
+        return point.with_incoming([random_like(each, rng) for each in point.incoming])
 
 
-def _random_like(array: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def random_like(array: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """No entry is near 0 or 1, where it would hide a mistake."""
     count = as_real(array).size
     return from_real(rng.uniform(1.25, 2, count) * rng.choice([-1, 0.4], count), array)
-
-
-def _is_on_an_axis(array: np.ndarray) -> bool:
-    return array.dtype.kind == "c" and array.real.any() != array.imag.any()
-
-
-def _off_the_axes(array: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """With each entry turned a little. A Hermitian matrix stays one, and keeps its eigenvalues."""
-    if not _is_on_an_axis(array):
-        return array
-    if array.ndim > 1 and np.array_equal(array, array.conj().swapaxes(-1, -2)):
-        turns = np.exp(1j * rng.uniform(0, 0.5, array.shape[-1]))
-        return array * np.outer(turns, turns.conj())
-    return array * np.exp(1j * rng.uniform(0.1, 0.5, array.shape))
-
-
-def _is_lifeless(array: np.ndarray) -> bool:
-    first = array.flat[0] if array.size else np.nan
-    return bool((array == first).all() and (array.size > 1 or first in (0, 1)))

@@ -2,18 +2,16 @@
 
 import numpy as np
 
-from study.check.gradients import modes
+from study.check.gradients import modes, points
 from study.check.gradients.claim import Claim
 from study.check.gradients.evidence import limited
 from study.check.gradients.measurement import Point
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.running.loop_limit import Endless
 from study.check.running.trees import end_to_end, is_float, length, to_array
-from study.check.tolerances import SOLVER_GAP
+from study.check.tolerances import NONLINEAR, SOLVER_GAP
 from study.errors import BadInput, CallFailed
 from study.text import number
-
-NONLINEAR = 1e-3  # an adaptive solver's rule is not quite linear in its incoming gradient
 
 
 def _differ(claim: Claim, a: np.ndarray, b: np.ndarray, share: float = 0) -> bool:
@@ -81,7 +79,7 @@ def _called_elsewhere(claim: Claim) -> Diagnosis | None:
         claim.function.run(point.values)
         return claim.gradient.run(claim.for_gradient(point))
 
-    first, elsewhere = answer(claim.start), claim.beside(claim.start)
+    first, elsewhere = answer(claim.start), points.beside(claim, claim.start)
     try:
         with limited(claim):
             answer(claim.start)

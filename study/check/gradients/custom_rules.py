@@ -10,7 +10,7 @@ import numpy as np
 
 from study.check.frameworks.autodiff import RuleCall
 from study.check.gradients import modes
-from study.check.gradients.by_differences.measure import estimate
+from study.check.gradients.by_differences.measure import by_differences
 from study.check.gradients.claim import Claim, Mode
 from study.check.gradients.decision import Decision, decide
 from study.check.gradients.evidence import gather
@@ -113,7 +113,7 @@ def wrong_in_mode(claim: Claim) -> WrongRule | None:
 def _failure_of(claim: Claim) -> Decision | None:
     """The decision at its example alone, if that is a FAIL."""
     if claim.entries.size >= SCREENED:
-        rough = estimate(claim, claim.start, "", groups=1)
+        rough = by_differences(claim, claim.start, "", groups=1)
         if rough is None or not rough.gap:
             return None
     measurements = gather(claim, go_further=False)

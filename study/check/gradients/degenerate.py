@@ -8,18 +8,19 @@ import numpy as np
 from study import SEED
 from study.check.exact.derivative import conventions
 from study.check.exact.evaluation import Assumptions
-from study.check.gradients.by_differences.slopes import random_moves
+from study.check.gradients import points
+from study.check.gradients.by_differences.directions import random_moves
 from study.check.gradients.by_replay.recording import replay_function
-from study.check.gradients.claim import BESIDE, Claim
+from study.check.gradients.claim import Claim
 from study.check.gradients.measurement import Measurement, Point
 from study.check.running.trees import as_real, length
-from study.check.tolerances import KINK_MARGIN, SHARP
+from study.check.tolerances import BESIDE, KINK_MARGIN, SHARP
 from study.errors import BadInput, CallFailed, Unreplayable
 
 
 def beside(claim: Claim, point: Point) -> Point:
     """Near enough to stand for the point, with eigenvalues that its dtype tells well apart."""
-    usual, step = claim.beside(point), max(BESIDE, claim.roundoff**0.25)
+    usual, step = points.beside(claim, point), max(BESIDE, claim.roundoff**0.25)
     moved = claim.flat(point) + step * claim.restricted(random_moves(claim, point).astype(float))
     return claim.moved(point, usual.name, moved, usual.whose)
 

@@ -9,14 +9,16 @@ import numpy as np
 
 from study.check.exact import branches
 from study.check.exact.tape import Unaffordable
-from study.check.gradients import degenerate
-from study.check.gradients.by_differences.measure import LARGE, by_conventions, estimate
-from study.check.gradients.by_replay.measure import MUCH_WORK, PATIENCE, examine, examine_after
+from study.check.gradients import degenerate, points
+from study.check.gradients.by_differences.conventions import by_conventions
+from study.check.gradients.by_differences.measure import by_differences
+from study.check.gradients.by_replay.measure import MUCH_WORK, PATIENCE, by_replay, by_replay_after
 from study.check.gradients.by_replay.real_run import Misread
 from study.check.gradients.claim import Claim
 from study.check.gradients.measurement import Measurement, Point, Whose
 from study.check.running import progress
 from study.check.running.loop_limit import Endless, at_most, may_be_compiled
+from study.check.tolerances import LARGE_MODEL
 from study.check.verdict import Evidence
 from study.errors import BadInput, CallFailed, Degenerate, Unreplayable
 
@@ -27,7 +29,7 @@ def gather(claim: Claim, go_further: bool = True) -> list[Measurement]:
     """The measurements at the example, beside it if need be, and then at further points."""
     found = near(claim, claim.start)
     if len(found) == 1 and not found[0].gap and _may_hide_all(claim, found[0]):
-        found += _one_of_ours(claim, claim.beside(claim.start), found[0])
+        found += _one_of_ours(claim, points.beside(claim, claim.start), found[0])
     return found + _further(claim, found) if go_further else found
 
 
@@ -35,11 +37,11 @@ def near(claim: Claim, point: Point) -> list[Measurement]:
     """The measurements at the point and, if it tells too little, just beside it."""
     progress.report(f"replaying it in exact arithmetic at {point.name}")
     try:
-        found = _by_replay(claim, point)
+        found = _near_by_replay(claim, point)
     except Degenerate as obstacle:
         found = _around_degenerate(claim, point, str(obstacle))
     except Unreplayable as obstacle:
-        found = _by_differences(claim, point, str(obstacle))
+        found = _near_by_differences(claim, point, str(obstacle))
         if isinstance(obstacle, Misread) and any(each.gap for each in found):
             degenerate.refuse_if_arbitrary(claim, point)
     if not found:
@@ -49,34 +51,38 @@ def near(claim: Claim, point: Point) -> list[Measurement]:
     return found
 
 
-def _by_replay(claim: Claim, point: Point) -> list[Measurement]:
-    if (first := examine(claim, point)) is None:
+def _near_by_replay(claim: Claim, point: Point) -> list[Measurement]:
+    if (first := by_replay(claim, point)) is None:
         if np.isfinite(claim.results(point)).all():
             raise Unreplayable("it is finite in floats, and has no slope in exact arithmetic")
         return []
     if first.is_telling or first.gap:
         return [first]
-    found = [first, *_one_of_ours(claim, claim.beside(point), first)]
+    found = [first, *_one_of_ours(claim, points.beside(claim, point), first)]
     if not any(each.is_telling or each.gap or each.is_unstable() for each in found):
         raise Unreplayable("its replay is too blunt to tell")
     return found
 
 
-def _by_differences(claim: Claim, point: Point, obstacle: str) -> list[Measurement]:
-    if (first := _estimate(claim, point, obstacle)) is None:
+def _near_by_differences(claim: Claim, point: Point, obstacle: str) -> list[Measurement]:
+    if (first := _by_differences(claim, point, obstacle)) is None:
         return []
     if first.gap or (first.is_telling and first.finite):
         return [first]
-    return [first, *_one_of_ours(claim, claim.beside(point), first)]
+    return [first, *_one_of_ours(claim, points.beside(claim, point), first)]
 
 
-def _estimate(claim: Claim, point: Point, obstacle: str) -> Measurement | None:
+def _by_differences(claim: Claim, point: Point, obstacle: str) -> Measurement | None:
     """A documented convention is no fault, so it is the truth where the plain one is not met."""
-    found = None if claim.graph.frozen_rows else estimate(claim, point, obstacle)
+    found = None if claim.graph.frozen_rows else by_differences(claim, point, obstacle)
     is_in_doubt = claim.graph.frozen_rows or (found and (found.gap or not found.finite))
     if is_in_doubt:
         documented = by_conventions(claim, point)
-        return estimate(documented or claim, point, obstacle) if documented or not found else found
+        return (
+            by_differences(documented or claim, point, obstacle)
+            if documented or not found
+            else found
+        )
     return found
 
 
@@ -88,16 +94,16 @@ def _may_hide_all(claim: Claim, measured: Measurement) -> bool:
 def _around_degenerate(claim: Claim, point: Point, obstacle: str) -> list[Measurement]:
     """Differences at the point, and a replay beside it, which may accuse but proves nothing."""
     estimated, beside = by_conventions(claim, point) or claim, None
-    first = estimate(estimated, point, obstacle)
+    first = by_differences(estimated, point, obstacle)
     with suppress(CallFailed, Endless, Degenerate), limited(claim):
         try:
-            beside = examine(claim, degenerate.beside(claim, point))
+            beside = by_replay(claim, degenerate.beside(claim, point))
         except Degenerate:
             raise
         except Unreplayable:  # as when kernels of two precisions choose other signs
-            beside = estimate(estimated, degenerate.beside(estimated, point), obstacle)
+            beside = by_differences(estimated, degenerate.beside(estimated, point), obstacle)
     if first is None or beside is None:
-        return _by_differences(claim, point, obstacle)
+        return _near_by_differences(claim, point, obstacle)
     if first.gap and degenerate.is_kink(claim, first, beside.size):
         first = replace(first, kinks=(), doubt=first.doubt + np.inf)
     if beside.evidence is Evidence.PROOF and not beside.gap:
@@ -110,7 +116,7 @@ def _further(claim: Claim, known: list[Measurement]) -> list[Measurement]:
     on_ties = first.replay is not None and (bool(first.replay.ties) or first is not known[0])
     for point in filter(claim.is_made_at, _further_points(claim, first)):
         if on_ties and claim.flat(point).any():  # a multiple is on the same ties
-            point = claim.beside(point)
+            point = points.beside(claim, point)
         found += _one_of_ours(claim, point, first)
         if not _more_to_learn(known + found):
             break
@@ -122,9 +128,9 @@ def _further_points(claim: Claim, first: Measurement) -> Iterable[Point]:
     is_unseen = first.replay is None
     if (is_unseen and claim.function.surroundings.has_numba) or claim.graph.may_never_end:
         return []
-    if is_unseen and claim.entries.size > LARGE:
-        return filter(None, [claim.at_random()])
-    return claim.further()
+    if is_unseen and claim.entries.size > LARGE_MODEL:
+        return filter(None, [points.at_random(claim)])
+    return points.further(claim)
 
 
 def _one_of_ours(claim: Claim, point: Point, first: Measurement) -> list[Measurement]:
@@ -138,13 +144,13 @@ def _one_of_ours(claim: Claim, point: Point, first: Measurement) -> list[Measure
     ):
         if first.replay is not None:
             try:
-                found = examine_after(first, claim, point)
+                found = by_replay_after(first, claim, point)
                 return [found] if found and _is_inside_domain(found, first) else []
             except (Unaffordable, Degenerate):
                 raise
             except Unreplayable as error:
                 obstacle = str(error)
-        if (found := _estimate(claim, point, obstacle)) is None:
+        if (found := _by_differences(claim, point, obstacle)) is None:
             return []
         # Where only this point can't be replayed, it may accuse but takes no proof away.
         return [found] * bool(first.replay is None or point.whose is Whose.BESIDE or found.gap)
@@ -161,9 +167,9 @@ def _is_inside_domain(measurement: Measurement, first: Measurement) -> bool:
 
 def limited(claim: Claim) -> AbstractContextManager:
     """Python code at a point of ours may run far longer than at the example, but not for ever."""
-    if may_be_compiled() and claim.gradient_conduct.compiled:  # it would compile our counting too
+    if may_be_compiled() and claim.gradient_cost.compiled:  # it would compile our counting too
         return nullcontext()
-    return at_most(FEWEST_LINES + PATIENCE * claim.gradient_conduct.lines)
+    return at_most(FEWEST_LINES + PATIENCE * claim.gradient_cost.lines)
 
 
 def _more_to_learn(measurements: list[Measurement]) -> bool:

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from study.check.gradients.claim import Claim, Mode
 from study.check.gradients.decision import Decision
-from study.check.gradients.explain.jacobian_blocks import WrongBlock
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.running.source_lines import Place
 from study.check.verdict import Outcome
@@ -15,6 +16,17 @@ class WrongRule:
     name: str
     place: Place | None
     harmed: tuple[str, ...] = ()  # the arguments and parameters whose gradients it spoils
+
+
+@dataclass(frozen=True)
+class WrongBlock:
+    """The slopes of one result by one argument. Rows and columns count their entries."""
+
+    result: str  # empty if there is only one
+    by: str
+    rows: np.ndarray
+    columns: np.ndarray
+    has_all_rows: bool  # or only the first that is wrong
 
 
 @dataclass(frozen=True)

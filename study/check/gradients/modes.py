@@ -10,6 +10,7 @@ import numpy as np
 from study import SEED
 from study.check.exact.cells import Cells, join
 from study.check.frameworks.program import Finish, Program
+from study.check.gradients import points
 from study.check.gradients.call import Call, Options, Returns
 from study.check.gradients.claim import Claim, Mode
 from study.check.gradients.measurement import Whose
@@ -186,7 +187,11 @@ def diagonals(call: Call, first: Claim) -> Iterator[Claim]:
 def _uncoupled(claim: Claim) -> list[np.ndarray]:
     """Masks of 0 and 1, as few as will do. A table of scores needs one for each class."""
     size, start, rng = claim.entries.size, claim.start, np.random.default_rng(SEED)
-    here, there, usual = claim.flat(start), claim.flat(claim.beside(start)), claim.received(start)
+    here, there, usual = (
+        claim.flat(start),
+        claim.flat(points.beside(claim, start)),
+        claim.received(start),
+    )
 
     def is_uncoupled(group: np.ndarray) -> bool:
         """Whether moving some of its entries always leaves the others' gradient as it was."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from study.check.exact import iteration
-from study.check.gradients import undoing
+from study.check.gradients import constants
 from study.check.gradients.claim import Claim
 from study.check.gradients.measurement import Measurement
 from study.check.tolerances import SOLVER_GAP
@@ -34,7 +34,7 @@ def _has_wrong_constant(claim: Claim, measurements: list[Measurement]) -> bool:
     replay = measurements[0].replay
     if replay is None or not 0 < measurements[0].gap <= SOLVER_GAP:
         return False
-    if undoing.constant_to_correct(claim, measurements):
+    if constants.constant_to_correct(claim, measurements):
         return True
     has_converged = iteration.converges(replay.tape, replay.function_steps)  # so its ε is a damping
-    return not has_converged and undoing.constant_left_out(claim, measurements) is not None
+    return not has_converged and constants.constant_left_out(claim, measurements) is not None

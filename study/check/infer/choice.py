@@ -14,12 +14,11 @@ from operator import attrgetter
 import numpy as np
 
 from study.check.gradients import modes
-from study.check.gradients.by_differences.measure import estimate
+from study.check.gradients.by_differences.measure import by_differences
 from study.check.gradients.call import Call, Returns
 from study.check.gradients.checker import check
 from study.check.gradients.least_squares.loss import LOSSES, SquaredError
 from study.check.gradients.least_squares.method import LocalMethod
-from study.check.gradients.wording.verdicts import rounded_up
 from study.check.infer import by_autodiff, by_hand, least_squares
 from study.check.infer.arrangements import Arrangement, Ones
 from study.check.infer.attempts import Attempt, attempts
@@ -33,7 +32,7 @@ from study.check.running.trees import is_array, leaves
 from study.check.tolerances import APPROXIMATE
 from study.check.verdict import Verdict
 from study.errors import BadInput, CallFailed, own_faults_admitted
-from study.text import number
+from study.text import number, rounded_up
 
 MOST_CANDIDATES = 16
 ROUGH = 1e-3  # slopes that are this near are the same, for telling readings apart
@@ -110,7 +109,7 @@ class Candidate:
             claims = [modes.first_order(call)]
             if call.returns is Returns.GRADIENT_AND_DIAGONAL:
                 claims += islice(modes.diagonals(call, claims[0]), 1)
-            measurements = [estimate(claim, claim.start, "", groups) for claim in claims]
+            measurements = [by_differences(claim, claim.start, "", groups) for claim in claims]
         except (BadInput, CallFailed, Endless):
             return RAISES
         fits = []

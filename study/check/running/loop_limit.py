@@ -15,8 +15,7 @@ from typing import Any
 from study.check import frameworks
 from study.check.frameworks.program import Program
 from study.check.running.source_lines import is_users
-
-ROUNDS = 4  # a line of the user's that runs so often is in a loop
+from study.check.tolerances import LOOP_ROUNDS
 
 
 class Endless(BaseException):
@@ -24,7 +23,7 @@ class Endless(BaseException):
 
 
 @dataclass(frozen=True)
-class Conduct:
+class PythonCost:
     lines: int
     rounds: frozenset[int]  # how often each of the user's lines ran that is in a loop
     compiled: bool  # it goes through torch.compile
@@ -34,7 +33,7 @@ def may_be_compiled() -> bool:
     return "torch._dynamo" in sys.modules
 
 
-def watch(call: Callable[[], object]) -> Conduct:
+def watch(call: Callable[[], object]) -> PythonCost:
     lines, entered = Counter[tuple[str, int]](), set[str]()
 
     def on_line(frame: FrameType, event: str, _: Any) -> Callable:
@@ -48,8 +47,8 @@ def watch(call: Callable[[], object]) -> Conduct:
 
     with frameworks.torch().eagerly() if may_be_compiled() else nullcontext(), _tracing(on_call):
         call()
-    rounds = (n for (file, _), n in lines.items() if n >= ROUNDS and is_users(file))
-    return Conduct(lines.total(), frozenset(rounds), "compile_wrapper" in entered)
+    rounds = (n for (file, _), n in lines.items() if n >= LOOP_ROUNDS and is_users(file))
+    return PythonCost(lines.total(), frozenset(rounds), "compile_wrapper" in entered)
 
 
 @contextmanager

@@ -13,11 +13,10 @@ from study.check.exact.cells import Cells, join, where
 from study.check.exact.complex_numbers import modulus, squared_modulus
 from study.check.exact.functions import matrices
 from study.check.exact.functions.operations import sqrt
+from study.check.tolerances import EIGENVALUES_APART
 from study.errors import Degenerate
 
 Kernel = Callable[[np.ndarray], Any]
-
-APART = 256  # epsilons of the largest value: a kernel can't tell two values apart that are closer
 
 
 def eigh(A: Cells, lower: bool, kernel: Kernel | None) -> tuple[Cells, Cells]:
@@ -102,7 +101,7 @@ def _require_apart(rising: Cells, what: str) -> None:
 
 def _least_gap(like: Cells) -> float:
     """The doubt in a constant is the epsilon of the dtype that the code runs in."""
-    return APART * (like.tape.balls.assumptions.constants or float(np.finfo(float).eps))
+    return EIGENVALUES_APART * (like.tape.balls.assumptions.constants or float(np.finfo(float).eps))
 
 
 def _exactly(like: Cells, vectors: Any) -> Cells:

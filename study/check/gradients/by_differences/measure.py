@@ -1,42 +1,26 @@
 """What one point shows by differences of the real function. They estimate, and prove nothing."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from study import SEED
-from study.check.gradients.by_differences.slopes import (
-    STEPS,
+from study.check.gradients.by_differences.directions import (
     Direction,
-    RealFunction,
-    in_float64,
+    affordable_groups,
+    as_entries,
+    directions,
     random_moves,
-    widened,
 )
+from study.check.gradients.by_differences.slopes import STEPS, RealFunction, in_float64, widened
 from study.check.gradients.claim import Claim
-from study.check.gradients.measurement import (
-    Entries,
-    Measurement,
-    Point,
-    Stability,
-    Whose,
-    correct_digits,
-)
+from study.check.gradients.measurement import Measurement, Point, Stability, Whose, correct_digits
 from study.check.running import progress
 from study.check.running.loop_limit import may_be_compiled
 from study.check.running.trees import end_to_end, is_float, length, roundoff_of
-from study.check.tolerances import ROUNDED_CONSTANTS, cancellation
+from study.check.tolerances import LARGE_MODEL, RERUN_DIGITS, ROUNDED_CONSTANTS, cancellation
 from study.check.verdict import Evidence
 from study.errors import CallFailed, CannotWiden
-
-MOST_ENTRIES, MOST_LINES = 64, 20_000  # that move one by one, and that one call of each may run
-GROUPS = 6  # in which more entries than that move together
-LARGE = 200_000  # entries, from which on there is a single group, and no step is tried in vain
-ALIKE = 1e3  # arrays share a direction only if their effects are within this factor of each other
-RERUN_DIGITS = 4  # that a rerun can ask for: in a lower precision some corners go the other way
 
 
 class _Row(NamedTuple):
@@ -53,21 +37,21 @@ class _Row(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def estimate(
+def by_differences(
     claim: Claim, point: Point, obstacle: str, groups: int | None = None
 ) -> Measurement | None:
     """The gradient beside differences of the function; None where that has no finite value.
 
     `groups` limits the number of directions.
     """
-    is_large = claim.entries.size > LARGE
+    is_large = claim.entries.size > LARGE_MODEL
     function = RealFunction(claim, point, widen=claim.dtype != np.float64 or is_large)
     if np.isnan(function.centre).any() or not np.isfinite(function.centre).any():
         return None
     gradient, share, stability, finite = _gradient(claim, point, function)
     moves = random_moves(claim, point)
     effect = np.nan_to_num(Direction.along(moves).usual_slope_of(gradient))
-    named = list(_directions(claim, moves, gradient, groups or _affordable_groups(claim)))
+    named = list(directions(claim, moves, gradient, groups or affordable_groups(claim)))
     rows = []
     for k, (_, direction) in enumerate(named):
         progress.report(f"differences of the real function, direction {k + 1} of {len(named)}")
@@ -77,7 +61,7 @@ def estimate(
     )
 
     by_entry = len(named) == claim.entries.size and not any(name for name, _ in named)
-    entries = claim.entries if by_entry else _as_entries([name for name, _ in named])
+    entries = claim.entries if by_entry else as_entries([name for name, _ in named])
     doubt += cancellation(function.roundoff) * entries.peaks(received)
     sizes = entries.lengths(true if by_entry else sizes)
     for k, block in enumerate(entries.blocks):
@@ -111,7 +95,7 @@ def _along(
         return _Row(0, 0, 0, 0, 1, False, True, True)
     claimed, usual = direction.slope_of(gradient), np.nan_to_num(direction.usual_slope_of(gradient))
     steps = STEPS
-    if len(gradient) > LARGE:  # from the narrowest that rounding leaves six digits at
+    if len(gradient) > LARGE_MODEL:  # from the narrowest that rounding leaves six digits at
         quiet = [k for k, step in enumerate(STEPS[:5]) if function.noise_at(step) <= 1e-6 * usual]
         steps = STEPS[max(quiet, default=0) :]
     slope = function.slope(direction, steps, usual, claimed, share * usual)
@@ -138,7 +122,7 @@ def _gradient(
     """
     real = claim.restricted(claim.received(point))
     finite = bool(np.isfinite(real).all())
-    is_compiled = may_be_compiled() and claim.gradient_conduct.compiled
+    is_compiled = may_be_compiled() and claim.gradient_cost.compiled
     wide = _rerun(claim, point) if function.is_widened and not is_compiled else None
     if wide is None:  # with half of its digits right, differences can't tell formula from rounding
         return real, max(claim.roundoff**0.5, _share_for_data(claim)), None, finite
@@ -190,98 +174,3 @@ def _allowed_digits(claim: Claim, point: Point, gradient: np.ndarray) -> float:
     w *= 1 + 4 * claim.roundoff * np.random.default_rng(SEED).uniform(-1, 1, len(w))
     near = _rerun(claim, claim.moved(point, "", w, point.whose))
     return 0 if near is None else correct_digits(near - gradient, length(gradient), claim.dtype)
-
-
-def _affordable_groups(claim: Claim) -> int:
-    size = claim.entries.size
-    if GROUPS < size <= MOST_ENTRIES and size * claim.gradient_conduct.lines <= MOST_LINES:
-        return size
-    if size <= LARGE:
-        return GROUPS
-    return arrays if (arrays := len(claim.varied)) <= GROUPS // 2 else 1
-
-
-def _directions(
-    claim: Claim, moves: np.ndarray, gradient: np.ndarray, groups: int
-) -> Iterator[tuple[str, Direction]]:
-    """Each with the name of its arrays. There is a nameless one for each entry, if they are few."""
-
-    def direction(*spans: tuple[slice, float]) -> Direction:
-        if claim.restrict is None:
-            return Direction(moves, spans)
-        Direction(moves, spans).write(whole := np.empty(len(moves)), 1)
-        return Direction.along(claim.restrict(whole))
-
-    size, names, blocks = claim.entries.size, claim.entries.names, claim.entries.blocks
-    if size <= groups:
-        yield from (("", direction((slice(j, j + 1), 1))) for j in range(size))
-    elif len(blocks) == 1 and groups > 1:  # two slopes can tell a factor from any other mistake
-        halves = slice(0, size // 2), slice(size // 2, size)
-        yield from ((names[0], direction((half, 1))) for half in halves)
-    else:
-        effects = [Direction(moves, ((x, 1),)).usual_slope_of(gradient) for x in blocks]
-        firsts = np.unique(np.linspace(0, len(blocks), groups + 1).astype(int))
-        for first, end in pairwise(firsts):
-            for factors in _alike(np.nan_to_num(effects, posinf=0), range(first, end)):
-                name = " to ".join(dict.fromkeys([names[min(factors)], names[max(factors)]]))
-                yield name, direction(*((blocks[k], factor) for k, factor in factors.items()))
-
-
-def _alike(effects: np.ndarray, arrays: range) -> Iterator[dict[int, float]]:
-    """Sets of arrays that can share a direction, each with the factor that evens out its effect.
-
-    So no array hides behind a larger one. Those with next to no effect come last, as they are.
-    """
-    faint = [k for k in arrays if effects[k] <= ALIKE**-4 * effects.max()]
-    rest = [k for k in arrays if k not in faint]
-    while rest:
-        alike = [k for k in rest if effects[k] * ALIKE >= effects[rest].max()]
-        yield {k: effects[alike].min() / effects[k] for k in alike}
-        rest = [k for k in rest if k not in alike]
-    for members in ([k for k in faint if effects[k]], [k for k in faint if not effects[k]]):
-        yield from [dict.fromkeys(members, 1.0)] * bool(members)
-
-
-def _as_entries(names: list[str]) -> Entries:
-    counts = {name: names.count(name) for name in names}
-    shapes = tuple((count,) for count in counts.values())
-    return Entries(tuple(counts), shapes, (False,) * len(counts), are_directions=True)
-
-
-def by_conventions(claim: Claim, point: Point) -> Claim | None:
-    """The claim for the moves that the documentation allows; None if it allows all.
-
-    A symmetric matrix with a symmetric gradient stays symmetric, and a `padding_idx` stays still.
-    """
-    gradient, symmetric, frozen = claim.received(point), [], []
-    for k, block, shape in zip(
-        claim.varied, claim.entries.blocks, claim.entries.shapes, strict=True
-    ):
-        if (row := claim.graph.frozen_rows.get(k)) is not None:
-            frozen.append(slice(block.start + row * shape[1], block.start + (row + 1) * shape[1]))
-        value = point.values[k]
-        if value.ndim >= 2 and value.shape[-1] == value.shape[-2] > 1:
-            mirror, signs = _mirror(value)
-            numbers, slopes = point.flat([k]), gradient[block]
-            if not any(  # so a gradient of NaN counts as symmetric
-                length(x - signs * x[mirror]) > claim.roundoff**0.5 * length(x)
-                for x in (numbers, slopes)
-            ):
-                symmetric.append((block, mirror, signs))
-
-    def restrict(vector: np.ndarray) -> np.ndarray:
-        vector = claim.restricted(vector).copy()
-        for block, mirror, signs in symmetric:
-            vector[block] = (vector[block] + signs * vector[block][mirror]) / 2
-        for row in frozen:
-            vector[row] = 0
-        return vector
-
-    return replace(claim, restrict=restrict) if symmetric or frozen else None
-
-
-def _mirror(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each real number, where its twin is in the conjugate transpose, and with which sign."""
-    parts = 2 if matrix.dtype.kind == "c" else 1
-    positions = np.arange(matrix.size * parts).reshape(*matrix.shape, parts)
-    return positions.swapaxes(-2, -3).ravel(), np.tile([1, -1][:parts], matrix.size)

@@ -2,32 +2,23 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from study import SEED
 from study.check.frameworks.program import Program
+from study.check.gradients.by_differences.directions import Direction
 from study.check.gradients.claim import Claim
 from study.check.gradients.measurement import Point
-from study.check.running.trees import (
-    as_real,
-    end_to_end,
-    from_real,
-    is_float,
-    length,
-    roundoff_of,
-    typical_size,
-)
-from study.check.tolerances import ESTIMATE_MARGIN
+from study.check.running.trees import as_real, end_to_end, from_real, is_float, length, roundoff_of
+from study.check.tolerances import ESTIMATE_MARGIN, SETTLED
 from study.errors import CallFailed, CannotWiden
 
 # As shares of the values' size. A solver's results are noisy or a staircase, and need a wide step.
 # Among the many corners of a large model only a narrow one finds a smooth stretch.
 STEPS: tuple[float, ...] = tuple(2.0**-k for k in (5, 9, 13, 18, 24, 29, 34))
-SETTLED = 1e-8  # a slope whose doubt is under this share of its usual size needs no further step
 UNEVEN = (
     -0.31,
     -0.223,
@@ -38,7 +29,6 @@ UNEVEN = (
     0.197,
     0.293,
 )  # even ones fall in with stairs
-ALL = slice(None)
 
 
 class Slope(NamedTuple):
@@ -48,52 +38,6 @@ class Slope(NamedTuple):
     is_kink: bool = False  # the slopes on the two sides differ, so its doubt is infinite
     is_noise_limited: bool = False  # all its doubt is the results' last place
     is_constant: bool = False  # the results didn't change at all
-
-
-@dataclass(frozen=True, eq=False)
-class Direction:
-    """A move of the flat varied values: in each span, its factor times the `moves` there."""
-
-    moves: np.ndarray
-    spans: tuple[tuple[slice, float], ...]
-
-    @classmethod
-    def along(cls, moves: np.ndarray) -> "Direction":
-        return cls(moves, ((ALL, 1.0),))
-
-    def slope_of(self, gradient: np.ndarray) -> float:
-        return sum(k * float(np.einsum("i,i", gradient[x], self.moves[x])) for x, k in self.spans)
-
-    def usual_slope_of(self, gradient: np.ndarray) -> float:
-        """The size that the slope has, on average over the signs of the moves."""
-        parts = ((k, gradient[x], self.moves[x]) for x, k in self.spans)
-        return length(np.array([k * _length_of_product(a, b) for k, a, b in parts]))
-
-    def write(self, vector: np.ndarray, step: float) -> None:
-        """Fills a flat vector with a move of that step."""
-        if self.spans[:1] != ((ALL, 1.0),):
-            vector[:] = 0
-        for span, factor in self.spans:
-            np.multiply(self.moves[span], step * factor, out=vector[span], dtype=float)
-
-
-def _length_of_product(a: np.ndarray, b: np.ndarray) -> float:
-    return float(np.einsum("i,i,i,i", a, a, b, b)) ** 0.5
-
-
-def random_moves(claim: Claim, point: Point) -> np.ndarray:
-    """For each entry, a move of either sign, scaled to it and never small beside its array."""
-    rng, moves = np.random.default_rng(SEED), np.empty(claim.entries.size, np.float32)
-    for k, block in zip(claim.varied, claim.entries.blocks, strict=True):
-        with np.errstate(over="ignore"):
-            reach = np.abs(as_real(point.values[k]).ravel(), dtype=np.float32)
-        movable = np.isfinite(reach)
-        reach[~movable] = 0
-        reach += (reach.mean(dtype=float) or typical_size(claim.values[k])) / 4
-        share = rng.random(len(reach), np.float32) - 0.5
-        share += np.copysign(np.float32(0.5), share)
-        np.multiply(reach * movable, share, out=moves[block])
-    return moves
 
 
 def widened(values: Sequence[Any]) -> list[Any]:

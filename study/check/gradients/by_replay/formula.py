@@ -10,13 +10,20 @@ from study.check.exact.evaluation import Assumptions, Balls, are_finite, evaluat
 from study.check.exact.precision import working_precision
 from study.check.exact.steps import Detour
 from study.check.gradients.by_replay.recording import Replay
-from study.check.gradients.by_replay.true_gradient import FINE_BITS, SLACK, Truth, truth_of
+from study.check.gradients.by_replay.true_gradient import FINE_BITS, Truth, truth_of
 from study.check.gradients.claim import Claim
 from study.check.gradients.measurement import Point
 from study.check.running.trees import length, roundoff_of
-from study.check.tolerances import LAST_BITS, NOTHING, OTHER_WAY, SHAKEN_MARGIN, SHARP, cancellation
-
-MANY_SIDES = 24  # from which the gradient must have one limit, before a tie is called smooth
+from study.check.tolerances import (
+    LAST_BITS,
+    MANY_SIDES,
+    NOTHING,
+    OFF_TIE_SLACK,
+    OTHER_WAY,
+    SHAKEN_MARGIN,
+    SHARP,
+    cancellation,
+)
 
 
 @dataclass(frozen=True)
@@ -94,7 +101,7 @@ def compare(claim: Claim, truth: Truth, balls: Balls) -> Comparison:
     noise = ~(np.abs(true) > doubt)
     noise[noise] = np.abs(true[noise]) <= radii(slopes[noise])
     if not noise.all():
-        noise &= np.abs(true) <= np.abs(true[~noise]).max() * SLACK
+        noise &= np.abs(true) <= np.abs(true[~noise]).max() * OFF_TIE_SLACK
     true[noise & np.isfinite(true)] = 0
     doubt += LAST_BITS * least * np.abs(true)
     if branches.turns_on_rounding(truth.replay.gradient_steps):  # its own branch is in doubt
@@ -126,7 +133,9 @@ def _is_blurred(claim: Claim, found: Comparison) -> bool:
     doubt, lengths = assumptions_for(claim).constants or 0, claim.entries.lengths
     true, error = lengths(found.true), lengths(found.error)
     is_wide = (true > 0) & (lengths(found.doubt) > doubt**0.5 / 8 * true)
-    is_visible = error > np.fmax(SHAKEN_MARGIN * LAST_BITS * doubt * true, SLACK * true.max())
+    is_visible = error > np.fmax(
+        SHAKEN_MARGIN * LAST_BITS * doubt * true, OFF_TIE_SLACK * true.max()
+    )
     is_unseen = is_visible & (lengths(np.abs(found.error) > found.doubt) == 0)
     return not found.blur < doubt**0.5 / 8 or bool((is_wide | is_unseen).any())
 

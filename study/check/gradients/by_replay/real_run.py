@@ -1,24 +1,23 @@
 """The second witness: the real run. Where it doesn't bear a replay out, there is no proof."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from study.check.exact import audit, iteration
 from study.check.exact.steps import Step
-from study.check.gradients.by_differences.slopes import STEPS, Direction, RealFunction, random_moves
+from study.check.gradients.by_differences.directions import Direction, random_moves
+from study.check.gradients.by_differences.slopes import STEPS, RealFunction
 from study.check.gradients.by_replay.formula import Comparison
 from study.check.gradients.by_replay.recording import Replay, replay_claim
 from study.check.gradients.claim import Claim
 from study.check.gradients.measurement import Point
 from study.check.running.trees import length, roundoff_of
-from study.check.tolerances import ORDINARY_ROUNDINGS, ROUNDED_CONSTANTS
+from study.check.tolerances import BLUNT_SLOPE, ORDINARY_ROUNDINGS, ROUNDED_CONSTANTS, SAME_SLOPE
 from study.errors import Unreplayable
 
 QUICK_STEP = 2.0**-18  # at which one central difference of a smooth function is at its best
-AGREES = 1e-8  # the share of a slope's usual size, within which it is the same slope
-TELLING = 1e-3  # a difference with more doubt than this share bears nothing out
 
 
 class Misread(Unreplayable):
@@ -36,7 +35,7 @@ def slope_borne_out(
     direction = Direction.along(claim.restricted(random_moves(claim, point)))
     function = RealFunction(claim, point, widen=is_narrow)
     expected, usual = direction.slope_of(found.true), direction.usual_slope_of(found.true)
-    allowed = (ROUNDED_CONSTANTS if is_narrow else AGREES) * usual
+    allowed = (ROUNDED_CONSTANTS if is_narrow else SAME_SLOPE) * usual
     is_staircase = iteration.narrows_down(replay.tape, replay.function_steps)
     if not is_staircase and abs(function.difference(direction, QUICK_STEP) - expected) <= allowed:
         return True
@@ -47,7 +46,7 @@ def slope_borne_out(
         slope = function.slope(direction, steps, usual, expected, allowed, noise)
         if abs(slope.value - expected) > slope.doubt + allowed:
             is_refuted = True
-        elif slope.doubt <= TELLING * usual:
+        elif slope.doubt <= BLUNT_SLOPE * usual:
             return True
     if is_refuted:
         raise Misread("the slope of its replay is not that of its real values")
@@ -101,3 +100,6 @@ class Audit:
         rounding = length((piecemeal - exact)[finite]) + last_place
         if not length((real - exact)[finite]) <= ORDINARY_ROUNDINGS * rounding:
             raise Misread("its replay differs from its real result")
+
+
+Audited = Callable[[], Audit]  # an audit costs another replay, so it is made only on demand

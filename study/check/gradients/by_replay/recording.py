@@ -118,7 +118,7 @@ def replay_claim(
         replay.obstacle = obstacle
         return replay
 
-    if may_be_compiled() and claim.gradient_conduct.compiled:
+    if may_be_compiled() and claim.gradient_cost.compiled:
         return without_gradient("torch.compile rewrites it before it runs")
     at_once = bool(claim.autodiff and claim.autodiff.runs_function_itself)
     with working_precision(assumptions.bits), np.errstate(all="ignore"):

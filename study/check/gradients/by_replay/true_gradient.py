@@ -15,10 +15,10 @@ from study.check.gradients.by_replay.recording import Replay, replay_function
 from study.check.gradients.claim import Claim
 from study.check.gradients.measurement import Kink, Point
 from study.check.running.trees import as_real
+from study.check.tolerances import OFF_TIE_SLACK
 
 FINE_BITS = 768
 STEP = 2.0**-256  # off a tie: nothing to a slope, and plenty to a comparison at FINE_BITS
-SLACK = 2.0**-100  # what such a step can do to a slope that is continuous
 
 _union = np.frompyfunc(arb.union, 2, 1)
 
@@ -51,7 +51,9 @@ def truth_of(claim: Claim, point: Point, replay: Replay, sides: int) -> Truth | 
         fine = replace(balls.assumptions, bits=FINE_BITS, moves=moves)
         inputs = point.values, fine, point.incoming, replay.tape.most_work
         around.append(replay_function(claim.function, *inputs))
-    if not np.allclose([side.value for side in around if side.defined], replay.value, 1e-12, SLACK):
+    if not np.allclose(
+        [side.value for side in around if side.defined], replay.value, 1e-12, OFF_TIE_SLACK
+    ):
         return Truth(replay, kinks=())  # a jump
     defined = tuple(side for side in around if side.defined)
     if not (defined and are_finite(slopes := _from_sides(defined, None)).all()):
@@ -73,7 +75,7 @@ def _from_sides(sides: tuple[Replay, ...], assumptions: Assumptions | None) -> n
             balls = evaluated(side.tape.steps, moved)
         rows.append(balls.values[side.slopes])
     with working_precision(FINE_BITS), np.errstate(all="ignore"):
-        return np.array(rows) * arb(1, SLACK) + arb(0, SLACK)
+        return np.array(rows) * arb(1, OFF_TIE_SLACK) + arb(0, OFF_TIE_SLACK)
 
 
 def _steps(claim: Claim, point: Point) -> Iterator[dict[int, np.ndarray]]:

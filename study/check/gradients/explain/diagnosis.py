@@ -8,12 +8,12 @@ from itertools import combinations
 import numpy as np
 
 from study.check.exact import branches
-from study.check.gradients import undoing
-from study.check.gradients.by_differences.measure import estimate
+from study.check.gradients import constants
+from study.check.gradients.by_differences.measure import by_differences
 from study.check.gradients.claim import Claim, Mode
 from study.check.gradients.decision import Decision
 from study.check.gradients.evidence import near
-from study.check.gradients.explain import patterns
+from study.check.gradients.explain import patterns, undoing
 from study.check.gradients.explain.least_squares import PATTERNS as OF_LEAST_SQUARES
 from study.check.gradients.explain.patterns import Pattern
 from study.check.gradients.measurement import Measurement
@@ -51,7 +51,7 @@ def _patterns(claim: Claim | None) -> list[Pattern]:
         undoing.stopped,
         *with_claim(_stopped_without_replay),
         _corners,
-        *with_claim(undoing.constant_left_out, undoing.constant_cut_short),
+        *with_claim(constants.constant_left_out, constants.constant_cut_short),
         patterns.factor,
         patterns.conjugated,
         *with_claim(undoing.factor_not_conjugated, _incoming_not_conjugated),
@@ -92,7 +92,7 @@ def _stopped_without_replay(claim: Claim, measurements: list[Measurement]) -> Di
     def mends(places: list[Place]) -> bool:
         function = autodiff.without_stops(claim.function, places)
         lifted = replace(claim, gradient=autodiff.pull_back(function, len(claim.values)))
-        found = estimate(lifted, first.point, "")
+        found = by_differences(lifted, first.point, "")
         return found is not None and found.is_telling and not found.gap
 
     return undoing.stops_to_blame(autodiff.stops(claim.function, first.point.values), mends)

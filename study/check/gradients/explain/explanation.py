@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from study.check.gradients import contracts, custom_rules
-from study.check.gradients.by_differences.measure import estimate
+from study.check.gradients.by_differences.measure import by_differences
 from study.check.gradients.call import Call
 from study.check.gradients.claim import Mode
 from study.check.gradients.explain.diagnosis import diagnose
@@ -60,7 +60,7 @@ def _with_arrays(finding: Finding) -> Finding:
         return finding
     if len(first.entries.names) >= min(MOST_GROUPS // 2, len(claim.entries.names)):
         return finding
-    finer = estimate(claim, first.point, first.obstacle, MOST_GROUPS)
+    finer = by_differences(claim, first.point, first.obstacle, MOST_GROUPS)
     if finer is None or finer.gap <= finding.decision.tolerance:
         return finding
     shown = tuple(finer if each is first else each for each in finding.decision.measurements)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from study.check.gradients.call import Call
 from study.check.gradients.claim import Claim
 from study.check.gradients.decision import decide
 from study.check.gradients.evidence import gather, near
+from study.check.gradients.finding import WrongBlock
 from study.check.gradients.measurement import Entries, Point
 from study.check.running.loop_limit import Endless
 from study.check.running.trees import from_real
@@ -18,23 +18,6 @@ from study.check.verdict import Outcome
 from study.errors import BadInput, CallFailed
 
 MOST_ROWS = 64  # that are looked at one by one
-
-
-@dataclass(frozen=True)
-class WrongBlock:
-    """The slopes of one result by one argument. Rows and columns count their entries."""
-
-    result: str  # empty if there is only one
-    by: str
-    rows: np.ndarray
-    columns: np.ndarray
-    has_all_rows: bool  # or only the first that is wrong
-
-    def described(self) -> str:
-        of = f" of {self.result}" if self.result else ""
-        rows = _runs("row", self.rows) + ("" if self.has_all_rows else " (and perhaps later ones)")
-        where = f"{rows} and {_runs('column', self.columns)}"
-        return f"The block{of} by {self.by} is wrong in {where}, counting from 0."
 
 
 def is_transposed(call: Call, claim: Claim) -> bool:
@@ -85,10 +68,3 @@ def _first_wrong(claim: Claim, point: Point, rows: range, columns: slice) -> int
         upper, lower = rows[: len(rows) // 2], rows[len(rows) // 2 :]
         rows = upper if _wrong_columns(claim, point, upper)[columns].any() else lower
     return rows[0]
-
-
-def _runs(noun: str, at: np.ndarray) -> str:
-    """As in "row 2", or "rows 0 to 3, 7"."""
-    runs = np.split(at, np.flatnonzero(np.diff(at) > 1) + 1)
-    texts = [str(run[0]) if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs]
-    return f"{noun}{'s' * (len(at) > 1)} {', '.join(texts)}"

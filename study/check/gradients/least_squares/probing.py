@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from study.check.gradients.by_replay.measure import examine
+from study.check.gradients.by_replay.measure import by_replay
 from study.check.gradients.claim import Claim
 from study.check.gradients.least_squares.bound import gamma
 from study.check.gradients.least_squares.probe import Probe
@@ -61,7 +61,7 @@ def _is_only_rounding(claim: Claim, probing: Probing, trial: Trial) -> bool:
     is_too_long = trial.n > MANY_ROWS
     there = claim if is_too_long else replace(claim, values=probing.values_at(*trial.point.values))
     try:
-        measurement = examine(there, there.start)
+        measurement = by_replay(there, there.start)
     except (CallFailed, Unreplayable):
         return False
     if measurement is None or measurement.gap or not np.isfinite(measurement.error).all():

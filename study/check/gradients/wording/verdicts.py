@@ -1,6 +1,5 @@
 """Measurements in words."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from study.check.frameworks import Library
 from study.check.gradients.call import Call, Returns
 from study.check.gradients.claim import Mode
 from study.check.gradients.decision import Decision
-from study.check.gradients.finding import Finding
+from study.check.gradients.finding import Finding, WrongBlock
 from study.check.gradients.least_squares.trials import Trial
 from study.check.gradients.measurement import Measurement, Whose, correct_digits
 from study.check.gradients.wording import cures, remarks
@@ -20,7 +19,7 @@ from study.check.running.trees import length
 from study.check.tolerances import SHARP
 from study.check.verdict import Evidence, Outcome, Verdict
 from study.results.agreement import Quantity
-from study.text import number, tenths
+from study.text import number, rounded_up, tenths
 
 SHOWN = 6  # entries in a table, and arguments in a list
 WORST_FIRST = [Outcome.FAIL, Outcome.UNSTABLE, Outcome.INCONCLUSIVE, Outcome.PASS]
@@ -117,12 +116,6 @@ def _hints(finding: Finding) -> Iterator[str]:
 def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - SHOWN} more" if len(names) > SHOWN else ""
     return ", ".join(names[:SHOWN]) + more
-
-
-def rounded_up(share: float) -> float:
-    """To one digit, so that a claim of what would have shown stays true."""
-    unit = 10.0 ** math.floor(math.log10(share))
-    return math.ceil(share / unit) * unit
 
 
 def _weakest(decision: Decision) -> Measurement:
@@ -286,7 +279,7 @@ def _rule(finding: Finding) -> Iterator[str]:
 def _parts(finding: Finding) -> Iterator[str]:
     if finding.mode is Mode.JACOBIAN and finding.mistake is Mistake.TRANSPOSED:
         yield "A Jacobian has a row for each result."
-    yield from (block.described() for block in finding.blocks[:SHOWN])
+    yield from map(_block, finding.blocks[:SHOWN])
     if finding.written_to:
         yield (
             f"The loss writes to {finding.written_to}. The true gradient is by the arguments as "
@@ -330,3 +323,17 @@ def _table(measurement: Measurement, badness: np.ndarray) -> list[str]:
     elif (weights != 1).any():
         lines.append("  with a random incoming gradient")
     return lines
+
+
+def _block(block: WrongBlock) -> str:
+    of = f" of {block.result}" if block.result else ""
+    rows = _runs("row", block.rows) + ("" if block.has_all_rows else " (and perhaps later ones)")
+    where = f"{rows} and {_runs('column', block.columns)}"
+    return f"The block{of} by {block.by} is wrong in {where}, counting from 0."
+
+
+def _runs(noun: str, at: np.ndarray) -> str:
+    """As in "row 2", or "rows 0 to 3, 7"."""
+    runs = np.split(at, np.flatnonzero(np.diff(at) > 1) + 1)
+    texts = [str(run[0]) if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs]
+    return f"{noun}{'s' * (len(at) > 1)} {', '.join(texts)}"

@@ -196,6 +196,7 @@ def diff(
     second: Annotated[str, Argument(metavar="B.py[:name]", help="Its port, or its next version.")],
     json: Annotated[bool, Option("--json", help="Answer with a JSON list of one entry.")] = False,
     gradients: Annotated[bool, Option(help="Compare the gradients too.")] = True,
+    rtol: Annotated[float, Option(metavar="SHARE", help="How far apart the two may be.")] = 0,
     timeout: Timeout = DIFF_TIMEOUT,
 ) -> None:
     """Say whether two programs are the same mathematics, or name the lines where they part."""
@@ -205,7 +206,7 @@ def diff(
         from study.host.device import select
 
         select("cpu")
-        found = answer(first, second, timeout, gradients)
+        found = answer(first, second, timeout, gradients, rtol)
     if json:
         typer.echo(as_json([found]))
     else:

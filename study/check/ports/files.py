@@ -13,7 +13,7 @@ from study.check.files.answers import Answer
 from study.check.files.file import NOT_NEEDED, UserFile
 from study.check.files.siblings import Siblings
 from study.check.ports.compare import compare_guarded
-from study.check.ports.difference import PortVerdict
+from study.check.ports.verdict import PortVerdict
 from study.check.program import Guard
 from study.check.state import Surroundings
 from study.check.trace.places import failure_of, is_installed, is_users
@@ -24,13 +24,13 @@ _USUAL = ("forward", "model", "apply")
 _EXAMPLE = "example = dict(x=…)  # inputs for both, by argument name"
 
 
-def answer(first: str, second: str, timeout: float, gradients: bool) -> Answer:
+def answer(first: str, second: str, timeout: float, gradients: bool, rtol: float) -> Answer:
     """Each of the two is FILE.py or FILE.py:name."""
     try:
         files = [_parsed(text, timeout) for text in (first, second)]
         with Child(object) as child:
             try:
-                verdict = child.start(compare_files, files, gradients)()
+                verdict = child.start(compare_files, files, gradients, rtol)()
             except ChildDied as death:
                 raise _explained(files, death) from None
     except BadInput as error:
@@ -38,7 +38,7 @@ def answer(first: str, second: str, timeout: float, gradients: bool) -> Answer:
     return Answer(f"{first} {second}", verdict)
 
 
-def compare_files(files: list[UserFile], gradients: bool) -> PortVerdict:
+def compare_files(files: list[UserFile], gradients: bool, rtol: float) -> PortVerdict:
     """In this process, which is meant to be a child."""
     programs = [_Script.run(file, other) for file, other in zip(files, files[::-1], strict=True)]
     first, second = programs
@@ -52,7 +52,7 @@ def compare_files(files: list[UserFile], gradients: bool) -> PortVerdict:
     if isinstance(example := examples[0], Mapping):
         functions = [_taking(function, list(example)) for function in functions]
     args = tuple(example.values()) if isinstance(example, Mapping) else example
-    verdict = compare_guarded(functions, args, gradients, [each.guard for each in programs])
+    verdict = compare_guarded(functions, args, gradients, rtol, [each.guard for each in programs])
     used = [f"{file.name}:{name}" for file, name in zip(files, names, strict=True)]
     whose = files[first.example is None].name
     return verdict.adding(

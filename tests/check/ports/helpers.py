@@ -35,4 +35,4 @@ def marks(difference):
 
 
 def caveats(verdict):
-    return {aside.caveat for aside in verdict.asides}
+    return {remark.kind for remark in verdict.caveats}

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 
 from study.check.ports import known
 from study.check.ports.compare import compare
-from study.check.ports.difference import Cause, Caveat
+from study.check.ports.verdict import Cause, Caveat
 from study.check.verdict import Outcome
 from tests.check.ports.helpers import caveats, normal, passing, the_difference
 
@@ -146,7 +146,7 @@ def test_one_output_that_is_stopped_beside_one_that_is_not(stopped):
 
     assert the_difference(original, lambda x: (jnp.sin(x), 2 * x), X).cause is Cause.STOPPED
     assert the_difference(lambda x: (torch.sin(x), 2 * x), original, X).cause is Cause.STOPPED
-    assert not passing(original, lambda x: (jax.lax.stop_gradient(jnp.sin(x)), 2 * x), X).asides
+    assert not passing(original, lambda x: (jax.lax.stop_gradient(jnp.sin(x)), 2 * x), X).caveats
 
 
 def test_an_output_that_is_no_tensor_stops_no_gradient():
@@ -162,7 +162,7 @@ def test_a_complex_weight_whose_gradient_is_left_out_is_named():
     verdict = passing(
         lambda x: torch.abs(x * ours), lambda x: jnp.abs(x * jax.lax.stop_gradient(theirs)), X
     )
-    assert any(x.caveat is Caveat.NO_GRADIENT and "`theirs`" in x.text for x in verdict.asides)
+    assert any(x.kind is Caveat.NO_GRADIENT and "`theirs`" in x.text for x in verdict.caveats)
 
 
 def test_a_complex_input_is_not_taken_for_no_grad():

@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from flax import nnx
 
 from study.check.ports.compare import compare
-from study.check.ports.difference import Caveat
+from study.check.ports.verdict import Caveat
 from study.check.trace.jax_shortcuts import in_numpy
 from study.check.verdict import Outcome
 from tests.check.ports.helpers import caveats, normal, passing, plain
@@ -101,7 +101,7 @@ WITHOUT_GRADIENTS = {
 @pytest.mark.parametrize("style", WITH_GRADIENTS)
 def test_a_linear_layer_in_any_style(style):
     verdict = passing(LINEAR, WITH_GRADIENTS[style], X)
-    assert verdict.gradient_gap is not None and not verdict.asides
+    assert verdict.gradient_gap is not None and not verdict.caveats
 
 
 @pytest.mark.parametrize("style", WITH_GRADIENTS | WITHOUT_GRADIENTS)

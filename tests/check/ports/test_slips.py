@@ -15,7 +15,7 @@ from scipy import special
 import study
 from study.check.ports import known
 from study.check.ports.compare import compare
-from study.check.ports.difference import Cause, Caveat
+from study.check.ports.verdict import Cause, Caveat
 from study.check.verdict import Outcome
 from tests.check.ports.helpers import caveats, marks, normal, passing, plain, the_difference
 
@@ -46,7 +46,7 @@ def ported_block(x, transposed=True, ddof=0, eps=1e-5, approximate=False, stop=l
 def test_a_right_port_passes_with_its_digits():
     verdict = study.assert_same(block, ported_block, X)
     assert verdict.digits >= 14 and verdict.gradient_gap < 1e-13 and 1e-8 < verdict.own_gap < 1e-5
-    assert not verdict.asides
+    assert not verdict.caveats
 
 
 @pytest.mark.parametrize(
@@ -390,8 +390,8 @@ def test_a_cast_that_changes_the_result_is_named():
         return jnp.tanh(h.astype(x.dtype))
 
     verdict = compare(torch.tanh, port, X)
-    (cast,) = verdict.asides
-    assert (verdict.outcome, cast.caveat) == (Outcome.UNSTABLE, Caveat.CAST)
+    (cast,) = verdict.caveats
+    assert (verdict.outcome, cast.kind) == (Outcome.UNSTABLE, Caveat.CAST)
     assert cast.place.code.endswith("# cast")
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
-from study.check.ports.constants import unrounded
+from study.check.ports.record.constants import unrounded
 from study.check.ports.record.journal import Intermediate, Journal, Made, Source, in_float64
 from study.check.ports.record.sites import Site, site_of
 from study.check.rerun.in_jax import bind_widely, called, is_narrow, wider
@@ -28,13 +28,12 @@ class JaxRun:
 
     def __init__(self, journal: Journal, sites: dict[int, tuple[Any, Site]]) -> None:
         self.journal, self._sites, self._constants = journal, sites, 0
+        self._plans: dict[int, list] = {}  # of programs, by their ids, as a loop runs one often
 
     def evaluate(self, program: Any, arguments: Sequence[Operand | Source]) -> list[Operand]:
         jaxpr = getattr(program, "jaxpr", program)
         given = [*map(self._inner_constant, getattr(program, "consts", ())), *arguments]
         known: dict[Any, Any] = dict(zip([*jaxpr.constvars, *jaxpr.invars], given, strict=True))
-        users = [*(each.invars for each in jaxpr.eqns), jaxpr.outvars]
-        last_use = {x: k for k, atoms in enumerate(users) for x in atoms if type(x) is not Literal}
 
         def read(atom: Any, site: Site) -> Operand:
             if isinstance(atom, Literal):
@@ -43,14 +42,23 @@ class JaxRun:
                 known[atom] = self._start_from(known[atom], site)
             return known[atom]
 
-        for k, equation in enumerate(jaxpr.eqns):
-            site = self._site(equation)
+        for equation, site, finished in self._plan(jaxpr):
             results = self._equation(equation, [read(x, site) for x in equation.invars], site)
             known.update(zip(equation.outvars, results, strict=True))
-            for atom in [*equation.invars, *equation.outvars]:
-                if type(atom) is not Literal and last_use.get(atom, k) == k:
-                    known.pop(atom, None)
+            for atom in finished:
+                known.pop(atom, None)
         return [read(atom, Site(None)) for atom in jaxpr.outvars]
+
+    def _plan(self, jaxpr: Any) -> list[tuple[Any, Site, list]]:
+        """Each equation, with its site and the variables that nothing needs after it."""
+        if id(jaxpr) not in self._plans:
+            needed, plan = {x for x in jaxpr.outvars if type(x) is not Literal}, []
+            for equation in reversed(jaxpr.eqns):
+                atoms = {x for x in [*equation.invars, *equation.outvars] if type(x) is not Literal}
+                plan.append((equation, self._site(equation), list(atoms - needed)))
+                needed |= atoms
+            self._plans[id(jaxpr)] = plan[::-1]
+        return self._plans[id(jaxpr)]
 
     def _equation(self, equation: Any, inputs: list[Operand], site: Site) -> list[Operand]:
         name, params = equation.primitive.name, equation.params
@@ -60,6 +68,8 @@ class JaxRun:
             return self.evaluate(params["branches"][int(inputs[0][0])], inputs[1:])
         if name == "while":
             return self._loop(inputs, **params)
+        if name == "scan":
+            return self._scan(equation, inputs, site)
         if name.startswith("debug_"):
             return []
         arrays = [array for array, _ in inputs]
@@ -94,6 +104,38 @@ class JaxRun:
         while self.evaluate(p["cond_jaxpr"], [*inputs[:cond_nconsts], *carried])[0][0]:
             carried = self.evaluate(p["body_jaxpr"], [*inputs[cond_nconsts:start], *carried])
         return carried
+
+    def _scan(self, equation: Any, inputs: list[Operand], site: Site) -> list[Operand]:
+        params, rounds = equation.params, []
+        if "ft_in" in params:  # from JAX 0.11
+            fixed, count, _ = map(len, params["ft_in"].unpack())
+        else:
+            fixed, count = params["num_consts"], params["num_carry"]
+        carried, direction = inputs[fixed : fixed + count], -1 if params["reverse"] else 1
+        scanned = [(x if is_key(x) else np.asarray(x), by) for x, by in inputs[fixed + count :]]
+        for k in range(params["length"])[::direction]:
+            rows = [self._row(array, maker, k, site) for array, maker in scanned]
+            results = self.evaluate(params["jaxpr"], [*inputs[:fixed], *carried, *rows])
+            carried = results[:count]
+            rounds.append(results[count:])
+        for n, variable in enumerate(equation.outvars[count:]):
+            rows, aval = [each[n] for each in rounds[::direction]], variable.aval
+            stack = jnp.stack if is_key(aval) else np.stack
+            array = stack([x for x, _ in rows]) if rows else np.zeros(aval.shape, wider(aval.dtype))
+            carried.append(self._moved("stack", array, [maker for _, maker in rows], site))
+        return carried
+
+    def _row(self, array: Any, maker: Intermediate | float, k: int, site: Site) -> Operand:
+        """A row that an earlier scan stacked keeps the step that made it."""
+        is_stack = isinstance(maker, Intermediate) and maker.operation == "stack"
+        if isinstance(maker, Intermediate) and is_stack and len(maker.parents) == len(array):
+            return array[k, ...], maker.parents[k]
+        return self._moved("slice", array[k, ...], [maker], site)
+
+    def _moved(self, name: str, array: Any, makers: list, site: Site) -> Operand:
+        step = Intermediate(name, site, parents=tuple(x for x in makers if type(x) is Intermediate))
+        changed = self.journal.note(step, None if is_key(array) else array)
+        return (array if changed is None else changed), step
 
     def _literal(self, atom: Literal) -> Operand:
         dtype = atom.aval.dtype  # type: ignore[attr-defined]
@@ -133,4 +175,5 @@ def site_of_equation(equation: Any) -> Site:
 
 
 def is_key(array: Any) -> bool:
-    return bool(jnp.issubdtype(array.dtype, jax.dtypes.extended))
+    is_plain = isinstance(array.dtype, np.dtype)
+    return not is_plain and bool(jnp.issubdtype(array.dtype, jax.dtypes.extended))

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -14,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax._src import source_info_util
+from jax._src.lax.control_flow import loops
 from jax.extend import linear_util
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
@@ -38,6 +40,7 @@ class FlatProgram:
     jaxpr: Any
     held: list[tuple[str, Any]]  # each with its name
     paths: list[tuple]  # of its outputs
+    state: list[tuple[str, Any]]  # what follows those among its results: a name, and what it was
     is_x64: bool
     leaks: bool  # floats went to Python, and not straight out as results
 
@@ -91,7 +94,7 @@ class _Oracle:
 
 
 def traced(side: Side, inputs: dict[int, np.ndarray]) -> FlatProgram:
-    oracle, paths, leaks = _Oracle(), list[tuple](), [False]
+    oracle, paths, state, leaks = _Oracle(), list[tuple](), list[tuple[str, Any]](), [False]
 
     def flat(*arrays: Any) -> list:
         try:
@@ -104,11 +107,12 @@ def traced(side: Side, inputs: dict[int, np.ndarray]) -> FlatProgram:
         floats = [x for _, x in oracle.given if jnp.issubdtype(x.dtype, jnp.inexact)]
         leaks[0] = not {*map(id, floats)} <= {*map(id, results)}
         oracle.given = []
-        return results
+        assigned = [each for each in side.assigned() if isinstance(each[2], jax.Array)]
+        state.extend((name, before) for name, before, _ in assigned)
+        return [*results, *(after for *_, after in assigned)]
 
     while not paths:
-        # Without jit every step keeps its line, and what a jitted function holds is in plain view.
-        with side.leaving_no_trace(), jax.disable_jit(), _nnx_may_change_state():
+        with side.leaving_no_trace(), _without_jit(), _nnx_may_change_state():
             closed = jax.make_jaxpr(lambda *arrays: flat(*arrays))(*map(_type_of, inputs.values()))
         if not paths:
             if len(oracle.answers) == _MOST_QUESTIONS:
@@ -125,7 +129,7 @@ def traced(side: Side, inputs: dict[int, np.ndarray]) -> FlatProgram:
     ]
     del closed
     _forget(doubles)
-    return FlatProgram(jaxpr, held, paths, jax.enable_x64.value, leaks[0])
+    return FlatProgram(jaxpr, held, paths, state, jax.enable_x64.value, leaks[0])
 
 
 def with_gradients(
@@ -144,13 +148,13 @@ def with_gradients(
     def both(*arrays: Any) -> list:
         def forward(floats: dict[int, Any]) -> tuple[list, list]:
             outputs = function(*(floats.get(k, arrays[k]) for k in range(count)))
-            return [outputs[k] for k in sent], outputs
+            return [outputs[k] for k in sent], outputs[: len(trace.paths)]
 
         _, pull, outputs = jax.vjp(forward, {k: arrays[k] for k in varied}, has_aux=True)
         (gradients,) = pull(list(arrays[count:]))
         return [*outputs, *(gradients[k] for k in varied)]
 
-    with jax.enable_x64(trace.is_x64), jax.disable_jit():
+    with jax.enable_x64(trace.is_x64), _without_jit():
         program = jax.make_jaxpr(lambda *arrays: call_users_code(both, arrays))
         return program(*map(_type_of, avals)), varied
 
@@ -192,6 +196,21 @@ def _forget(doubles: list[weakref.ref]) -> None:
     for release in (gc.collect, jax.clear_caches) if jax.enable_x64.value else ():
         if any(each() is not None for each in doubles):
             release()
+
+
+@contextmanager
+def _without_jit() -> Iterator[None]:
+    """Every step then keeps its line, and what a jitted function holds is in plain view.
+
+    JAX would also unroll each scan, at a cost that grows with the square of its length. So its
+    loops alone are told that jit is still on.
+    """
+    with ExitStack() as stack:
+        stack.enter_context(jax.disable_jit())
+        if config := getattr(loops, "config", None):
+            seen = SimpleNamespace(**vars(config) | {"disable_jit": SimpleNamespace(value=False)})
+            stack.enter_context(mock.patch.object(loops, "config", seen))
+        yield
 
 
 @contextmanager

@@ -1,21 +1,21 @@
 """What is written down of a run, and the changes that a run can be asked to make."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from study.check.ports.fingerprint import BLANK, Fingerprint
+from study.check.ports.record.fingerprint import BLANK, Fingerprint
 from study.check.ports.record.sites import Site
 from study.check.trace.places import Place
 from study.errors import BadInput
 
 MOST_STEPS = 500_000
-MOST_KEPT = 1 << 25  # entries of the steps' values that one journal holds on to
+MOST_KEPT = 1 << 24  # entries of the steps' values that one journal holds on to
 LARGE = 1 << 20  # entries of a weight that is not worth copying
 
 Key = tuple[str, int]  # of an input or a held array: the same in every run of one program
@@ -52,13 +52,24 @@ class Intermediate:
     shape: tuple[int, ...] = ()
     is_float: bool = True
     is_backward: bool = False  # it depends on the gradient that we sent in
-    fingerprint: Fingerprint = BLANK
+    known_fingerprint: Fingerprint | None = None
     value: np.ndarray | None = field(default=None, repr=False)
     source: "Source | None" = None
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        """Worked out when it is first wanted, which for a pass is seldom."""
+        if self.known_fingerprint is None:
+            start = origin(self)
+            if start is not self:
+                self.known_fingerprint = start.fingerprint
+            else:
+                self.known_fingerprint = BLANK if self.value is None else Fingerprint.of(self.value)
+        return self.known_fingerprint
 
 
 @dataclass(eq=False)
@@ -68,6 +79,7 @@ class Source:
     key: Key
     array: np.ndarray
     name: str = ""
+    trains: bool | None = None  # None unless it is a parameter of PyTorch's, which says so
     fingerprint: Fingerprint | None = None  # kept, as a weight is the same in every run
 
     @cached_property
@@ -91,12 +103,15 @@ class Changes:
     jiggle: float = 0  # a share to add to the sources, to see what rounding can do
     keep_from: int = 0  # the first step whose value is wanted
 
-    def beyond(self, earlier: "Changes") -> "Changes":
-        """Its constants, sources and lifted stops that `earlier` didn't have."""
+    def __or__(self, more: "Changes") -> "Changes":
         return Changes(
-            numbers={x: y for x, y in self.numbers.items() if earlier.numbers.get(x) != y},
-            sources={x: y for x, y in self.sources.items() if earlier.sources.get(x) is not y},
-            lifted=self.lifted - earlier.lifted,
+            {**self.numbers, **more.numbers},
+            {**self.sources, **more.sources},
+            {**self.steps, **more.steps},
+            {**self.shifts, **more.shifts},
+            self.lifted | more.lifted,
+            more.jiggle or self.jiggle,
+            more.keep_from or self.keep_from,
         )
 
 
@@ -109,6 +124,14 @@ class Output:
     step: Intermediate | None
 
 
+class State(NamedTuple):
+    """An array that outlives a call, and that the call has changed or made."""
+
+    name: str
+    before: np.ndarray | None
+    after: Output
+
+
 class Journal:
     """The steps of one run. A framework's recorder calls `start_from` and `note`."""
 
@@ -117,17 +140,32 @@ class Journal:
         self.steps: list[Intermediate] = []
         self.sources: dict[Key, Intermediate] = {}
         self.outputs: list[Output] = []
+        self.state: list[State] = []
         self.gradients: dict[Key, Output] = {}
         self.carry_gradient: list[bool] = []  # for each output, where the framework says so
+        self.is_tracked = True  # False if autograd saw none of it, as under `no_grad`
         self.no_gradient = ""  # why it can't be differentiated, if it can't: "It …"
         self.shifts: dict[int, np.ndarray] = {}  # how far each of `changes.steps` moved its step
         self._escaped: dict[float, Intermediate] = {}
         self._room = MOST_KEPT
 
-    @property
+    @cached_property
     def numbers(self) -> set[float]:
         """All the constants in its steps."""
         return {number for step in self.steps for number in step.numbers if math.isfinite(number)}
+
+    @cached_property
+    def fingerprints(self) -> np.ndarray:
+        return fingerprints_of(self.steps)
+
+    @cached_property
+    def entries(self) -> np.ndarray:
+        """All the real floats of the steps that were kept, sorted."""
+        steps = (x for x in self.steps if x.is_float and x.made is not Made.REARRANGED)
+        values = [x.value for x in steps if x.value is not None and not is_large_weight(x)]
+        entries = np.concatenate([np.zeros(1), *(x.real.ravel("K") for x in values)], dtype=float)
+        entries.sort()
+        return entries
 
     def start_from(self, source: Source, site: Site) -> np.ndarray | None:
         """Notes an input or a held array. Returns what to use in its place, if anything."""
@@ -140,7 +178,8 @@ class Journal:
             source.fingerprint = Fingerprint.of(array)
         step = Intermediate(made.name.lower(), site, made, source=source, value=array)
         step.is_backward = source.key[0] == "cotangent"
-        self._append(step, array, source.fingerprint if changed is None else None)
+        step.known_fingerprint = source.fingerprint if changed is None else None
+        self._append(step, array)
         self.sources[source.key] = step
         return changed
 
@@ -156,13 +195,14 @@ class Journal:
         if step.made is Made.REARRANGED and not is_same:
             step.made = Made.COMPUTED
         value = value if changed is None else changed
-        self._append(step, value, step.parents[0].fingerprint if is_same else None)
-        if not (step.parents or step.is_random or step.made is Made.UNSEEN) and (
-            value is None or _is_uniform(value)
-        ):
+        self._append(step, value)
+        is_given = not (step.parents or step.is_random or step.made is Made.UNSEEN)
+        if is_given and (value is None or _is_constant(value)):
             step.made, step.value = Made.CONSTANT, value
         elif value is not None and self._has_room(step, value):
             step.value, self._room = value, self._room - value.size
+        elif value is not None and not is_same:
+            step.known_fingerprint = Fingerprint.of(value)
         return changed
 
     def could_keep(self, size: int) -> bool:
@@ -194,19 +234,22 @@ class Journal:
         self.shifts[index] = np.nan_to_num(other * 1.0 - value, posinf=0, neginf=0)
         return other.astype(value.dtype)
 
-    def _append(self, step: Intermediate, value: Any, known: Fingerprint | None) -> None:
+    def _append(self, step: Intermediate, value: np.ndarray | None) -> None:
         if len(self.steps) == MOST_STEPS:
             raise BadInput(f"It takes over {MOST_STEPS:,} steps. Give it fewer, or less data.")
         step.index = len(self.steps)
         if value is not None:
             step.shape, step.is_float = value.shape, is_inexact(value)
-            known = known or Fingerprint.of(value)
-        step.fingerprint = known or BLANK
         self.steps.append(step)
 
     def _has_room(self, step: Intermediate, value: np.ndarray) -> bool:
-        wanted = step.index >= self.changes.keep_from and step.made is not Made.LANDMARK
+        wanted = step.index >= self.changes.keep_from
         return wanted and self.could_keep(value.size) and not is_large_weight(step)
+
+
+def fingerprints_of(steps: Sequence[Intermediate]) -> np.ndarray:
+    """One row for each step."""
+    return np.array([step.fingerprint for step in steps]).reshape(-1, 5)
 
 
 def is_large_weight(step: Intermediate) -> bool:
@@ -223,14 +266,14 @@ def origin(step: Intermediate) -> Intermediate:
 
 
 def ancestors(
-    roots: Iterable[Intermediate | None], barred: Sequence[bool] | np.ndarray | None = None
+    roots: Iterable[Intermediate | None], barred: Callable[[Intermediate], bool] | None = None
 ) -> list[Intermediate]:
     """The roots and all that they come from, in order, short of the steps that are `barred`."""
     found = {root for root in roots if root is not None}
     waiting = list(found)
     while waiting:
         for parent in waiting.pop().parents:
-            if parent not in found and (barred is None or not barred[parent.index]):
+            if parent not in found and not (barred and barred(parent)):
                 found.add(parent)
                 waiting.append(parent)
     return sorted(found, key=lambda step: step.index)
@@ -248,8 +291,9 @@ def in_float64(array: np.ndarray) -> np.ndarray:
     return array.astype(complex if array.dtype.kind == "c" else float)
 
 
-def _is_uniform(value: np.ndarray) -> bool:
-    return value.size == 0 or bool((value == value.flat[0]).all()) or value.size == 1
+def _is_constant(value: np.ndarray) -> bool:
+    """Whether it stands for one number. Indices and masks keep their step, and so their line."""
+    return value.size <= 1 or (is_inexact(value) and bool((value == value.flat[0]).all()))
 
 
 def _jiggled(array: np.ndarray, share: float) -> np.ndarray:

@@ -6,17 +6,20 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import jaxpr_as_fun
 
 from study.check.frameworks import Library
-from study.check.ports.record.jax_steps import JaxRun, Operand
+from study.check.ports.record.jax_steps import JaxRun, Operand, is_key
 from study.check.ports.record.jax_tracing import FlatProgram, traced, with_gradients
 from study.check.ports.record.journal import (
     Changes,
     Intermediate,
     Journal,
+    Key,
     Made,
     Output,
     Source,
+    State,
     in_float64,
 )
 from study.check.ports.record.side import Cotangents, Side
@@ -44,17 +47,41 @@ class JaxSide(Side):
             sources = [*sources, *(Source(("cotangent", k), x) for k, x in sent.items())]
         with jax.enable_x64(True), jax.disable_jit(False):
             results = JaxRun(journal, self._sites).evaluate(program, sources)
-        outputs, gradients = results[: len(trace.paths)], results[len(trace.paths) :]
+        outputs, rest = results[: len(trace.paths)], results[len(trace.paths) :]
         for path, output in zip(trace.paths, outputs, strict=True):
             journal.outputs.append(
                 _returned(path, _leaked(output, journal) if trace.leaks else output)
             )
-        journal.gradients = {
-            sources[k].key: _returned((), x) for k, x in zip(varied, gradients, strict=True)
-        }
+        others = [_returned((), each) for each in rest]
+        if cotangents is None:
+            for (name, before), after in zip(trace.state, others, strict=True):
+                journal.state.append(
+                    State(name, None if before is None else np.array(before), after)
+                )
+        else:
+            journal.gradients = {sources[k].key: x for k, x in zip(varied, others, strict=True)}
         journal.carry_gradient = [True] * len(outputs)
         journal.no_gradient = "turns some of its floats into Python's or NumPy's" * trace.leaks
         return journal
+
+    def gradients_as_written(self, cotangents: Cotangents) -> dict[Key, np.ndarray]:
+        inputs = [jnp.asarray(x.array) for x in self.inputs.values()]
+        trace = traced(self, dict(zip(self.inputs, map(np.asarray, inputs), strict=True)))
+        sent = {k: cotangent for k, cotangent in enumerate(cotangents) if cotangent is not None}
+        with self.leaving_no_trace():
+            program, varied = with_gradients(trace, tuple(sent), frozenset())
+        seeds = [x.astype(trace.jaxpr.outvars[k].aval.dtype) for k, x in sent.items()]
+        results = jaxpr_as_fun(program)(*(x for _, x in trace.held), *inputs, *seeds)
+        # Another precision may trace other tables, so the keys go by the arrays themselves.
+        keys = [*(self._key_of(*each) for each in trace.held), *(("input", k) for k in self.inputs)]
+        gradients = zip(varied, results[len(trace.paths) :], strict=True)
+        return {key: np.asarray(gradient) for k, gradient in gradients if (key := keys[k])}
+
+    def _key_of(self, name: str, array: Any) -> Key | None:
+        """The key of the only held source with this name and these numbers."""
+        alike = [x for x in self._sources if x.name == name and x.array.shape == array.shape]
+        same = [x.key for x in alike if not is_key(array) and np.array_equal(x.array, array)]
+        return same[0] if len(same) == 1 else None
 
     @cached_property
     def _trace(self) -> FlatProgram:

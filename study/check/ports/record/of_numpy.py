@@ -23,6 +23,7 @@ from study.check.ports.record.journal import (
     Made,
     Output,
     Source,
+    State,
     in_float64,
     is_inexact,
 )
@@ -52,19 +53,6 @@ _running = threading.local()
 class NumpySide(Side):
     library = Library.NUMPY
 
-    @contextmanager
-    def leaving_no_trace(self) -> Iterator[None]:
-        """NumPy's code trains its weights in place, and `around` keeps only the smaller arrays."""
-        arrays = [x for _, x in self.around.arrays.values() if isinstance(x, np.ndarray)]
-        kept = [(x, x.copy()) for x in arrays if x.flags.writeable and _is_numeric(x)]
-        try:
-            with super().leaving_no_trace():
-                yield
-        finally:
-            for array, copy in kept:
-                if array.shape == copy.shape and not np.array_equal(array, copy):
-                    array[...] = copy
-
     def run_as_written(self) -> list[Output]:
         with self.leaving_no_trace():
             result = self.call({k: source.array.copy() for k, source in self.inputs.items()})
@@ -75,12 +63,27 @@ class NumpySide(Side):
         scribe = _Scribe(journal, self)
         # Numba must find the real NumPy under its name.
         functions = [] if self.around.has_numba else self.around.functions
-        with self.leaving_no_trace(), _watching(functions, scribe):
-            outputs = returned_arrays(
-                self.call({k: scribe.given(x) for k, x in self.inputs.items()})
-            )
+        held = [(name, x, x.copy()) for name, x in self.around.arrays.values() if _is_writable(x)]
+        with self.leaving_no_trace():
+            with _watching(functions, scribe):
+                arrays = {k: scribe.given(x) for k, x in self.inputs.items()}
+                outputs = returned_arrays(self.call(arrays))
             journal.outputs = [scribe.returned(path, output) for path, output in outputs]
+            for k, array in arrays.items():
+                held.append((self.inputs[k].name, array, journal.sources["input", k].value))
+            written = [(name, old, x) for name, x, old in held if _has_changed(old, x)]
+            for name, before, after in [*written, *self.assigned()]:
+                if isinstance(after, np.ndarray):
+                    journal.state.append(State(name, before, scribe.returned((), after)))
         return journal
+
+
+def _is_writable(array: Any) -> bool:
+    return isinstance(array, np.ndarray) and array.flags.writeable and is_inexact(array)
+
+
+def _has_changed(before: np.ndarray, after: np.ndarray) -> bool:
+    return is_inexact(after) and not np.array_equal(before, np.asarray(after), equal_nan=True)
 
 
 class Watched(np.ndarray):

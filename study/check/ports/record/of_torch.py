@@ -1,17 +1,26 @@
 """A PyTorch function or module, run on copies of its weights."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 from torch.overrides import TorchFunctionMode
 
 from study.check.frameworks import Library
-from study.check.ports.record.journal import Changes, Journal, Key, Output, Source, in_float64
+from study.check.ports.record.journal import (
+    Changes,
+    Journal,
+    Key,
+    Output,
+    Source,
+    State,
+    in_float64,
+)
 from study.check.ports.record.side import Cotangents, Side, returned_arrays
 from study.check.ports.record.sites import Site
 from study.check.ports.record.torch_steps import Intentions, TorchRun, as_tensor, unwatched
@@ -32,6 +41,11 @@ class TorchSide(Side):
         found = [(name, x) for name, x in self.around.tensors.values() if _is_dense_float(x)]
         self._names, self._tensors = [name for name, _ in found], [x for _, x in found]
         self._originals = [x.detach() for x in self._tensors]  # untouched while those are lent
+        self._trains = [
+            x.requires_grad if isinstance(x, Parameter) else None for x in self._tensors
+        ]
+        self._dtype: torch.dtype | None = None  # that the inputs had to be cast to
+        self._tracks_all, self._reenters = True, False
         self._sources = {source.key: source for source in self.inputs.values()}
 
     def run_as_written(self) -> list[Output]:
@@ -47,14 +61,25 @@ class TorchSide(Side):
         return self._run_in(dtypes.most_common(1)[0][0])
 
     def record(self, changes: Changes, cotangents: Cotangents | None = None) -> Journal:
-        if cotangents is None:
-            return self._record(changes, None, track_all=False)
-        try:
-            return self._record(changes, cotangents, track_all=True)
-        except RuntimeError:  # it does what a tensor with a gradient may not, such as `w -= step`
-            return self._record(changes, cotangents, track_all=False)
+        if cotangents is not None and self._tracks_all:
+            try:
+                return self._record(changes, cotangents, track_all=True)
+            except RuntimeError:  # it does what a tracked tensor may not, such as `w -= step`
+                self._tracks_all = False
+        return self._record(changes, cotangents, track_all=False)
+
+    def gradients_as_written(self, cotangents: Cotangents) -> dict[Key, np.ndarray]:
+        with self.leaving_no_trace(), torch.inference_mode(False), self._lending(wide=False):
+            arrays = {k: self._argument(k, x.array, self._dtype) for k, x in self.inputs.items()}
+            tensors = self._leaves(arrays, self._tracks_all)
+            with torch.enable_grad():
+                outputs = [x for _, x in returned_arrays(self.call(self._writable(arrays)))]
+                seeds = {k: x.to(outputs[k].dtype) for k, x in _seeds(outputs, cotangents).items()}
+                found = self._gradients(outputs, seeds, tensors)
+            return {key: to_array(x, copy=False) for key, x in found.items() if x is not None}
 
     def _run_in(self, dtype: torch.dtype | None) -> list[Output]:
+        self._dtype = dtype
         arrays = {k: self._argument(k, source.array, dtype) for k, source in self.inputs.items()}
         with self.leaving_no_trace(), self._lending(wide=False):
             return self.copied(self.call(arrays))
@@ -64,15 +89,10 @@ class TorchSide(Side):
         run = TorchRun(journal, self._source, self.around.layers)
         with self.leaving_no_trace(), torch.inference_mode(False), self._lending(wide=True):
             arrays = {k: self._argument(k, in_float64(x.array)) for k, x in self.inputs.items()}
-            tensors = {("input", k): x for k, x in arrays.items() if isinstance(x, Tensor)}
-            tensors |= {("held", k): x for k, x in enumerate(self._tensors)}
+            tensors = self._leaves(arrays, track_all)
             run.keys = {id(tensor): key for key, tensor in tensors.items()}
-            for x in tensors.values() if track_all else ():
-                if x.is_floating_point() and x.is_leaf and id(x) not in self.around.buffers:
-                    x.requires_grad_()
             with torch.enable_grad(), widened(run):
-                if track_all and not self.takes_numpy:  # so that the code may write to them
-                    arrays = {k: tensor.clone() for k, tensor in arrays.items()}
+                arrays = self._writable(arrays) if track_all else arrays
                 with Intentions(run):
                     returned = returned_arrays(self.call(arrays))
                 outputs = [output for _, output in returned]
@@ -80,9 +100,79 @@ class TorchSide(Side):
                 journal.carry_gradient = [getattr(x, "requires_grad", False) for x in outputs]
                 for k in (k for k, array in arrays.items() if id(array) in run.copied):
                     tensors.pop(("input", k), None)
-                if cotangents is not None:
-                    _go_back(run, outputs, cotangents, tensors)
+                if cotangents is None:
+                    journal.state = list(self._state(run, tensors))
+                else:
+                    self._go_back(run, outputs, cotangents, tensors)
+        if (
+            run.reenters
+        ):  # what trains inside such a checkpoint depends on what is tracked before it
+            self._tracks_all, self._reenters = False, True
         return journal
+
+    def _leaves(self, arrays: dict[int, Any], track_all: bool) -> dict[Key, Tensor]:
+        """The inputs and the held tensors by their keys, and if asked for, all tracked."""
+        tensors = {("input", k): x for k, x in arrays.items() if isinstance(x, Tensor)}
+        tensors |= {("held", k): x for k, x in enumerate(self._tensors)}
+        for x in tensors.values() if track_all else ():
+            if x.is_floating_point() and x.is_leaf and id(x) not in self.around.buffers:
+                x.requires_grad_()
+        return tensors
+
+    def _writable(self, arrays: dict[int, Any]) -> dict[int, Any]:
+        """Copies of the inputs, as the code may not write to a tracked leaf."""
+        return arrays if self.takes_numpy else {k: tensor.clone() for k, tensor in arrays.items()}
+
+    def _state(self, run: TorchRun, tensors: dict[Key, Tensor]) -> Iterator[State]:
+        """What the call has written in place, left in `.grad`, or stored anew."""
+        for key, tensor in tensors.items():
+            source, gradient = self._source(key), tensor.grad if tensor.is_leaf else None
+            if tensor.is_floating_point() and run.has_written(tensor):
+                yield State(source.name, source.array, run.returned((), tensor))
+            if gradient is not None and _is_dense_float(gradient) and run.has_written(gradient):
+                yield State(f"{source.name}.grad", source.array, run.returned((), gradient))
+        with unwatched():
+            assigned = self.assigned()
+        for name, before, after in assigned:
+            if isinstance(after, Tensor) and _is_dense_float(after):
+                with unwatched():
+                    array = None if before is None else to_array(before)
+                yield State(name, array, run.returned((), after))
+
+    def _go_back(
+        self, run: TorchRun, outputs: list, cotangents: Cotangents, tensors: dict[Key, Tensor]
+    ) -> None:
+        """Sends the cotangents back, and notes the gradient by each source that was used."""
+        journal = run.journal
+        with unwatched():
+            seeds = _seeds(outputs, cotangents)
+            for k, seed in seeds.items():
+                run.start_from(seed, Site(None), ("cotangent", k))
+        run.is_going_back = True
+        used = {key: x for key, x in tensors.items() if key in journal.sources}
+        gradients = self._gradients(outputs, seeds, used)
+        with unwatched():
+            for key, gradient in gradients.items():
+                step = None if gradient is None else run.step_of(gradient, Site(None))
+                value = torch.zeros_like(used[key]) if gradient is None else gradient
+                journal.gradients[key] = Output((), value.numpy(force=True), step)
+
+    def _gradients(
+        self, outputs: list, seeds: dict[int, Tensor], tensors: dict[Key, Tensor]
+    ) -> dict[Key, Tensor | None]:
+        """The gradient by each tracked tensor. A graph from before the call is not freed."""
+        by = {key: x for key, x in tensors.items() if x.requires_grad}
+        ends, sent = [outputs[k] for k in seeds], [*seeds.values()]
+        if not (ends and by):
+            return dict.fromkeys(by)
+        if not self._reenters:
+            found = torch.autograd.grad(ends, [*by.values()], sent, True, allow_unused=True)
+            return dict(zip(by, found, strict=True))
+        leaves = {key: x for key, x in by.items() if x.is_leaf}
+        for tensor in leaves.values():
+            tensor.grad = None
+        torch.autograd.backward(ends, sent, retain_graph=True)  # a reentrant checkpoint needs this
+        return {key: tensor.grad for key, tensor in leaves.items()}
 
     def _argument(self, k: int, array: np.ndarray, dtype: torch.dtype | None = None) -> Any:
         if self.takes_numpy:
@@ -99,7 +189,7 @@ class TorchSide(Side):
             tensor = self._originals[key[1]]
             # `numpy()` would share its memory too, but forbid the user ever to resize it.
             array = to_array(tensor) if tensor.dtype == torch.bfloat16 else np.from_dlpack(tensor)
-            self._sources[key] = Source(key, array, self._names[key[1]])
+            self._sources[key] = Source(key, array, self._names[key[1]], self._trains[key[1]])
         return self._sources[key]
 
     @contextmanager
@@ -135,33 +225,10 @@ class Noticing(TorchFunctionMode):
         return result
 
 
-def _go_back(
-    run: TorchRun, outputs: list, cotangents: Cotangents, tensors: dict[Key, Tensor]
-) -> None:
-    """Sends the cotangents back, and notes the gradient by each source that was used."""
-    journal = run.journal
-    by = {key: x for key, x in tensors.items() if x.requires_grad and key in journal.sources}
-    with unwatched():
-        seeds = {
-            k: as_tensor(x)
-            for k, x in enumerate(cotangents)
-            if x is not None and journal.carry_gradient[k]
-        }
-        for k, seed in seeds.items():
-            run.start_from(seed, Site(None), ("cotangent", k))
-    run.is_going_back = True
-    gradients: Sequence[Tensor | None] = [None] * len(by)
-    if seeds and by:
-        ends = [outputs[k] for k in seeds]
-        # A graph that the user built before the call must not be freed.
-        gradients = torch.autograd.grad(
-            ends, [*by.values()], [*seeds.values()], retain_graph=True, allow_unused=True
-        )
-    with unwatched():
-        for (key, tensor), gradient in zip(by.items(), gradients, strict=True):
-            step = None if gradient is None else run.step_of(gradient, Site(None))
-            value = np.zeros(tensor.shape) if gradient is None else gradient.numpy(force=True)
-            journal.gradients[key] = Output((), value, step)
+def _seeds(outputs: list, cotangents: Cotangents) -> dict[int, Tensor]:
+    """The cotangents of those outputs that carry a gradient, by their places."""
+    tracked = (k for k, output in enumerate(outputs) if getattr(output, "requires_grad", False))
+    return {k: as_tensor(sent) for k in tracked if (sent := cotangents[k]) is not None}
 
 
 def _is_dense_float(tensor: Tensor) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from study.check.frameworks import Library, library_of
-from study.check.ports.record.journal import Changes, Journal, Output, Source
+from study.check.ports.record.journal import Changes, Journal, Key, Output, Source
 from study.check.ports.record.sites import call_users_code
 from study.check.program import Guard, quietly
 from study.check.state import Surroundings
@@ -23,16 +23,21 @@ Cotangents = Sequence[np.ndarray | None]  # a gradient to send into each output,
 class Holdings(Surroundings):
     """What a function reaches, with a name for every array in it."""
 
-    def __init__(self, *roots: Any) -> None:
+    def __init__(self, *roots: Any, keep: bool = True) -> None:
         self.arrays: dict[int, tuple[str, Any]] = {}
         self.buffers: set[int] = set()  # the ids of PyTorch's, which are state and not weights
         self.layers: dict[int, str] = {}  # the names of its modules, by their ids
         self._generators: list[np.random.Generator | np.random.RandomState] = []
-        super().__init__(*roots)
+        super().__init__(*roots, keep=keep)
 
     def numpy_draws(self) -> bytes:
         """Something that changes whenever one of NumPy's generators is drawn from."""
         return pickle.dumps([np.random.get_state(), *self._generators])
+
+    @property
+    def named(self) -> dict[int, tuple[str, Any]]:
+        """The arrays and tensors by their ids, each with its name."""
+        return self.arrays | self.tensors
 
     def name_of(self, array: Any) -> str:
         """Empty if it was made during the call. JAX puts a view or a copy in NumPy's place."""
@@ -87,6 +92,17 @@ class Side(ABC):
     @abstractmethod
     def record(self, changes: Changes, cotangents: Cotangents | None = None) -> Journal:
         """Runs it in float64, and backward too if there are cotangents."""
+
+    def gradients_as_written(self, cotangents: Cotangents) -> dict[Key, np.ndarray]:
+        """The gradients in its own precision, under the keys that `record` gives them."""
+        return {}
+
+    def assigned(self) -> list[tuple[str, Any, Any]]:
+        """The arrays of floats that the last call stored: the name, what it replaced, and itself."""
+        usual, now = self.around.named, Holdings(self.function, self.arguments, keep=False).named
+        before = dict(usual.values())
+        new = (entry for key, entry in now.items() if key not in usual)
+        return [(name, before.get(name), x) for name, x in new if "float" in str(x.dtype)]
 
     def call(self, arrays: dict[int, Any]) -> Any:
         """Calls the function with these arrays for its inputs."""

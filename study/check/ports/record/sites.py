@@ -7,7 +7,7 @@ from functools import cache
 from types import FrameType
 from typing import Any, NamedTuple
 
-from study.check.trace.places import Place, is_users
+from study.check.trace.places import Place, is_editable, is_users
 
 Frame = tuple[str, int, str]  # the file, the line and the function
 
@@ -26,6 +26,12 @@ _PLUMBING = re.compile(
 class Site(NamedTuple):
     place: Place | None
     frames: tuple[Frame, ...] = ()  # of libraries, from the user's line inwards
+    callers: tuple[Place, ...] = ()  # the lines that led to `place`, the nearest first
+
+    @property
+    def own_place(self) -> Place | None:
+        """The nearest line that the user can edit, or else `place`."""
+        return next(filter(is_editable, (self.place, *self.callers)), self.place)
 
     def is_within(self, *functions: str) -> bool:
         """Whether one of these functions or classes of a library was running."""
@@ -48,17 +54,18 @@ def call_users_code(function: Callable, arguments: Iterable) -> Any:
 
 def site_of(frames: Iterable[Frame]) -> Site:
     """From a stack, innermost first. A library's layer that is compared bare gets its own line."""
-    passed: list[Frame] = []
+    passed, places = list[Frame](), list[Place]()
     for frame in frames:
         file, line, function = frame
         if function == call_users_code.__name__:
             break
         if _is_theirs(file):
-            return Site(Place(file, line), tuple(reversed(passed)))
-        if "-packages" in file:
+            places.append(Place(file, line))
+        elif "-packages" in file and not places:
             passed.append(frame)
     in_layers = (Place(file, line) for file, line, _ in passed if _LAYERS.search(file))
-    return Site(next(in_layers, None), tuple(reversed(passed)))
+    place = places[0] if places else next(in_layers, None)
+    return Site(place, tuple(reversed(passed)), tuple(places[1:]))
 
 
 def current_site() -> Site:

@@ -11,6 +11,7 @@ from study.check.rerun.in_torch import WIDER, tensors_in
 
 UNFILLED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 _SHAPED_LIKE = {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}
+_OPTIMISING = ("_single_tensor_", "_multi_tensor_")
 _OVERWRITING = {"copy_", "fill_", "zero_", "normal_", "uniform_"}
 _REARRANGING = {
     *("view", "_unsafe_view", "_reshape_alias", "t", "transpose", "permute", "expand", "flip"),
@@ -32,7 +33,7 @@ def described(
     ]
     settings = {each.name: each.default_value for each in arguments} | given
     settings = {key: value for key, value in settings.items() if not tensors_in(value)}
-    if site.is_within("Adam", "NAdam", "RMSprop"):
+    if any(name.startswith(_OPTIMISING) for *_, name in site.frames):
         settings |= _optimisers_settings()
     dtype = given.get("dtype") if name == "_to_copy" else None
     return Intermediate(
@@ -67,8 +68,8 @@ def _running_layer(layers: dict[int, str]) -> str:
 
 def _optimisers_settings() -> dict[str, Any]:
     """They reach the kernels only mixed with the rate, so they are read from the running call."""
-    wanted = ("weight_decay", "decoupled_weight_decay", "alpha", "amsgrad", "momentum_decay")
+    wanted = ("lr", "weight_decay", "decoupled_weight_decay", "alpha", "amsgrad", "momentum_decay")
     for frame in stack():
-        if frame.f_code.co_name.startswith(("_single_tensor_", "_multi_tensor_")):
+        if frame.f_code.co_name.startswith(_OPTIMISING):
             return {f"optimiser's {name}": frame.f_locals.get(name) for name in wanted}
     return {}

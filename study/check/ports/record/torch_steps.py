@@ -25,7 +25,7 @@ from study.check.ports.record.journal import (
     origin,
 )
 from study.check.ports.record.memory import Block
-from study.check.ports.record.sites import Site, current_site
+from study.check.ports.record.sites import Site, current_site, stack
 from study.check.ports.record.torch_operations import (
     UNFILLED,
     described,
@@ -36,6 +36,7 @@ from study.check.rerun.in_torch import WIDER, Widening, by_name, is_view, tensor
 from study.check.trees import to_array
 
 _EXPORTING = (Tensor.numpy, Tensor.__array__, Tensor.tolist)
+_SCALING = ("mul", "div", "mul_", "div_")  # in which a whole number is a constant like any other
 _DETACHING = (Tensor.detach, torch.detach, Tensor.data.__get__)  # type: ignore[attr-defined]
 
 
@@ -53,6 +54,8 @@ class TorchRun(Widening):
         self.exported: list[Intermediate] = []  # steps that went to NumPy, and may come back
         self.copied: set[int] = set()  # the ids of tensors that the code took for plain arrays
         self.is_detaching, self.autocast = False, ""
+        self.reenters = False  # whether it has been through a reentrant checkpoint
+        journal.is_tracked = False
         self._has_leaked = False  # whether a tensor has become one of Python's numbers
         self._blocks: dict[int, Block] = {}
         self._forward_sites: dict[int, Site] = {}  # by autograd's number for each operation
@@ -61,6 +64,8 @@ class TorchRun(Widening):
         site = self._site()
         if op is torch.ops.aten.lift_fresh.default:
             return self._made_outside(super().widely(op, args, kwargs), site)
+        if op.overloadpacket.__name__ in _SCALING and type(args[-1]) is int:
+            args = (*args[:-1], self.journal.number(args[-1]))
         args, kwargs = self._changed(args), {key: self._changed(x) for key, x in kwargs.items()}
         given, written = by_name(op, args, kwargs), written_by(op, args, kwargs)
         read = tensors_in([value for key, value in given.items() if key != "out"])
@@ -69,13 +74,15 @@ class TorchRun(Widening):
         step.cast = step.cast or self.autocast
         if any(tensor.requires_grad and tensor.is_leaf for tensor in written):
             self._note_training()
-        # Attention is marked as random even without dropout, so we look whether anything is drawn.
-        before = torch.get_rng_state() if torch.Tag.nondeterministic_seeded in op.tags else None
+        is_seeded = torch.Tag.nondeterministic_seeded in op.tags  # as attention always is
+        is_seeded &= step.settings.get("dropout_p") != 0
+        before = torch.get_rng_state() if is_seeded else None
         result = super().widely(op, args, kwargs)
         draws = before is not None and not torch.equal(before, torch.get_rng_state())
         step.is_random = draws or given.get("generator") is not None
         if step.operation == "_local_scalar_dense":
-            self.journal.escape(step.parents[0], result)
+            for parent in step.parents:
+                self.journal.escape(parent, result)
             self._has_leaked = True
         for tensor in written or tensors_in(result):
             noted = self._note(copy(step), tensor, is_view(op))
@@ -97,6 +104,10 @@ class TorchRun(Widening):
         block.look(view, step)
         return step
 
+    def has_written(self, tensor: Tensor) -> bool:
+        """Whether a step of this run has put numbers into the tensor's memory."""
+        return any(step.source is None for step in self._block(tensor).writes)
+
     def start_from(self, tensor: Tensor, site: Site, key: Key | None) -> Intermediate:
         """A tensor with a key is a copy of ours. One without was made where we couldn't see."""
         if key is None or key[0] == "cotangent":
@@ -107,7 +118,7 @@ class TorchRun(Widening):
         if changed is not None and tensor.dtype in WIDER:
             self._make_twin(tensor)
         if changed is not None and (key or tensor.dtype in WIDER):
-            self.wide(tensor).copy_(as_tensor(changed))
+            self.wide(tensor).data.copy_(as_tensor(changed))
         self._block(tensor).write(_view(tensor), self.journal.sources[source.key], whole=False)
         return self.journal.sources[source.key]
 
@@ -135,7 +146,7 @@ class TorchRun(Widening):
         if changed is not None and is_alias:
             tensor, is_alias = as_tensor(changed), False
         elif changed is not None:
-            self.wide(tensor).copy_(as_tensor(changed))
+            self.wide(tensor).data.copy_(as_tensor(changed))
         if is_alias:
             self._block(tensor).look(_view(tensor), step)
         else:
@@ -227,9 +238,19 @@ class Intentions(TorchFunctionMode):
                 if origin(step := run.step_of(args[0], current_site())).made is not Made.HELD:
                     run.exported.append(step)
                 return func(run.wide(args[0]).detach(), *args[1:], **kwargs)
-        is_stop = func in _DETACHING and args[0].requires_grad
-        if is_stop and current_site().place in run.journal.changes.lifted:
-            return args[0]
+        is_tracked = any(tensor.requires_grad for tensor in tensors_in(args))
+        if is_tracked and not torch.is_grad_enabled() and not run.reenters:
+            run.reenters = any(
+                x.f_code.co_qualname == "CheckpointFunction.forward" for x in stack()
+            )
+        if getattr(func, "__name__", "") != "__get__":
+            run.journal.is_tracked |= is_tracked and torch.is_grad_enabled()
+        is_stop = func in _DETACHING and (is_tracked or run.reenters)
+        if is_stop:
+            with unwatched():  # or a weight would first be met under another name
+                run.step_of(args[0], site := current_site())
+            if site.place in run.journal.changes.lifted:
+                return args[0]
         run.is_detaching = is_stop
         try:
             return func(*args, **kwargs)

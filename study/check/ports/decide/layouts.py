@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from study.check.ports.record.fingerprint import MASKED, sample
+
 _MOST_AXES = 6
 _SAMPLE = 4096  # entries that are enough to tell one arrangement from another
 
@@ -18,12 +20,9 @@ class Rearrangement(NamedTuple):
     split: tuple[int, ...]
     axes: tuple[int, ...]
     shape: tuple[int, ...]
-    cut: tuple[int, ...] = ()  # axes along which the array only repeats, and which go first
-    repeated: tuple[int, ...] | None = None  # the shape to broadcast to at the end
 
     def of(self, array: np.ndarray) -> np.ndarray:
-        moved = _cut(array, self.cut).reshape(self.split).transpose(self.axes).reshape(self.shape)
-        return moved if self.repeated is None else np.broadcast_to(moved, self.repeated).copy()
+        return array.reshape(self.split).transpose(self.axes).reshape(self.shape)
 
     def sample(self, array: np.ndarray) -> np.ndarray:
         return _sample(array.reshape(self.split).transpose(self.axes))
@@ -37,8 +36,8 @@ def arrangements(start: tuple[int, ...], shape: tuple[int, ...]) -> list[Rearran
     for order in _orders(theirs):
         if _nest(split := _pick(theirs, order), ours):
             found.append(Rearrangement(split, tuple(np.argsort(order).tolist()), shape))
-    numbered = np.arange(np.prod(start, dtype=int))
     found.sort(key=lambda each: (_pick(each.split, each.axes) != theirs, _swaps(each.axes)))
+    numbered = np.arange(np.prod(start, dtype=np.int32), dtype=np.int32)
     distinct = {each.sample(numbered).tobytes(): each for each in reversed(found)}
     return [each for each in found if each in distinct.values()][:24]
 
@@ -54,22 +53,10 @@ def likeliest(array: np.ndarray, like: np.ndarray) -> list[Rearrangement]:
     return [each for each, alike in found.items() if alike == best or not stands_out]
 
 
-def repeating(array: np.ndarray, like: np.ndarray) -> Rearrangement | None:
-    """The likeliest one, where either may be a table that is repeated for each row of a batch."""
-    ours, theirs = (
-        tuple(axis for axis in range(each.ndim) if (each == _cut(each, (axis,))).all())
-        for each in (array, like)
-    )
-    core, target = _cut(array, ours), _cut(like, theirs)
-    found = likeliest(core, target) if core.size == target.size else []
-    best = min(found, key=lambda each: np.abs(each.of(core) - target).max(), default=None)
-    return best and best._replace(cut=ours, repeated=like.shape)
-
-
-def fitting(array: np.ndarray, like: np.ndarray) -> Rearrangement | None:
+def fitting(array: np.ndarray, like: np.ndarray, tolerance: float = 1e-9) -> Rearrangement | None:
     """The arrangement under which the two are equal, if there is one."""
     array, target = np.ascontiguousarray(array), _sample(like)
-    margin = 1e-9 * np.abs(target).max(initial=0)
+    margin = tolerance * np.abs(target).max(initial=0)
     for each in arrangements(array.shape, like.shape):
         if np.allclose(each.sample(array), target, rtol=0, atol=margin):
             return each
@@ -88,14 +75,9 @@ def swapped_axes(shape: tuple[int, ...]) -> list[tuple[int, int]]:
     return [(i, j) for i, j in combinations(range(len(shape)), 2) if shape[i] == shape[j] > 1]
 
 
-def _cut(array: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    return array[(*(slice(1 if axis in axes else None) for axis in range(array.ndim)), ...)]
-
-
 def _sample(array: np.ndarray) -> np.ndarray:
-    places = np.linspace(0, array.size - 1, min(array.size, _SAMPLE)).astype(int)
-    found = array.flat[places] * 1.0
-    return np.where(np.abs(found) < 0.99e9, found, 0)
+    found = sample(array, _SAMPLE) * np.float64(1)
+    return np.where(np.abs(found) < -MASKED, found, 0)
 
 
 def _orders(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from study.check.ports.fingerprint import is_round
+from study.check.ports.record.fingerprint import is_round
 
 _FAMOUS = [
     each

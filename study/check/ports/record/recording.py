@@ -27,14 +27,18 @@ _PACKAGES = {
 }
 
 
-class Entrant(NamedTuple):
+class Recording(NamedTuple):
+    """A program and its first two runs."""
+
     side: Side
     written: list[Output]  # what it returns when it runs untouched
     journal: Journal  # of its run in float64
 
 
-def entered(name: str, function: Callable, args: tuple, around: Holdings, guard: Guard) -> Entrant:
-    """Raises BadInput if it can't be run or followed, or if it draws random numbers."""
+def recorded(
+    name: str, function: Callable, args: tuple, around: Holdings, guard: Guard
+) -> Recording:
+    """The function's first two runs. BadInput if it can't be run or followed, or is random."""
     if not callable(function):
         raise BadInput(f"The {name} must be a function or a module, not {type(function).__name__}.")
     args, problems = tuple(map(_as_array, args)), []
@@ -55,12 +59,21 @@ def entered(name: str, function: Callable, args: tuple, around: Holdings, guard:
         if not written:
             raise BadInput(f"The {name} returns no arrays or numbers to compare.")
         if side.library in _worked_in(side, likeliest[0]):
-            return Entrant(side, written, _first_journal(name, side))
+            return _with_journal(name, side, written)
     raise BadInput(f"The {name} {next(iter(problems), 'mixes frameworks, so it has no rerun')}.")
 
 
-def _first_journal(name: str, side: Side) -> Journal:
-    draws = side.around.numpy_draws()  # the same after each call, if the code sets its own seed
+def repeats(recording: Recording) -> bool:
+    """Whether another call gives the very same numbers."""
+    again = recording.side.run_as_written()
+    pairs = zip(again, recording.written, strict=False)
+    return len(again) == len(recording.written) and all(
+        a.value.tobytes() == b.value.tobytes() for a, b in pairs
+    )
+
+
+def _with_journal(name: str, side: Side, written: list[Output]) -> Recording:
+    draws = side.around.numpy_draws()
     try:
         journal = side.record(Changes())
     except BadInput:
@@ -69,14 +82,16 @@ def _first_journal(name: str, side: Side) -> Journal:
         reason = error if isinstance(error, CannotWiden) else failure_of(error)
         raise BadInput(f"The {name} can't be followed in float64: {reason}.") from error
     drawn = [x for x in ancestors(output.step for output in journal.outputs) if x.is_random]
-    if drawn or side.around.numpy_draws() != draws:
+    recording = Recording(side, written, journal)
+    # NumPy's draws may be another thread's, so they count only if the results change.
+    if drawn or (side.around.numpy_draws() != draws and not repeats(recording)):
         place = drawn[0].site.place if drawn else None
         where = f" on {place} (`{place.code}`)" if place else ""
         raise BadInput(
             f"The {name} draws random numbers{where}, and no two frameworks draw alike. Turn "
             "dropout off, with `.eval()` or `deterministic=True`, or pass the numbers in."
         )
-    return journal
+    return recording
 
 
 def _as_array(argument: Any) -> Any:

@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
 
-from study.check.ports.fingerprint import MASKED, Fingerprint, apart
-from study.check.ports.record.journal import Intermediate, Output, in_float64
+from study.check.ports.record.fingerprint import MASKED, Fingerprint, apart
+from study.check.ports.record.journal import Intermediate, Key, Made, Output, in_float64, is_inexact
+from study.check.ports.tolerances import LOOSEST, TIGHT
 from study.check.trees import TupleField, label
 from study.errors import BadInput
-
-TIGHT = 1e-12  # float64's rounding stays below this, unless the sums are ill-conditioned
 
 
 @dataclass(frozen=True)
@@ -36,30 +36,72 @@ class Gap:
         difference, size = np.abs(first - second), np.maximum(np.abs(first), np.abs(second))
         if not difference.any():
             return cls()
-        # Each size counts once, so that a large number that fills most entries is not typical.
-        sizes = np.unique(size[(size > 0) & (first.real > MASKED)])
-        peak, typical = (sizes[-1], sizes[(sizes.size - 1) // 2]) if sizes.size else (0, 0)
+        peak, typical = _peak_and_typical(size[first.real > MASKED])
         with np.errstate(invalid="ignore"):
             overall = np.nanmax(difference / (np.maximum(size, peak) + floor))
             return cls(float(overall), float(np.nanmax(difference / (size + typical + floor))))
 
-    def is_within(self, allowed: "Gap") -> bool:
-        return self.overall <= allowed.overall and self.by_entry <= allowed.by_entry
+
+@dataclass(frozen=True)
+class Tolerance:
+    """How far apart the two values of one result may be."""
+
+    gap: Gap = Gap(TIGHT, TIGHT)
+    noise: np.ndarray | float = 0.0  # what rounding may do to each entry, however small that is
+    rtol: float = 0.0  # a gap that is accepted whatever its cause
+
+
+class Kind(Enum):
+    OUTPUT = auto()
+    STATE = auto()
+    GRADIENT = auto()
 
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """One output or one gradient, from both programs."""
+    """One result, from both programs."""
 
     name: str
     values: tuple[np.ndarray, np.ndarray]
     steps: tuple[list[Intermediate], list[Intermediate]]  # that made it, on each side
-    is_gradient: bool = False
-    floor: float = 0.0  # the size of the terms that it is a sum of
+    kind: Kind = Kind.OUTPUT
+    floor: float = 0.0  # if the values only sum up an array: the size of the terms
+    by: tuple[tuple[Key, ...], tuple[Key, ...]] = ((), ())  # the sources that a gradient is by
+
+    def is_within(self, tolerance: Tolerance) -> bool:
+        if self.gap.overall <= tolerance.rtol:
+            return True
+        allowed = tolerance.gap
+        is_close = self.gap.overall <= allowed.overall and self.gap.by_entry <= allowed.by_entry
+        return is_close and not self.stray_entries(tolerance).any()
+
+    def stray_entries(self, tolerance: Tolerance) -> np.ndarray:
+        """Where an entry is wrong in its own leading digits, which large neighbours would hide."""
+        if self.floor:
+            return np.zeros(0, bool)
+        first, second = self.values
+        share = max(LOOSEST, tolerance.gap.by_entry)
+        return differences(first, second) > share * np.abs(_comparable(first)) + tolerance.noise
 
     @cached_property
     def gap(self) -> Gap:
         return Gap.between(*self.values, self.floor)
+
+    @cached_property
+    def is_plain_number(self) -> bool:
+        """Whether it is one number on each side, with no line to trace it back to.
+
+        A whole number may come from code that we can't see, as it needs no float64.
+        """
+        return self.kind is Kind.OUTPUT and all(
+            not value.ndim
+            and all(
+                (x.made is Made.UNSEEN and not is_inexact(value))
+                or (x.made is Made.CONSTANT and not x.site.place)
+                for x in steps
+            )
+            for value, steps in zip(self.values, self.steps, strict=True)
+        )
 
     @cached_property
     def is_reordered(self) -> bool:
@@ -127,7 +169,21 @@ def of_outputs(first: list[Output], second: list[Output], order: list[int]) -> l
 
 
 def largest_gap(pairs: list[Pair]) -> float:
-    return max(pair.gap.overall for pair in pairs)
+    return max((pair.gap.overall for pair in pairs), default=0)
+
+
+def differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The distance between each two entries, with 0 where either is not finite."""
+    return np.nan_to_num(np.abs(_comparable(first) - _comparable(second)), posinf=0)
+
+
+def _peak_and_typical(sizes: np.ndarray) -> tuple[float, float]:
+    """The largest and the median of the sizes that are not 0.
+
+    Each counts once, so that a large number that fills most entries is not typical.
+    """
+    sizes = np.unique(sizes[sizes > 0])
+    return (sizes[-1], sizes[(sizes.size - 1) // 2]) if sizes.size else (0, 0)
 
 
 def steps_of(results: list[Output]) -> list[Intermediate]:

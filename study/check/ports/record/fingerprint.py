@@ -72,5 +72,32 @@ def distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (np.abs(first - second) / np.maximum(scale, 1e-300)).max(axis=-1)
 
 
+def twins(first: np.ndarray, second: np.ndarray, tolerance: float) -> np.ndarray:
+    """For each row of `first`, the earliest row of `second` with that fingerprint, or else −1."""
+    found = np.full(len(first), len(second))
+    if len(first) and len(second):
+        distinct, earliest = np.unique(second, axis=0, return_index=True)
+        order = np.argsort(_key(distinct))
+        keys, wanted = _key(distinct)[order], _key(first)
+        at = np.searchsorted(keys, wanted * (1 - 4 * tolerance))
+        end = np.searchsorted(keys, wanted * (1 + 4 * tolerance), "right")
+        while (rows := np.flatnonzero(at < end)).size:
+            others = order[at[rows]]
+            near = distance(first[rows], distinct[others]) <= tolerance
+            found[rows[near]] = np.minimum(found[rows[near]], earliest[others[near]])
+            at += 1
+    return np.where(found < len(second), found, -1)
+
+
+def _key(prints: np.ndarray) -> np.ndarray:
+    """A size to sort by, which equal fingerprints share and few others do."""
+    return prints[:, 1] + prints[:, 2] + np.abs(prints[:, 3:]).sum(axis=1)
+
+
+def sample(array: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` of its entries, evenly spread."""
+    return array.flat[np.linspace(0, array.size - 1, min(array.size, count)).astype(int)]
+
+
 def apart(first: Fingerprint, second: Fingerprint) -> float:
     return float(distance(np.array(first), np.array(second)))

@@ -1,0 +1,1 @@
+"""Which known difference it is, and what to write in the call that ran."""

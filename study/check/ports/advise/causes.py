@@ -1,0 +1,262 @@
+"""What differs at one divergence, and which lines of each program to show for it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from study.check.ports import known
+from study.check.ports.advise import arguments
+from study.check.ports.advise.recognise import Usage, recognised, transposed_convolution
+from study.check.ports.decide import layouts
+from study.check.ports.decide.pairs import Pair, differences
+from study.check.ports.decide.weights import array_of, names_of
+from study.check.ports.known import Known
+from study.check.ports.locate.assignments import assignments_behind, has_literal
+from study.check.ports.locate.region import MOST_LINES, Region
+from study.check.ports.locate.repairs import LIFTABLE, PLAIN, Repair, own_numbers, own_stops
+from study.check.ports.locate.search import Divergence
+from study.check.ports.record.fingerprint import apart
+from study.check.ports.record.journal import Intermediate, Made, ancestors, origin
+from study.check.ports.verdict import Cause, Difference, Entry, Location
+from study.check.trace.places import Place
+
+_SETTINGS = (
+    *("dim", "axis", "axes", "dimension", "dimensions", "padding", "stride", "window_strides"),
+    *("dilation", "align_corners", "is_causal", "correction", "ddof", "diagonal", "reduction", "y"),
+    *("ceil_mode", "count_include_pad", "output_padding", "padding_idx", "scale", "ignore_index"),
+)
+Regions = Sequence[Region]
+
+
+def differences_at(divergence: Divergence) -> list[Difference]:
+    """The known differences there, or else the one that fits best."""
+    regions, repair, _ = divergence
+    matching = regions[0].matching
+    if repair and repair.cause is Cause.STOPPED:
+        return [_of_stop(regions, repair.side, repair.steps[repair.side])]
+    if repair and repair.changes.sources:
+        return [_of_weight(regions, repair)]
+    near = regions if repair else [Region.behind(matching, x.side, x.opening) for x in regions]
+    if found := [_of_known(*each, near) for each in recognised(*near)]:
+        return found
+    if repair and repair.cause is Cause.CONSTANT:
+        return [_of_constant(regions, repair)]
+    difference = (
+        _of_unliftable_stop(regions)
+        or _of_unpaired_weights(near)
+        or _of_order(near)
+        or _of_operation(regions, matching.wrong[0] if repair is None else None)
+    )
+    if repair and (end := repair.steps[1]):
+        entries = first_entries(repair.changes.steps[end.index], array_of(end))
+        return [replace(difference, entries=entries)]
+    pair = matching.wrong[0]
+    return [replace(difference, entries=() if pair.floor else first_entries(*pair.values))]
+
+
+def first_entries(first: np.ndarray, second: np.ndarray) -> tuple[Entry, ...]:
+    """The first three entries that differ by about as large a share as any."""
+    if first.shape != second.shape or not first.size:
+        return ()
+    first, second = np.atleast_1d(first, second)
+    shares = differences(first, second) / (np.abs(first * 1.0) + np.abs(second * 1.0))
+    shares = np.where(np.isfinite(first) == np.isfinite(second), np.nan_to_num(shares), 1)
+    places = map(tuple, np.argwhere(shares > shares.max() / 1e3)[:3].tolist())
+    return tuple(Entry(at, first[at].item(), second[at].item()) for at in places)
+
+
+def _at(step: Intermediate | None, lines: Sequence[Place] | None = None) -> Location:
+    """A step's location, on its own line or on these. A library's line follows the user's."""
+    if step is None:
+        return Location()
+    site = step.site
+    lines = [*filter(None, [site.place])] if lines is None else lines
+    if site.own_place and site.own_place != site.place:
+        lines = [site.own_place, *lines]
+    place, *also = [*dict.fromkeys(lines)][:MOST_LINES] or [None]
+    within = site.library_call + (f" `{step.layer}`" if step.layer else "")
+    return Location(place, tuple(filter(None, also)), "" if step.source else step.operation, within)
+
+
+def _with_setup(step: Intermediate, region: Region, in_file: bool = False) -> Location:
+    """A step's location, and the lines without steps that set up what it uses, two deep."""
+    if (place := step.site.place) is None:
+        return _at(step)
+    ran = {x.site.place for x in region.journal.steps if x.made is Made.COMPUTED}
+    near = [x for x in assignments_behind(place, in_file) if x not in ran]
+    far = [y for x in near for y in assignments_behind(x) if y not in ran]
+    for caller in step.site.callers[:1]:
+        near += [caller, *(x for x in assignments_behind(caller, in_file) if x not in ran)]
+    return _at(step, [place, *near, *far])
+
+
+def _of_known(difference: Known, first: Usage, second: Usage, regions: Regions) -> Difference:
+    def location(ours: Usage, theirs: Usage, region: Region) -> Location:
+        step, place = ours.step, ours.step.site.place
+        is_made_elsewhere = (
+            step.layer or step.site.library_call[:1].isupper() or step.site.is_within("update_fn")
+        )
+        is_elsewhere = ours.value and place and not has_literal(place, ours.value)
+        return replace(
+            _with_setup(step, region) if is_made_elsewhere or is_elsewhere else _at(step),
+            does=ours.does,
+            advice=arguments.advice(difference, ours, theirs, region.library),
+            constants=() if ours.value is None or ours.value == theirs.value else (ours.value,),
+        )
+
+    locations = location(first, second, regions[0]), location(second, first, regions[1])
+    return Difference(
+        Cause.OPERATION if first.value is None else Cause.CONSTANT, *locations, difference
+    )
+
+
+def _of_constant(regions: Regions, repair: Repair) -> Difference:
+    ((old, new),) = repair.changes.numbers.items()
+
+    def location(k: int, ours: float, theirs: float) -> Location:
+        step = repair.steps[k]
+        assert step is not None
+        if ours not in step.numbers:  # it is inside a kernel
+            return _at(step)
+        is_here = step.site.place is None or has_literal(step.site.place, ours)
+        found = _at(step) if is_here else _with_setup(step, regions[k], in_file=True)
+        advice = "" if step.is_backward else arguments.in_place_of(theirs, ours)
+        return replace(found, constants=(ours,), advice=advice)
+
+    numbers = (new, old) if repair.side else (old, new)
+    return Difference(Cause.CONSTANT, location(0, *numbers), location(1, *numbers[::-1]))
+
+
+def _of_weight(regions: Regions, repair: Repair) -> Difference:
+    """The second's weight that was rearranged or swapped, and the first's that is used there."""
+    matching, (theirs, ours) = regions[0].matching, repair.steps
+    assert ours is not None and theirs is not None
+    weights = [matching.journals[1].sources[key] for key in repair.changes.sources]
+    twins = [origin(x) for x in [matching.twin(1, weights[-1])] if x and origin(x).source]
+    first = replace(_at(theirs), weights=names_of(twins))
+    second = _with_setup(ours, regions[1], in_file=True)
+    moves = [x for x in regions[1].journal.steps[: ours.index] if origin(x) is weights[0]]
+    lines = [*filter(None, (x.site.place for x in moves[:1])), *second.places]
+    second = replace(_at(ours, lines), weights=names_of(weights), advice=repair.code)
+    habits = {usage and usage.habit for usage in map(transposed_convolution, regions)}
+    is_known = None not in habits and len(habits) == 2  # the kernel may be flipped beforehand
+    return Difference(
+        repair.cause, first, second, known.TRANSPOSED_CONVOLUTION if is_known else None
+    )
+
+
+def _of_unpaired_weights(regions: Regions) -> Difference | None:
+    def location(region: Region) -> Location:
+        is_unpaired = region.matching.comparison.weights.is_unpaired
+        weights = [x for x in region.steps if is_unpaired(region.side, x)]
+        uses = [x for x in region.computed if any(origin(p) in weights for p in x.parents)]
+        if not weights:
+            return _at(region.opening, region.suspects())
+        found = _with_setup([*uses, *weights][0], region, in_file=True)
+        lines = [*found.places[:2], *region.suspects(), *found.places[2:]]
+        return replace(_at([*uses, *weights][0], lines), weights=names_of(weights))
+
+    first, second = map(location, regions)
+    return Difference(Cause.WEIGHT, first, second) if first.weights or second.weights else None
+
+
+def _of_order(regions: Regions) -> Difference | None:
+    """An operand that both have, but that no permuting of whole axes makes equal."""
+
+    def is_scrambled(a: Intermediate, b: Intermediate) -> bool:
+        return a.size == b.size and layouts.fitting(array_of(a), array_of(b), 1e-6) is None
+
+    first, second = ([x for x in each.operands if x.value is not None] for each in regions)
+    for b in (x for x in second if x.is_float and origin(x).made is not Made.HELD):
+        twins = [
+            a for a in first if a.size == b.size and apart(a.fingerprint, b.fingerprint) < 1e-9
+        ]
+        if twins and all(is_scrambled(a, b) for a in twins):
+            locations = []
+            for region, ours, theirs in zip(regions, (twins[0], b), (b, twins[0]), strict=True):
+                moves = [x for x in region.arranging(ours) if x.value is not None and x.is_float]
+                blamed = next((x for x in moves if is_scrambled(x, theirs)), [ours, *moves][-1])
+                lines = [*filter(None, [blamed.site.place]), *region.suspects()]
+                locations.append(replace(_at(blamed, lines), shape=blamed.shape))
+            return Difference(Cause.ORDER, locations[0], locations[1])
+    return None
+
+
+def _of_operation(regions: Regions, result: Pair | None) -> Difference:
+    """What each side does there. With no repair, `result` is the first that is wrong."""
+
+    def location(ours: Region, theirs: Region) -> Location:
+        step, other = ours.opening, theirs.opening
+        if step is None:
+            return Location()
+        numbers = own_numbers(ours.numbers, theirs.numbers) if result is None else step.numbers
+        earlier = [x for x in ancestors(step.parents) if x.layer and x.layer != step.layer]
+        agreed = (x.layer for x in earlier[::-1] if ours.matching.agrees(ours.side, x))
+        return replace(
+            _at(step, ours.suspects()),
+            shape=step.shape,
+            agreed=next(agreed, ""),
+            constants=tuple(x for x in numbers if x not in PLAIN or len(ours.computed) <= 2),
+            settings=_settings(step, other),
+        )
+
+    first, second = location(*regions), location(*regions[::-1])
+    if result and result.values[0].shape != result.values[1].shape:
+        first, second = (
+            replace(
+                each, settings=(*each.settings, f"giving {result.name} the shape {value.shape}")
+            )
+            for each, value in zip((first, second), result.values, strict=True)
+        )
+        return Difference(Cause.SHAPE, first, second, subject=result.name)
+    return Difference(Cause.OPERATION, first, second)
+
+
+def _settings(step: Intermediate, other: Intermediate | None) -> tuple[str, ...]:
+    """Those of its settings that the other step has not."""
+    ours, theirs = step.settings, other.settings if other else {}
+    found = {
+        name: ours[name] for name in _SETTINGS if repr(ours.get(name)) not in ("None", "False")
+    }
+    return tuple(f"{k}={value}" for k, value in found.items() if repr(value) != repr(theirs.get(k)))
+
+
+def _of_unliftable_stop(regions: Regions) -> Difference | None:
+    """A stop that no run can lift, as by `no_grad`, where the other's gradient flows."""
+    matching = regions[0].matching
+    for k in (1, 0) if matching.comparison.is_backward else ():
+        stops = own_stops(matching, k)
+        for stop in stops:
+            flowing = {step.site.place for step in _flowing(regions[k], stop)}
+            if not flowing.isdisjoint(regions[1 - k].places):
+                return _of_stop(regions, k, stop)
+        for pair in (x for x in matching.wrong if not x.steps[k]):  # no gradient arrives at all
+            sources = {matching.journals[k].sources[key] for key in pair.by[k]}
+            steps = ancestors(output.step for output in matching.journals[k].outputs)
+            cuts = [x for x in steps if x.operation == "tensor" and x.parents]
+            uses = [
+                x for x in steps if x.made is Made.COMPUTED and sources & {*map(origin, x.parents)}
+            ]
+            for stop in [*stops, *cuts, *uses]:
+                return _of_stop(regions, k, stop)
+    return None
+
+
+def _of_stop(regions: Regions, k: int, stop: Intermediate | None) -> Difference:
+    assert stop is not None
+    is_hidden = stop.stops_gradient and stop.operation not in LIFTABLE
+    ours = replace(_at(stop), settings=("passes no gradient back",))
+    ours = replace(ours, operation="no_grad", within="") if is_hidden else ours
+    theirs = _at(next((x for x in _flowing(regions[k], stop) if x.source is None), None))
+    return Difference(Cause.STOPPED, *((theirs, ours) if k else (ours, theirs)))
+
+
+def _flowing(region: Region, stop: Intermediate) -> list[Intermediate]:
+    """The other side's twins of the steps that use the stopped value, and of that value."""
+    users = [x for x in region.journal.steps if origin(stop) in map(origin, x.parents)]
+    users = [
+        x for x in users if x.index > stop.index and x.made is Made.COMPUTED and not x.is_backward
+    ]
+    steps = [*(users if stop.operation in LIFTABLE else []), stop]
+    return [origin(twin) for step in steps if (twin := region.matching.twin(region.side, step))]

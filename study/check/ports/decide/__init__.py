@@ -1,0 +1,1 @@
+"""Whether two programs are the same: measurements, and one pure function that decides."""

@@ -33,6 +33,7 @@ class Location:
     also: tuple[Place, ...] = ()  # the other lines that it could be, the likelier first
     operation: str = ""  # as the framework calls it
     within: str = ""  # the library's layer or function that ran it
+    ran_on: Place | None = None  # its line, which need not be the likeliest
     shape: tuple[int, ...] | None = None  # of what that gives
     agreed: str = ""  # the last module whose result the other program has too
     constants: tuple[float, ...] = ()  # that the other program hasn't
@@ -74,6 +75,7 @@ class Difference:
     known: Known | None = None
     in_gradient: bool = False
     subject: str = ""  # the result, if the difference is in no step but in that
+    gradients: tuple[str, ...] = ()  # the inputs and weights by which the gradients differ
     times: int = 1  # that the programs part at these lines
     moves: float | None = None  # the results, as a share of their size; None if we can't tell
     entries: tuple[Entry, ...] = ()  # the first few that differ, where the two can next be compared

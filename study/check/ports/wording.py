@@ -6,7 +6,7 @@ from textwrap import indent
 
 from study.check.ports.advise.explain import Explanation
 from study.check.ports.decide.decision import Decision, Measurements, Reason
-from study.check.ports.decide.pairs import Pair, largest_gap
+from study.check.ports.decide.pairs import Kind, Pair, largest_gap
 from study.check.ports.verdict import (
     SIDES,
     Cause,
@@ -56,14 +56,20 @@ _TITLES = {
     Cause.SHAPE: "The results have other shapes",
     Cause.STOPPED: "One stops a gradient that the other lets through",
 }
+_OPERATIONS = {  # whose names in the frameworks' insides would tell a user little
+    **dict.fromkeys(["dot_general", "mm", "bmm", "addmm", "matmul", "dot"], "a matrix product"),
+    **dict.fromkeys(["convolution", "conv_general_dilated"], "a convolution"),
+    **dict.fromkeys(["_softmax", "_safe_softmax"], "`softmax`"),
+    "_scaled_dot_product_flash_attention_for_cpu": "attention",
+}
 _NO_GRADIENTS = "Gradients were not compared: "
 _REMARKS = {
     Caveat.ROUNDED: {
         Topic.ROUNDED_TABLE: "The {side} holds {names} rounded to {detail}. We gave both the same.",
         Topic.ROUNDED_CONSTANT: "The {side} has {names}, which is the same in float32. We gave it "
         "all the digits.",
-        Topic.ALLOWANCE: "In the {side}, {names} was worked out or stored in float32, and has no "
-        "exact counterpart. Such rounding explains a gap of {size}, and would hide a smaller slip.",
+        Topic.ALLOWANCE: "The {side} has {names} in float32, with no exact counterpart in the "
+        "other. Such rounding explains a gap of {size}, and would hide a smaller slip.",
     },
     Caveat.BLANK_WEIGHTS: {
         Topic.BLANK_WEIGHTS: "Weights that are all 0 or all 1 can hide a difference, such as a "
@@ -126,10 +132,16 @@ def worded(found: Measurements, decision: Decision, explanation: Explanation) ->
         gap=number(decision.gap, 2),
         places={0: "", 1: " in one place"}.get(count, f" in {count} places"),
     )
-    if decision.reason is Reason.VALUES_DIFFER:
-        headline += _how_far(found, decision, gap)
+    in_state = {pair.kind for pair in found.values.wrong} == {Kind.STATE}
+    if in_state:
+        headline += f" The outputs agree, but {decision.subject} that a call leaves does not."
+    elif decision.reason is Reason.VALUES_DIFFER and gap:
+        headline += f" The outputs differ by {number(gap, 2)} of their size."
     if is_fail:
-        lines = [*_explained(explanation, decision), *[""] * bool(remarks)]
+        lines = [
+            *_explained(explanation, decision, "state" if in_state else "output"),
+            *[""] * bool(remarks),
+        ]
     else:
         lines = list(_digits_shared(found, gap, gradient_gap))
     return PortVerdict(
@@ -148,16 +160,10 @@ def worded(found: Measurements, decision: Decision, explanation: Explanation) ->
     )
 
 
-def _how_far(found: Measurements, decision: Decision, gap: float | None) -> str:
-    if not any(pair in found.values.outputs for pair in found.values.wrong):
-        return f" The outputs agree, but {decision.subject} that a call leaves does not."
-    return f" The outputs differ by {number(gap, 2)} of their size." if gap else ""
-
-
-def _explained(explanation: Explanation, decision: Decision) -> Iterator[str]:
+def _explained(explanation: Explanation, decision: Decision, outputs: str) -> Iterator[str]:
     differences = explanation.differences
     for position, difference in enumerate(differences, 1):
-        yield from ("", f"{position}. " * (len(differences) > 1) + _title(difference))
+        yield from ("", f"{position}. " * (len(differences) > 1) + _title(difference, outputs))
         yield from _described(difference)
     if explanation.failure:
         yield (
@@ -172,7 +178,7 @@ def _explained(explanation: Explanation, decision: Decision) -> Iterator[str]:
         yield from ("", "If that is meant, compare the values alone, with gradients=False.")
 
 
-def _title(difference: Difference) -> str:
+def _title(difference: Difference, outputs: str) -> str:
     title = _TITLES.get(difference.cause) or _what_each_does(*difference.locations)
     if difference.known:
         title = f"They differ in {difference.known.name}"
@@ -182,26 +188,25 @@ def _title(difference: Difference) -> str:
         title = "The backward passes part"
     if difference.subject and difference.subject != "the output":
         title += f": {printable(difference.subject)}"
+    if difference.gradients:
+        title += f", in the gradient by {_listed(difference.gradients)}"
     if difference.times > 1:
         title += f", {difference.times} times"
     if difference.moves is None:
         return f"{title}."
-    moved, its = ("gradients", "their") if difference.in_gradient else ("output", "its")
+    moved, its = ("gradients", "their") if difference.in_gradient else (outputs, "its")
     return f"{title}. That moves the {moved} by {number(difference.moves, 2)} of {its} size."
 
 
 def _what_each_does(first: Location, second: Location) -> str:
-    ours, theirs = (
-        f"applies `{x.operation}`" if x.operation else "has no step" for x in (first, second)
-    )
+    ours, theirs = (_OPERATIONS.get(x.operation, f"`{x.operation}`") for x in (first, second))
+    if not (first.operation and second.operation):
+        side, does = (SIDES[0], ours) if first.operation else (SIDES[1], theirs)
+        return f"Only the {side} applies {does}" if does != "``" else "The results differ"
     if ours != theirs:
-        return f"The first {ours} where the second {theirs}"
-    if not first.operation:
-        return "The results differ"
+        return f"The first applies {ours} where the second applies {theirs}"
     is_set = first.settings or second.settings or first.constants or second.constants
-    return (
-        f"Both apply `{first.operation}`, but {'in other ways' if is_set else 'to other entries'}"
-    )
+    return f"Both apply {ours}, but {'in other ways' if is_set else 'to other entries'}"
 
 
 def _described(difference: Difference) -> Iterator[str]:
@@ -241,6 +246,8 @@ def _located(side: str, location: Location, difference: Difference) -> Iterator[
 def _facts(location: Location) -> str:
     within = location.within not in ("", location.operation)
     step = f"`{location.operation}`" + f" in {location.within}" * within
+    if location.ran_on and location.ran_on != location.place:
+        step += f" on {location.ran_on}"
     facts = [step] * bool(location.operation)
     if location.does:
         facts = [f"{''.join(facts)} {location.does}"]
@@ -282,7 +289,7 @@ def _digits_shared(
         return f"off by {number(error, 1)}" if math.isfinite(error) else "not finite"
 
     if gap is not None:
-        states = [pair for pair in found.values.pairs if pair not in found.values.outputs]
+        states = [pair for pair in found.values.pairs if pair.kind is Kind.STATE]
         more = f", the state that a call leaves to {_digits(largest_gap(states))}" if states else ""
         more += "" if gradients is None else f", and the gradients to {_digits(gradients)}"
         yield f"In float64 the outputs agree to {_digits(gap)} digits{more}."

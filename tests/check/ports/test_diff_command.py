@@ -87,3 +87,12 @@ TWO = "def f(x, a): return x\ndef g(x, a): return x * 1\n"
 def test_bad_input_gets_one_message(diff, text, words, said):
     answer = diff({"a.py": text}, *words)
     assert (answer["status"], answer["verdict"]) == (2, None) and said in answer["text"]
+
+
+def test_rtol_accepts_a_gap(diff):
+    files = {
+        "a.py": EXAMPLE + "def f(x, a): return x\n",
+        "b.py": "def f(x, a): return x * 1.0001\n",
+    }
+    verdicts = [diff(files, "a.py", "b.py", "--rtol", rtol)["verdict"] for rtol in (1e-5, 1e-3)]
+    assert verdicts == ["FAIL", "PASS"]

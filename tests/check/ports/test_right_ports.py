@@ -241,8 +241,8 @@ def test_an_overflow_as_written_is_unstable():
     [
         (torch.nn.Dropout(), "random numbers"),
         (lambda x: x * jax.random.bernoulli(jax.random.key(0), 0.5, x.shape), "random numbers"),
-        (lambda x: np.sin(x) * (np.random.random(x.shape) > 1e-9), "random numbers"),
-        (lambda x, own=GENERATOR: np.sin(x) * (own.random(x.shape) > 1e-9), "random numbers"),
+        (lambda x: np.sin(x) * (np.random.random(x.shape) > 0.5), "random numbers"),
+        (lambda x, own=GENERATOR: np.sin(x) * (own.random(x.shape) > 0.5), "random numbers"),
         (lambda x: x + 1e-6 * random.random(), "other numbers each time"),
         (lambda x: torch.from_numpy(np.cos(x.numpy())), "can't be followed"),
         (lambda x: np.cos(np.asarray(jnp.asarray(x))), "can't be followed"),
@@ -318,7 +318,7 @@ def test_nothing_is_left_behind():
 
 
 def test_a_large_array_that_is_written_in_place_is_put_back(monkeypatch):
-    monkeypatch.setattr("study.check.state.MOST_COPIED", 0)
+    monkeypatch.setattr("study.check.state.LARGE", 0)
     weights = W.copy()
 
     def trains(x):

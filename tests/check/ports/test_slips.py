@@ -121,33 +121,46 @@ def test_a_slip_in_each_layer_is_counted_in_each_though_another_comes_between():
     assert [marks(each)[0] for each in found] == ["first", "second"]
 
 
-def run(code):
-    """An expression from the table of known differences, as a function of x."""
-    names = {"F": F, "torch": torch, "jax": jax, "np": np, "special": special}
-    sizes = {"size": (5, 5), "shape": (2, 3, 5, 5)}
-    used = {name: value for name, value in names.items() if f"{name}." in code}
-    return eval(f"lambda x: {code}", used | sizes)
+def advised(function, advice):
+    """The function with the arguments that the advice names."""
+    return partial(function, **eval(f"dict({advice})"))
+
+
+def resized(method):
+    in_torch = partial(F.interpolate, size=(5, 5), mode=method)
+    return in_torch, partial(jax.image.resize, shape=(2, 3, 5, 5), method=method)
 
 
 @pytest.mark.parametrize(
-    "which", [known.GELU, known.BICUBIC, known.BILINEAR, known.NEAREST], ids=lambda each: each.name
+    ("which", "first", "second"),
+    [
+        (known.GELU, F.gelu, jax.nn.gelu),
+        (known.BICUBIC, *resized("bicubic")),
+        (known.BILINEAR, *resized("bilinear")),
+        (known.NEAREST, *resized("nearest")),
+        (known.VARIANCE, partial(torch.std, dim=0), partial(jnp.std, axis=0)),
+        (known.VARIANCE, partial(torch.var, dim=(2, 3)), partial(np.var, axis=(2, 3))),
+    ],
+    ids=["GELU", "bicubic", "bilinear", "nearest", "std", "var in NumPy"],
 )
-def test_the_advice_for_a_function_mends_it(which):
-    first, second = run(which.of_torch.torch), run(which.of_jax.jax)
+def test_the_advice_for_a_function_mends_the_call_that_ran(which, first, second):
     found = the_difference(first, second, IMAGES)
     assert found.known is which
-    passing(run(found.first.advice), second, IMAGES)
+    passing(advised(first, found.first.advice), second, IMAGES)
+    assert bool(found.second.advice) == (which is not known.NEAREST)
     if found.second.advice:
-        passing(first, run(found.second.advice), IMAGES)
+        passing(first, advised(second, found.second.advice), IMAGES)
 
 
-@pytest.mark.parametrize("which", [known.GELU, known.VARIANCE], ids=lambda each: each.name)
-def test_the_advice_for_numpy_mends_it(which):
-    for habit, other in (which.of_torch, which.of_jax), (which.of_jax, which.of_torch):
-        first = run(f"torch.clone({habit.torch})")
-        found = the_difference(first, run(f"np.copy({other.numpy})"), X)
-        assert found.known is which
-        passing(first, run(f"np.copy({found.second.advice})"), X)
+def test_a_gelu_that_is_written_out_gets_the_other_formula():
+    def run(code):
+        return eval(f"lambda x: np.copy({code})", {"np": np, "special": special})
+
+    for approximate, habit in ("none", known.GELU.of_jax), ("tanh", known.GELU.of_torch):
+        first = partial(F.gelu, approximate=approximate)
+        found = the_difference(first, run(habit.numpy), X)
+        assert found.known is known.GELU
+        passing(first, run(found.second.advice), X)
 
 
 def test_bicubic_resizing_gets_its_line_among_others():
@@ -180,12 +193,29 @@ def in_torch(layer):
     return original
 
 
-def test_same_padding():
-    layer = torch.nn.Conv2d(3, 3, 3, stride=2, padding=1)
+@pytest.mark.parametrize(("size", "stride", "padding"), [(3, 2, 1), (7, 2, 3), (5, 1, 0)])
+def test_the_advice_for_padding_fits_the_kernel(size, stride, padding):
+    layer = torch.nn.Conv2d(3, 3, size, stride, padding)
     weights = plain(layer.weight).transpose(2, 3, 1, 0), plain(layer.bias)
-    found = the_difference(in_torch(layer), in_flax(nn.Conv(3, (3, 3), 2), *weights), IMAGES)
-    assert (found.known, marks(found)) == (known.SAME_PADDING, ("layer", "layer"))
-    passing(in_torch(layer), in_flax(nn.Conv(3, (3, 3), 2, padding=1), *weights), IMAGES)
+    flax = partial(nn.Conv, 3, (size, size), stride)
+    found = the_difference(in_torch(layer), in_flax(flax(), *weights), IMAGES)
+    which = known.SAME_PADDING if padding else known.CONVOLUTION
+    assert (found.known, marks(found)) == (which, ("layer", "layer"))
+    passing(in_torch(layer), in_flax(advised(flax, found.second.advice)(), *weights), IMAGES)
+
+
+@pytest.mark.parametrize(
+    ("layer", "settings"),
+    [
+        (torch.nn.MaxPool2d(3, 2, 1), {"strides": (2, 2), "padding": "SAME"}),
+        (torch.nn.MaxPool2d(3), {}),
+    ],
+)
+def test_the_advice_for_pooling_fits_the_window(layer, settings):
+    def port(x, **more):
+        return nn.max_pool(x.transpose(0, 2, 3, 1), (3, 3), **settings | more).transpose(0, 3, 1, 2)
+
+    passing(layer, advised(port, the_difference(layer, port, IMAGES).second.advice), IMAGES)
 
 
 def test_results_of_other_shapes_get_their_line_and_a_warning():
@@ -221,7 +251,7 @@ def test_batch_norms_momentum():
 
     found = the_difference(original, partial(port, momentum=0.99), X)
     assert (found.known, marks(found)) == (known.MOMENTUM, ("norm", "norm"))
-    assert eval(found.second.advice).momentum == 0.9
+    assert found.second.advice == "momentum=0.9"
     assert Caveat.BLANK_WEIGHTS in caveats(passing(original, partial(port, momentum=0.9), X))
 
 
@@ -309,7 +339,7 @@ def test_an_optimisers_default_gets_its_line(which, make, optimiser):
     verdict = compare(original, partial(ported_training, optimiser=optimiser(0.01)), X)
     (found,) = verdict.differences
     assert (found.known, marks(found), verdict.complete) == (which, ("step", "step"), True)
-    mended = eval(found.second.advice, {"optax": optax, "rate": 0.01})
+    mended = advised(optimiser, found.second.advice)(0.01)
     passing(original, partial(ported_training, optimiser=mended), X)
 
 

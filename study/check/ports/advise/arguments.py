@@ -57,9 +57,9 @@ def advice(difference: Known, ours: Usage, theirs: Usage, library: Library) -> s
         is_complement = difference is known.MOMENTUM and library is Library.JAX
         name = _NUMBERS[difference][library is Library.JAX]
         return f"{name}={1 - theirs.value if is_complement else theirs.value:.12g}"
-    if difference is known.GELU and not ours.step.site.is_within("gelu", "GELU"):
-        if ours.step.operation != "gelu":  # it is written out, and the formula has no settings
-            return getattr(theirs.habit, library.name.lower())
+    is_call = ours.step.operation == "gelu" or ours.step.site.is_within("gelu")
+    if difference is known.GELU and not is_call:  # it is written out, and has no settings
+        return getattr(theirs.habit, library.name.lower())
     switches = _SWITCHES.get(difference, {}).get(library, ("", ""))
     return switches[theirs.habit is difference.of_jax] * ours.has_arguments
 

@@ -76,7 +76,9 @@ def _at(step: Intermediate | None, lines: Sequence[Place] | None = None) -> Loca
         lines = [site.own_place, *lines]
     place, *also = [*dict.fromkeys(lines)][:MOST_LINES] or [None]
     within = site.library_call + (f" `{step.layer}`" if step.layer else "")
-    return Location(place, tuple(filter(None, also)), "" if step.source else step.operation, within)
+    return Location(
+        place, tuple(filter(None, also)), "" if step.source else step.operation, within, site.place
+    )
 
 
 def _with_setup(step: Intermediate, region: Region, in_file: bool = False) -> Location:
@@ -86,9 +88,9 @@ def _with_setup(step: Intermediate, region: Region, in_file: bool = False) -> Lo
     ran = {x.site.place for x in region.journal.steps if x.made is Made.COMPUTED}
     near = [x for x in assignments_behind(place, in_file) if x not in ran]
     far = [y for x in near for y in assignments_behind(x) if y not in ran]
-    for caller in step.site.callers[:1]:
-        near += [caller, *(x for x in assignments_behind(caller, in_file) if x not in ran)]
-    return _at(step, [place, *near, *far])
+    callers = step.site.callers[:1]
+    passed = [y for x in callers if in_file for y in assignments_behind(x, True) if y not in ran]
+    return _at(step, [place, *near[:2], *passed[:1], *far[:1], *callers, *near[2:], *passed[1:]])
 
 
 def _of_known(difference: Known, first: Usage, second: Usage, regions: Regions) -> Difference:
@@ -238,7 +240,7 @@ def _of_unliftable_stop(regions: Regions) -> Difference | None:
             uses = [
                 x for x in steps if x.made is Made.COMPUTED and sources & {*map(origin, x.parents)}
             ]
-            for stop in [*stops, *cuts, *uses]:
+            for stop in [*stops, *cuts, *uses, *steps[::-1]]:
                 return _of_stop(regions, k, stop)
     return None
 

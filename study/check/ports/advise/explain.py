@@ -6,6 +6,7 @@ from typing import NamedTuple
 from study.check.ports.advise import results
 from study.check.ports.advise.causes import differences_at
 from study.check.ports.decide.comparison import Comparison
+from study.check.ports.decide.weights import names_of
 from study.check.ports.locate.search import Divergence, Search
 from study.check.ports.record.journal import Changes, Made
 from study.check.ports.verdict import Cause, Difference
@@ -50,8 +51,14 @@ class _Group:
         if repair := divergence.repair:
             self.changes[repair.side] |= divergence.undoing
             journal, numbers = divergence.regions[repair.side].journal, repair.changes.numbers
-            uses = [x for x in journal.steps if numbers.keys() & {*x.numbers} and not x.is_backward]
-            self.times += max(1, sum(x.made is Made.COMPUTED for x in uses))
+            step = repair.steps[repair.side]
+            alike = (
+                x
+                for x in journal.steps
+                if step and (x.operation, x.size) == (step.operation, step.size)
+            )
+            uses = [x for x in alike if x.made is Made.COMPUTED and numbers.keys() & {*x.numbers}]
+            self.times += max(1, len(uses))
 
 
 def explain(comparison: Comparison) -> Explanation:
@@ -73,8 +80,9 @@ def explain(comparison: Comparison) -> Explanation:
         moves = search.effect(group.changes if len(groups) > 1 else None) if group.times else None
         found.append(replace(group.difference, times=max(1, group.times), moves=moves))
     if comparison.is_backward:
-        subject = ", ".join(pair.name for pair in comparison.wrong[:3]) * (len(found) == 1)
-        found = [replace(each, in_gradient=True, subject=subject) for each in found]
+        sources = comparison.journals[0].sources
+        names = names_of(sources[x.by[0][0]] for x in comparison.wrong if len(found) == 1)
+        found = [replace(each, in_gradient=True, gradients=names) for each in found]
     left = search.matching.comparison
     for pair in left.wrong:
         if pair.is_plain_number:

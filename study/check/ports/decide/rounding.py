@@ -137,7 +137,8 @@ def _allowing_while_it_helps(
     """A result may by chance move little, so one that is nearly within its tolerance gets more."""
 
     def is_near(pair: Pair) -> bool:
-        return pair.gap.overall < 100 * comparison.tolerance(pair).gap.overall
+        is_few = pair.values[0].size < 8 and pair.gap.overall < tolerances.LOOSEST
+        return is_few or pair.gap.overall < 100 * comparison.tolerance(pair).gap.overall
 
     for n, changes in enumerate(moves):
         if not any(n == 0 or is_near(pair) for pair in comparison.wrong):

@@ -2,10 +2,10 @@
 
 import ast
 import linecache
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from study.check.trace.places import Place
+from study.check.trace.places import Place, is_editable
 
 _Assignment = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.For
 
@@ -16,21 +16,22 @@ def assignments_behind(place: Place, in_file: bool = False) -> list[Place]:
     They are looked for in its function, and for attributes of `self` in its class. With `in_file`,
     or for a name that the line calls, they may be anywhere before it.
     """
-    scopes = _scopes(place)
-    if not scopes or not isinstance(scopes[-1], ast.stmt):
+    scopes = _scopes(place) if is_editable(place) else []
+    if not scopes:
         return []
-    statement, found = scopes[-1], set[int]()
     function = next((x for x in scopes[::-1] if isinstance(x, ast.FunctionDef)), scopes[0])
     owner = next((x for x in scopes[::-1] if isinstance(x, ast.ClassDef)), scopes[0])
-    nodes = [x for x in ast.walk(statement) if getattr(x, "lineno", 0) == place.line]
+    nodes, found = _on_line(place), set[int]()
     called = {_name(x.func) for x in nodes if isinstance(x, ast.Call)}
-    for name in {_name(x) for x in nodes if isinstance(getattr(x, "ctx", None), ast.Load)} - {""}:
+    for name in {_name(x) for x in nodes if isinstance(getattr(x, "ctx", 0), ast.Load)} - {""}:
         if name.startswith("self."):
             lines = _assigning(name, ast.walk(owner))
         else:
-            lines = [n for n in _assigning(name, ast.walk(function)) if n < statement.lineno]
-        if not lines and (in_file or name in called) and not _is_argument(name, function):
-            lines = _assigning(name, ast.iter_child_nodes(scopes[0]))
+            lines = [n for n in _assigning(name, _own_nodes(function)) if n < place.line]
+        for scope in scopes[::-1] if in_file or name in called else ():
+            if lines or _is_argument(name, scope):
+                break
+            lines = _assigning(name, _own_nodes(scope))
         found.update(sorted(lines, key=lambda n: (n < place.line, n))[-1:])
     nearest = sorted(found - {place.line}, key=lambda n: abs(n - place.line))
     return [Place(place.file, line) for line in nearest]
@@ -38,8 +39,25 @@ def assignments_behind(place: Place, in_file: bool = False) -> list[Place]:
 
 def has_literal(place: Place, number: float) -> bool:
     """Whether the number is written on the line."""
-    nodes = (x for scope in _scopes(place)[-1:] for x in ast.walk(scope))
-    return any(isinstance(x, ast.Constant) and x.value == abs(number) for x in nodes)
+    return any(isinstance(x, ast.Constant) and x.value == abs(number) for x in _on_line(place))
+
+
+def _on_line(place: Place) -> list[ast.AST]:
+    """All the parts of the statements that the line is in, short of those inside a block."""
+    found: list[ast.AST] = []
+    for statement in _scopes(place)[1:]:
+        is_block = hasattr(statement, "body")
+        found += (
+            x for x in ast.walk(statement) if not is_block or getattr(x, "lineno", 0) == place.line
+        )
+    return found
+
+
+def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """Its parts, without those of the functions and classes in it."""
+    for node in ast.iter_child_nodes(scope):
+        if not isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield from (node, *_own_nodes(node))
 
 
 def _scopes(place: Place) -> list[ast.AST]:
@@ -68,8 +86,9 @@ def _assigning(name: str, nodes: Iterable[ast.AST]) -> list[int]:
     ]
 
 
-def _is_argument(name: str, function: ast.AST) -> bool:
-    return any(isinstance(x, ast.arg) and x.arg == name for x in ast.walk(function))
+def _is_argument(name: str, scope: ast.AST) -> bool:
+    arguments = ast.walk(scope.args) if isinstance(scope, ast.FunctionDef) else ()
+    return any(isinstance(x, ast.arg) and x.arg == name for x in arguments)
 
 
 def _name(node: ast.AST) -> str:

@@ -14,9 +14,9 @@ import numpy as np
 from study.check.ports.decide.comparison import Comparison
 from study.check.ports.decide.pairs import Pair
 from study.check.ports.record.fingerprint import MASKED, distance, sample, twins
-from study.check.ports.record.journal import Intermediate, Made, ancestors, origin
+from study.check.ports.record.journal import Intermediate, Made, ancestors, is_large_weight, origin
 
-_FEW, _MANY = 32, 4096  # entries that are looked for first, and then if all of those are found
+_FEW, _MANY = 128, 32_768  # entries that are looked for first, and then if all of those are found
 _MOST_BY_CHANCE = 0.1  # the share of numbers that may find a match by chance
 
 
@@ -27,6 +27,7 @@ class Matching:
         self.comparison, self.journals, self.tolerance = comparison, comparison.journals, tolerance
         prints = [journal.fingerprints for journal in self.journals]
         self.twins = [twins(prints[k], prints[1 - k], tolerance) for k in (0, 1)]
+        self._has_other_shapes = any(x.values[0].size != x.values[1].size for x in comparison.pairs)
         self._shares: dict[Intermediate, float | None] = {}
         self._moves: dict[Intermediate, bool] = {}
 
@@ -56,15 +57,19 @@ class Matching:
             return (
                 not self.comparison.weights.is_unpaired(k, step) or self.twins[k][step.index] >= 0
             )
-        if self.twins[k][step.index] >= 0 and (step.fingerprint.is_telling or not step.is_float):
+        twin = self.twin(k, step) if step.fingerprint.is_telling or not step.is_float else None
+        if twin is not None and (twin.value is None or is_large_weight(twin)):
             return True
-        return self.share(k, step) == 1
+        # A fingerprint misses small entries beside huge ones, so the numbers have the last word.
+        share = self.share(k, step)
+        return twin is not None if share is None else share == 1
 
     def share(self, k: int, step: Intermediate) -> float | None:
         """The share of its numbers that the other program has, or None if that can't be told."""
         if step not in self._shares:
             share = self._share(k, step, _FEW)
-            self._shares[step] = self._share(k, step, _MANY) if share == 1 else share
+            is_open = share in (1, None) and step.size > _FEW
+            self._shares[step] = self._share(k, step, _MANY) if is_open else share
         return self._shares[step]
 
     def twin(self, k: int, step: Intermediate) -> Intermediate | None:
@@ -87,17 +92,19 @@ class Matching:
         """Whether it only picks, joins, masks or rearranges numbers, and makes no new ones."""
         if step not in self._moves:
             given = [x.value for x in step.parents if x.is_float and x.value is not None]
-            numbers = sample(_telling(step, _MANY), 6)
+            numbers = sample(_telling(step, _FEW), 6)
             is_found = (any((array == number).any() for array in given) for number in numbers)
             self._moves[step] = step.made is Made.REARRANGED or (numbers.size > 0 and all(is_found))
         return self._moves[step]
 
     def _share(self, k: int, step: Intermediate, count: int) -> float | None:
-        numbers = sample(_telling(step, _MANY), count)
+        if self._has_other_shapes:  # one is then apt to have all the other's numbers, and more
+            return None
+        numbers = _telling(step, count)
         entries = self.journals[1 - k].entries if numbers.size else numbers
         if not 0 < entries.size * self.tolerance < _MOST_BY_CHANCE:
             return None
-        margin = self.tolerance * (np.abs(numbers) + 1e-3 * step.fingerprint.rms)
+        margin = self.tolerance * (np.abs(numbers) + 1e-2 * np.median(np.abs(numbers)))
         nearest = entries[np.searchsorted(entries, numbers - margin).clip(max=entries.size - 1)]
         return float(np.mean(np.abs(nearest - numbers) <= margin))
 

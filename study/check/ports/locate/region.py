@@ -111,7 +111,8 @@ class Region:
         before = ancestors(later[:20], lambda step: matching.agrees(k, step))[::-1]
         beside = [x for x in before if x.made is Made.COMPUTED and x.index < opening.index]
         lead = _places([opening])
-        if 0 < (matching.share(k, opening) or 0) < 1 and self._is_rearranged(opening):
+        is_partly_right = 0 < (matching.share(k, opening) or 0) < 1
+        if matching.is_move(opening) or (is_partly_right and self._is_rearranged(opening)):
             lead = [*_places(self.arranging(opening))[:1], *lead]
         elif opening.is_backward:  # a custom function may work its gradient out in advance
             forward = set(ancestors(output.step for output in self.journal.outputs))

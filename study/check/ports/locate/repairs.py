@@ -34,6 +34,7 @@ class Repair(NamedTuple):
     changes: Changes
     steps: Steps  # of each side: those at fault, or for an operation, those that should be equal
     code: str = ""  # that rearranges a weight `w` in this way
+    is_repeat: bool = False  # of one that has helped, on the same lines
 
 
 def repairs(regions: Sequence[Region]) -> Iterator[Repair]:
@@ -72,7 +73,7 @@ def realignments(regions: Sequence[Region], like: Sequence[Steps] = ()) -> Itera
     for a, b in sorted(pairs, key=cost):
         for arrangement in layouts.likeliest(array_of(a), array_of(b))[:3]:
             changes = Changes(steps={b.index: arrangement.of(array_of(a))})
-            yield Repair(Cause.OPERATION, 1, changes, (a, b))
+            yield Repair(Cause.OPERATION, 1, changes, (a, b), is_repeat=bool(like))
 
 
 def own_stops(matching: Matching, k: int) -> list[Intermediate]:
@@ -137,9 +138,8 @@ def _factors(regions: Sequence[Region], soon: list[list[Intermediate]]) -> Itera
                 power = -1 if "div" in step.operation else 1
                 wanted = float(step.numbers[0] * ratios[other.index] ** power)
                 is_likely = step.size > 1 or (other in soon[1 - k] and is_round(wanted))
-                if is_likely and other.size == step.size and not _is_same(abs(wanted), 1):
-                    if not matching.agrees(1 - k, other):
-                        yield k, (step, step.numbers[0]), (other, wanted)
+                if is_likely and other.size == step.size and not matching.agrees(1 - k, other):
+                    yield k, (step, step.numbers[0]), (other, wanted)
 
 
 def _weights(regions: Sequence[Region]) -> Iterator[Repair]:

@@ -128,7 +128,7 @@ def refuse_unseen(comparison: Comparison) -> None:
 def _helps(repair: Repair, before: Matching, after: Matching) -> bool:
     """Whether a result is righted, or the two agree beyond the step that was repaired.
 
-    One step that agrees may do so by chance or by force. It counts if the gap halves too.
+    A value or a constant can force one step to agree. That counts only if the gap halves too.
     """
     k, old, new = 1 - repair.side, before.comparison, after.comparison
     if not new.wrong:
@@ -148,7 +148,8 @@ def _helps(repair: Repair, before: Matching, after: Matching) -> bool:
     gained = (x for x in steps if after.agrees(k, x) and not before.agrees(k, x))
     count = len({x.fingerprint for x in gained if not before.is_move(x)})
     is_closer = largest_gap(new.wrong) < largest_gap(old.wrong) / 2
-    return count >= (1 if is_closer or repair.cause is Cause.STOPPED else 2)
+    is_forced = repair.cause in (Cause.OPERATION, Cause.CONSTANT) and not repair.is_repeat
+    return count >= (2 if is_forced and not is_closer else 1)
 
 
 def _behind(matching: Matching, steps: Steps) -> tuple[Region, Region]:

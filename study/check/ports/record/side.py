@@ -102,7 +102,11 @@ class Side(ABC):
         usual, now = self.around.named, Holdings(self.function, self.arguments, keep=False).named
         before = dict(usual.values())
         new = (entry for key, entry in now.items() if key not in usual)
-        return [(name, before.get(name), x) for name, x in new if "float" in str(x.dtype)]
+        return [
+            (name, before.get(name), x)
+            for name, x in new
+            if _is_numeric(x) and "float" in str(x.dtype)
+        ]
 
     def call(self, arrays: dict[int, Any]) -> Any:
         """Calls the function with these arrays for its inputs."""

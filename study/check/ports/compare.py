@@ -1,6 +1,5 @@
 """Two programs compared: record, measure, decide; then locate and advise; and words last."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
 from typing import Any
@@ -12,7 +11,7 @@ from study.check.ports.decide.measure import measure
 from study.check.ports.locate.search import refuse_unseen
 from study.check.ports.record.recording import recorded
 from study.check.ports.record.side import Holdings
-from study.check.ports.verdict import SIDES, NotCompared, PortVerdict
+from study.check.ports.verdict import SIDES, PortVerdict
 from study.check.ports.wording import worded
 from study.check.program import Guard, quietly
 from study.check.verdict import Outcome
@@ -30,11 +29,7 @@ def assert_same(
     compared is a warning. Raises ValueError for code that is random or can't be followed.
     """
     __tracebackhide__ = True
-    verdict = compare(first, second, *args, gradients=gradients, rtol=rtol).asserted()
-    for remark in verdict.caveats:
-        if remark.kind.warns:
-            warnings.warn(remark.text, NotCompared, stacklevel=2)
-    return verdict
+    return compare(first, second, *args, gradients=gradients, rtol=rtol).asserted()
 
 
 def compare(

@@ -1,8 +1,9 @@
 """What a comparison of two programs finds, as data."""
 
+import warnings
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from study.check.ports.known import Known
 from study.check.trace.places import Place
@@ -176,6 +177,14 @@ class PortVerdict(Verdict):
     gradient_gap: float | None = None  # None if the gradients were not compared
     own_gap: float | None = None  # between the outputs as the two are written
     caveats: tuple[Remark, ...] = ()  # `remarks`, each with its kind
+
+    def asserted(self) -> Self:
+        """Itself, if it is a pass, after a warning for whatever that leaves out."""
+        __tracebackhide__ = True
+        for remark in self.caveats if self.passed else ():
+            if remark.kind.warns:
+                warnings.warn(remark.text, NotCompared, stacklevel=3)
+        return super().asserted()
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -277,7 +277,7 @@ def test_rtol_accepts_the_gap_between_two_clippings():
 
     strict = compare(first, second, X)
     assert strict.differences[0].known is recognise.CLIPPING and "rtol of 1e-5" in str(strict)
-    assert "within rtol" in compare(first, second, X, rtol=1e-5).asserted().headline
+    assert "within rtol" in study.assert_same(first, second, X, gradients=False, rtol=1e-5).headline
     assert compare(first, second, X, rtol=1e-8).outcome is Outcome.FAIL
     with pytest.raises(ValueError, match="rtol"):
         compare(first, second, X, rtol=-1)

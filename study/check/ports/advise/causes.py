@@ -87,10 +87,10 @@ def _with_setup(step: Intermediate, region: Region, in_file: bool = False) -> Lo
         return _at(step)
     ran = {x.site.place for x in region.journal.steps if x.made is Made.COMPUTED}
     near = [x for x in assignments_behind(place, in_file) if x not in ran]
-    far = [y for x in near for y in assignments_behind(x) if y not in ran]
+    far = [y for x in near for y in assignments_behind(x) if y not in {*ran, *near}]
     callers = step.site.callers[:1]
     passed = [y for x in callers if in_file for y in assignments_behind(x, True) if y not in ran]
-    return _at(step, [place, *near[:2], *passed[:1], *far[:1], *callers, *near[2:], *passed[1:]])
+    return _at(step, [place, *near[:2], *passed[:1], *far[:2], *callers, *near[2:], *passed[1:]])
 
 
 def _of_known(difference: Known, first: Usage, second: Usage, regions: Regions) -> Difference:
@@ -196,7 +196,7 @@ def _of_operation(regions: Regions, result: Pair | None) -> Difference:
         earlier = [x for x in ancestors(step.parents) if x.layer and x.layer != step.layer]
         agreed = (x.layer for x in earlier[::-1] if ours.matching.agrees(ours.side, x))
         return replace(
-            _at(step, ours.suspects()),
+            _at(step, ours.suspects(is_bounded=result is None)),
             shape=step.shape,
             agreed=next(agreed, ""),
             constants=tuple(x for x in numbers if x not in PLAIN or len(ours.computed) <= 2),

@@ -29,8 +29,9 @@ class _Group:
     difference: Difference
     changes: list[Changes] = field(default_factory=lambda: [Changes(), Changes()])
     times: int = 0
+    covered: set[tuple[int, int]] = field(default_factory=set)  # its steps, by side and index
 
-    def holds(self, other: Difference) -> bool:
+    def holds(self, other: Difference, divergence: Divergence) -> bool:
         """Whether another difference is this one again: one slip in loading spoils many weights."""
         ours = self.difference
         pairs = list(zip(ours.locations, other.locations, strict=True))
@@ -40,7 +41,9 @@ class _Group:
             return other.cause is ours.cause and other.second.advice == ours.second.advice
         if other.cause is Cause.CONSTANT and ours.cause is Cause.CONSTANT and not ours.known:
             return all(a.places == b.places for a, b in pairs)
-        return all(b.place in (None, *a.places) for a, b in pairs)
+        starts = {(x.side, step.index) for x in divergence.regions for step in x.frontier}
+        is_consequence = other.cause is Cause.OPERATION and not self.covered.isdisjoint(starts)
+        return is_consequence or all(b.place in (None, *a.places) for a, b in pairs)
 
     def add(self, other: Difference, divergence: Divergence) -> None:
         first, second = (
@@ -48,6 +51,7 @@ class _Group:
             for a, b in zip(self.difference.locations, other.locations, strict=True)
         )
         self.difference = replace(self.difference, first=first, second=second)
+        self.covered |= {(x.side, step.index) for x in divergence.regions for step in x.soon}
         if repair := divergence.repair:
             self.changes[repair.side] |= divergence.undoing
             journal, numbers = divergence.regions[repair.side].journal, repair.changes.numbers
@@ -69,7 +73,9 @@ def explain(comparison: Comparison) -> Explanation:
     search, groups, is_complete = Search(comparison), list[_Group](), True
     for divergence in search:
         for difference in differences_at(divergence):
-            if (group := next((x for x in groups if x.holds(difference)), None)) is None:
+            if (
+                group := next((x for x in groups if x.holds(difference, divergence)), None)
+            ) is None:
                 groups.append(group := _Group(difference))
             group.add(difference, divergence)
             is_long = min(len(region.computed) for region in divergence.regions) > _LONG

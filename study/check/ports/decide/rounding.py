@@ -180,17 +180,24 @@ def _short_of_a_constant(comparison: Comparison) -> Comparison:
         if 0 < min(a, b) <= max(a, b) <= 1e-3 or math.isclose(a, b, rel_tol=1e-2)
     ]
     for a, b in swaps[:4]:
-        after = comparison.changed(1, Changes(numbers={b: a}))
-        if largest_gap(after.pairs) < largest_gap(comparison.pairs) / 2:
-            narrower = {
-                old: replace(
-                    usual := comparison.tolerance(old), gap=replace(usual.gap, overall=gap)
+        after, narrower = comparison.changed(1, Changes(numbers={b: a})), {}
+        for old, new in zip(comparison.pairs, after.pairs, strict=False):
+            if old.gap.overall > tolerances.TIGHT and _length(new) < 0.9 * _length(old):
+                usual, gap = (
+                    comparison.tolerance(old),
+                    min(2 * new.gap.overall, 0.99 * old.gap.overall),
                 )
-                for old, new in zip(comparison.pairs, after.pairs, strict=False)
-                if tolerances.TIGHT < (gap := 1.5 * new.gap.overall) < old.gap.overall
-            }
+                narrower[old] = replace(
+                    usual, gap=replace(usual.gap, overall=max(gap, tolerances.TIGHT))
+                )
+        if narrower:
             return comparison.allowing(narrower)
     return comparison
+
+
+def _length(pair: Pair) -> float:
+    """The Euclidean distance between its values, which shows a small shift of all the entries."""
+    return float(np.linalg.norm(differences(*pair.values))) if pair.gap.overall < math.inf else 0
 
 
 def _exact_tables(comparison: Comparison, k: int) -> dict[Intermediate, np.ndarray]:

@@ -37,6 +37,16 @@ def assignments_behind(place: Place, in_file: bool = False) -> list[Place]:
     return [Place(place.file, line) for line in nearest]
 
 
+def next_use(place: Place) -> list[Place]:
+    """The next line of its function that reads what this one assigns, if there is one."""
+    scopes = _scopes(place) if is_editable(place) else []
+    function = next((x for x in scopes[::-1] if isinstance(x, ast.FunctionDef)), None)
+    names = {_name(x) for x in _on_line(place) if type(getattr(x, "ctx", 0)) is ast.Store} - {""}
+    reads = (x for x in ast.walk(function) if _name(x) in names) if function else ()
+    lines = [x.lineno for x in reads if isinstance(x, ast.expr) and x.lineno > place.line]
+    return [Place(place.file, line) for line in sorted(lines)[:1]]
+
+
 def has_literal(place: Place, number: float) -> bool:
     """Whether the number is written on the line."""
     return any(isinstance(x, ast.Constant) and x.value == abs(number) for x in _on_line(place))

@@ -88,6 +88,12 @@ class Matching:
         atol = self.tolerance * step.fingerprint.peak
         return any(np.allclose(x.clip(MASKED), value.clip(MASKED), 0, atol) for x in alike)
 
+    @staticmethod
+    def has_numbers(step: Intermediate) -> bool:
+        """Whether it has floats that tell where they come from, which a mask has not."""
+        is_unread = step.value is None and step.is_float and step.fingerprint.is_telling
+        return is_unread or _telling(step, _FEW).size > 0
+
     def is_move(self, step: Intermediate) -> bool:
         """Whether it only picks, joins, masks or rearranges numbers, and makes no new ones."""
         if step not in self._moves:

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import chain, zip_longest
 
 from study.check.frameworks import Library
-from study.check.ports.locate.assignments import assignments_behind
+from study.check.ports.locate.assignments import assignments_behind, next_use
 from study.check.ports.locate.matching import Matching
 from study.check.ports.record.journal import Intermediate, Journal, Made, ancestors, origin
 from study.check.trace.places import Place
@@ -66,11 +66,24 @@ class Region:
         return _places(self.computed)
 
     @cached_property
+    def frontier(self) -> list[Intermediate]:
+        """The steps that are the first to go wrong with floats that both have.
+
+        Masks and tables are made beside the way, and don't count as having gone wrong before.
+        """
+        shared, later, found = set(filter(Matching.has_numbers, self.operands)), set(), []
+        for step in self.soon:
+            if not later.isdisjoint(step.parents):
+                later.add(step)
+            elif not shared.isdisjoint(step.parents):
+                later.add(step)
+                found.append(step)
+        return found
+
+    @property
     def opening(self) -> Intermediate | None:
-        """Its first step on floats that both have. Masks and tables are made beside the way."""
-        shared = {x for x in self.operands if x.is_float and x.fingerprint.is_telling}
-        found = (step for step in self.soon if not shared.isdisjoint(step.parents))
-        return next(chain(found, self.soon, self.computed, self.steps[::-1]), None)
+        """Its first wrong step."""
+        return next(chain(self.frontier, self.soon, self.computed, self.steps[::-1]), None)
 
     def having(self, *operations: str) -> list[Intermediate]:
         return [step for step in self.steps if step.operation in operations]
@@ -79,67 +92,83 @@ class Region:
         return [step for step in self.computed if step.site.is_within(*functions)]
 
     def arranging(self, step: Intermediate) -> list[Intermediate]:
-        """The moves, masks and indices that gave a step what the other program has in no such order.
+        """The moves, masks and indices behind a step that the other program has in no such order.
 
-        Those that make indices and masks come first, and then the earliest.
+        Indices that it has in another order come first, then other indices and masks, then moves.
         """
         matching, k = self.matching, self.side
 
         def is_settled(each: Intermediate) -> bool:
-            is_table = each.is_float and matching.share(k, each) is None and each.value is not None
-            arranges = not each.is_float or is_table or matching.is_move(each)
+            arranges = not matching.has_numbers(each) or matching.is_move(each)
             return not arranges or each.source is not None or matching.has_copy(k, each)
+
+        def rank(each: Intermediate) -> tuple[int, int]:
+            twin = matching.twin(k, each) if each.fingerprint.is_telling else None
+            if matching.has_numbers(each):
+                return 3, each.index
+            if twin is None:
+                return 1, -each.index
+            return (0 if twin.size == each.size and _is_index(each) else 2), each.index
 
         found = [x for x in ancestors([step], is_settled) if x is not step or matching.is_move(x)]
         found = [x for x in found if x.operation not in _KEEPING_ORDER and not _is_of_weight(x)]
-        return sorted(found, key=lambda each: each.is_float)
+        return sorted(found, key=rank)
 
-    def suspects(self) -> list[Place]:
+    def suspects(self, is_bounded: bool = True) -> list[Place]:
         """The lines on which the slip may be, the likeliest first.
 
         A step that only moves numbers is never itself the first that is wrong, and Python's own
-        numbers are in no step. So besides the first wrong steps, these are the lines that arranged
-        their operands, that last agreed, that set up what they use, and that called them.
+        numbers are in no step. So besides the wrong steps, these are the lines that arranged their
+        operands, that last agreed, that set up what they use, and that called them. A region
+        `is_bounded` if it ends where the two can be compared again, and not at the results.
         """
         if (opening := self.opening) is None:
             return []
-        matching, k = self.matching, self.side
-        entering = [x for x in self.soon if not set(self.operands).isdisjoint(x.parents)]
-        first = [opening, *(x for x in entering[:8] if x is not opening)]
-        arranging = _places(x for step in first for x in self.arranging(step))
-        later = [x for x in self.soon if x.index >= opening.index]
-        before = ancestors(later[:20], lambda step: matching.agrees(k, step))[::-1]
-        beside = [x for x in before if x.made is Made.COMPUTED and x.index < opening.index]
-        lead = _places([opening])
-        is_partly_right = 0 < (matching.share(k, opening) or 0) < 1
-        if matching.is_move(opening) or (is_partly_right and self._is_rearranged(opening)):
-            lead = [*_places(self.arranging(opening))[:1], *lead]
-        elif opening.is_backward:  # a custom function may work its gradient out in advance
-            forward = set(ancestors(output.step for output in self.journal.outputs))
-            ahead = [x for x in beside if x in map(origin, opening.parents) and x not in forward]
-            lead = [*_places(ahead)[:1], *lead]
-        agreed = [origin(x) for x in opening.parents if x.is_float and x not in self.steps]
-        last = _places(x for x in agreed[::-1] if x.source is None)
+        matching, k, first = self.matching, self.side, self.frontier[:8] or [opening]
+        moves = [x for step in first for x in self.arranging(step)]
+        behind = ancestors(first, lambda step: matching.agrees(k, step))
+        beside = [x for x in behind if x not in first and not x.source and matching.has_numbers(x)]
+        operands = [x for step in first for x in step.parents[::-1] if x in self.operands]
+        last = _places(x for x in map(origin, operands) if matching.has_numbers(x) and not x.source)
+        wrong = _places([opening, *first, *(x for x in self.soon if x.index > opening.index)])
+        arranging, tables = _places(moves), _places(beside[::-1] if opening.is_backward else beside)
         ran = {x.site.place for x in self.journal.steps if x.made is not Made.CONSTANT}
-        setting = [y for x in [*lead, *arranging] for y in assignments_behind(x) if y not in ran]
-        kinds = [
-            _places(later),
-            arranging,
-            _places(beside),
-            last,
-            setting,
-            opening.site.callers[:1],
-        ]
-        ranked = [*lead, *chain(*zip_longest(*([x for x in y if x not in lead] for y in kinds)))]
+        setting = [y for x in [*wrong[:1], *arranging, *tables] for y in assignments_behind(x)]
+        setting += [y for x in [*last, *wrong[: matching.agrees(k, opening)]] for y in next_use(x)]
+        setting = [x for x in setting if x not in ran]
+
+        lead, likely = wrong[:1], list[Place]()
+        is_partly_right = 0 < (matching.share(k, opening) or 0) < 1
+        if (
+            matching.is_move(opening)
+            or any(map(_is_index, moves[:1]))
+            or (is_partly_right and self._is_rearranged(opening))
+        ):
+            lead = [*arranging[:1], *lead]
+        if opening.is_backward:  # a custom function may work its gradient out in advance
+            forward = set(ancestors(output.step for output in self.journal.outputs))
+            lead = [*_places(x for x in beside[::-1] if x not in forward)[:1], *lead]
+        else:
+            likely += tables[:2]
+        likely += arranging[:2] if is_partly_right else []
+        likely += setting[:1] if any(opening.numbers) else []
+        likely += wrong[:MOST_LINES] if is_bounded else []
+        kinds = [wrong, last, arranging, setting, tables, list(opening.site.callers[:1])]
+        taken = [*lead, *likely]
+        in_turn = zip_longest(*([x for x in kind if x not in taken] for kind in kinds))
+        lines = list(dict.fromkeys(filter(None, chain(taken, *in_turn))))
         # A line that both programs have, to the letter, is less likely to be what differs.
         shared = {x.code for x in _places(matching.journals[1 - k].steps)} - {""}
-        lines = list(dict.fromkeys(filter(None, ranked)))
         return [*lines[:1], *sorted(lines[1:], key=lambda x: x.code in shared)][:MOST_LINES]
 
     def _is_rearranged(self, step: Intermediate) -> bool:
         """Whether an operand is a whole array of the other's, but in an order that it never has."""
         k, operands = self.side, (x for x in step.parents if x.is_float and not _is_of_weight(x))
         return any(self.matching.twin(k, x) and not self.matching.has_copy(k, x) for x in operands)
+
+
+def _is_index(step: Intermediate) -> bool:
+    return step.value is not None and step.value.dtype.kind in "iu"
 
 
 def _is_of_weight(step: Intermediate) -> bool:

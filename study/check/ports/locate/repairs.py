@@ -23,6 +23,7 @@ PLAIN = (0, 1, -1, 2, 0.5)  # constants that one way of writing a formula has an
 _HARMLESS_IN = ("softmax", "_softmax", "log_softmax", "logsumexp")  # they stop a shift that cancels
 _SCALING = ("mul", "multiply", "div", "divide", "true_divide")
 _FIRST_STEPS, _FIRST_ENDS = 12, 80  # of each side: for constants and weights, and for realigning
+_MISSING = 2  # steps that it counts for to suppose that one side has left a step out
 _MOST_STOPS, _MOST_CONSTANTS, _MOST_WEIGHTS, _MOST_PAIRS = 8, 10, 14, 30
 
 Steps = tuple[Intermediate | None, Intermediate | None]
@@ -52,9 +53,9 @@ def realignments(regions: Sequence[Region], like: Sequence[Steps] = ()) -> Itera
     """
     matching = regions[0].matching
     given = matching.journals[1].changes.steps
-    first, second = ([x for x in each.soon if x.value is not None] for each in regions)
-    first, second = first[:_FIRST_ENDS], [x for x in second if x.index not in given][:_FIRST_ENDS]
-    pairs = [(a, b) for a in first for b in second if a.size == b.size]
+    first, second = (_ends(each) for each in regions)
+    pairs = [(a, b) for a in first for b in second if a.size == b.size and b.index not in given]
+    pairs = [(a, b) for a, b in pairs if a in regions[0].soon or b in regions[1].soon]
     if like:
         lines = {tuple(map(_signature, each)) for each in like}
         pairs = [pair for pair in pairs if tuple(map(_signature, pair)) in lines]
@@ -66,6 +67,7 @@ def realignments(regions: Sequence[Region], like: Sequence[Steps] = ()) -> Itera
         """Steps since the last agreement, weighed by what else the two have in common."""
         a, b = pair
         length = len(behind[a].computed) + len(behind[b].computed)
+        length += _MISSING * (matching.agrees(0, a) or matching.agrees(1, b))
         is_near = distance(np.array(a.fingerprint), np.array(b.fingerprint)) < 0.02
         weight = (1 if is_near else 4) * (1 if a.operation == b.operation else 2)
         return length * weight * (1 if _starts(behind[a]) == _starts(behind[b]) else 3)
@@ -189,6 +191,15 @@ def _orders(array: np.ndarray, twin: Intermediate) -> Iterator[tuple[Cause, str,
     for each in layouts.arrangements(twin.shape, array.shape):  # reshaped, and not transposed
         if not np.array_equal(other := each.of(array_of(twin)), array):
             yield Cause.ORDER, "", other
+
+
+def _ends(region: Region) -> list[Intermediate]:
+    """Its first steps, and the last that agreed, as one of those is the end if a step is missing."""
+    agreed = [
+        origin(x) for step in region.frontier[:8] for x in step.parents if x in region.operands
+    ]
+    agreed = [x for x in dict.fromkeys(agreed) if x.made is Made.COMPUTED and x.is_float]
+    return [x for x in [*region.soon[:_FIRST_ENDS], *agreed] if x.value is not None]
 
 
 def _starts(region: Region) -> set[str]:

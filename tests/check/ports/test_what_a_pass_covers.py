@@ -82,7 +82,7 @@ def checkpointed(x, y, reentrant, stop=True):
 )
 def test_a_refactor_that_cannot_train_fails_at_its_stop(refactor):
     found = the_difference(loss, refactor, X, LABELS)
-    assert (found.cause, marks(found)[1]) == (Cause.STOPPED, "stop")
+    assert found.cause is Cause.STOPPED and found.second.place.code.endswith("# stop")
     assert compare(loss, refactor, X, LABELS, gradients=False).passed
 
 

@@ -43,6 +43,8 @@ class _Group:
             return all(a.places == b.places for a, b in pairs)
         starts = {(x.side, step.index) for x in divergence.regions for step in x.frontier}
         is_consequence = other.cause is Cause.OPERATION and not self.covered.isdisjoint(starts)
+        is_vague = other.cause is ours.cause is Cause.OPERATION and not ours.known
+        is_consequence |= is_vague and any(b.place in a.places for a, b in pairs)
         return is_consequence or all(b.place in (None, *a.places) for a, b in pairs)
 
     def add(self, other: Difference, divergence: Divergence) -> None:
@@ -78,6 +80,10 @@ def explain(comparison: Comparison) -> Explanation:
             ) is None:
                 groups.append(group := _Group(difference))
             group.add(difference, divergence)
+            shown = group.difference.second.places
+            is_complete &= difference.second.place in (None, *shown) or bool(
+                difference.second.weights
+            )
             is_long = min(len(region.computed) for region in divergence.regions) > _LONG
             is_complete &= not is_long or difference.known is not None
         if len(groups) >= MOST_DIFFERENCES:

@@ -46,7 +46,8 @@ def likeliest(array: np.ndarray, like: np.ndarray) -> list[Rearrangement]:
     """Rearrangements of `array` in the shape of `like`. A clear best comes alone."""
     array, target = np.ascontiguousarray(array), _sample(like)
     found = {
-        each: likeness(each.sample(array), target) for each in arrangements(array.shape, like.shape)
+        each: _likeness(each.sample(array), target)
+        for each in arrangements(array.shape, like.shape)
     }
     best, second, *_ = [*sorted(found.values(), reverse=True), 0.0, 0.0]
     stands_out = best > 0.7 and 1 - best < (1 - second) / 4 and like.size >= 8
@@ -63,7 +64,16 @@ def fitting(array: np.ndarray, like: np.ndarray, tolerance: float = 1e-9) -> Rea
     return None
 
 
-def likeness(first: np.ndarray, second: np.ndarray) -> float:
+def likeness_of(array: np.ndarray, like: np.ndarray) -> float:
+    """The correlation of their entries, in the arrangement that makes it highest."""
+    target = _sample(like)
+    found = (
+        _likeness(each.sample(array), target) for each in arrangements(array.shape, like.shape)
+    )
+    return max(found, default=0) if like.size >= 8 else 0
+
+
+def _likeness(first: np.ndarray, second: np.ndarray) -> float:
     """The correlation of their entries."""
     first, second = (each.ravel() - each.mean() for each in (first, second))
     scale = np.linalg.norm(first) * np.linalg.norm(second)

@@ -22,12 +22,16 @@ def assignments_behind(place: Place, in_file: bool = False) -> list[Place]:
     function = next((x for x in scopes[::-1] if isinstance(x, ast.FunctionDef)), scopes[0])
     owner = next((x for x in scopes[::-1] if isinstance(x, ast.ClassDef)), scopes[0])
     nodes, found = _on_line(place), set[int]()
+    others = (x for x in ast.walk(function) if isinstance(x, ast.If) and x not in scopes)
+    branches = {n for x in others for n in range(x.lineno, (x.end_lineno or 0) + 1)}  # may not run
     called = {_name(x.func) for x in nodes if isinstance(x, ast.Call)}
     for name in {_name(x) for x in nodes if isinstance(getattr(x, "ctx", 0), ast.Load)} - {""}:
         if name.startswith("self."):
             lines = _assigning(name, ast.walk(owner))
         else:
             lines = [n for n in _assigning(name, _own_nodes(function)) if n < place.line]
+            certain = [n for n in lines if n not in branches]
+            lines = certain or lines[:1]
         for scope in scopes[::-1] if in_file or name in called else ():
             if lines or _is_argument(name, scope):
                 break
@@ -91,6 +95,7 @@ def _assigning(name: str, nodes: Iterable[ast.AST]) -> list[int]:
         node.lineno
         for node in nodes
         if isinstance(node, _Assignment)
+        and getattr(getattr(node, "value", 0), "value", 0) is not None
         for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
         if name in (_name(x) for x in ast.walk(target) if type(getattr(x, "ctx", 0)) is ast.Store)
     ]

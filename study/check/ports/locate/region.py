@@ -91,8 +91,8 @@ class Region:
     def within(self, *functions: str) -> list[Intermediate]:
         return [step for step in self.computed if step.site.is_within(*functions)]
 
-    def arranging(self, step: Intermediate) -> list[Intermediate]:
-        """The moves, masks and indices behind a step that the other program has in no such order.
+    def arranging(self, *steps: Intermediate) -> list[Intermediate]:
+        """The moves, masks and indices behind these steps that the other program has in no such order.
 
         Indices that it has in another order come first, then other indices and masks, then moves.
         """
@@ -110,7 +110,8 @@ class Region:
                 return 1, -each.index
             return (0 if twin.size == each.size and _is_index(each) else 2), each.index
 
-        found = [x for x in ancestors([step], is_settled) if x is not step or matching.is_move(x)]
+        found = [x for x in ancestors(steps, is_settled) if x not in steps or not is_settled(x)]
+        found += [x for x in steps[-1:] if matching.is_move(x) and x not in found]
         found = [x for x in found if x.operation not in _KEEPING_ORDER and not _is_of_weight(x)]
         return sorted(found, key=rank)
 
@@ -125,14 +126,17 @@ class Region:
         if (opening := self.opening) is None:
             return []
         matching, k, first = self.matching, self.side, self.frontier[:8] or [opening]
-        moves = [x for step in first for x in self.arranging(step)]
+        # One line may make many steps, of which the first agree. What goes into the line counts.
+        on_line = ancestors(first, lambda step: step.site.place not in _places(first))[-_SOON:]
+        moves = [x for x in self.arranging(*on_line) if x.site.place != opening.site.place]
         behind = ancestors(first, lambda step: matching.agrees(k, step))
         beside = [x for x in behind if x not in first and not x.source and matching.has_numbers(x)]
-        operands = [x for step in first for x in step.parents[::-1] if x in self.operands]
-        last = _places(x for x in map(origin, operands) if matching.has_numbers(x) and not x.source)
+        operands = [origin(x) for step in on_line for x in step.parents if x not in on_line]
+        agreed = (x for x in operands if matching.has_numbers(x) and matching.agrees(k, x))
+        last = _places(sorted((x for x in agreed if not x.source), key=lambda x: -x.index))
         wrong = _places([opening, *first, *(x for x in self.soon if x.index > opening.index)])
         arranging, tables = _places(moves), _places(beside[::-1] if opening.is_backward else beside)
-        ran = {x.site.place for x in self.journal.steps if x.made is not Made.CONSTANT}
+        ran = {x.site.place for x in self.journal.steps if x.made is Made.COMPUTED}
         setting = [y for x in [*wrong[:1], *arranging, *tables] for y in assignments_behind(x)]
         setting += [y for x in [*last, *wrong[: matching.agrees(k, opening)]] for y in next_use(x)]
         setting = [x for x in setting if x not in ran]
@@ -151,7 +155,8 @@ class Region:
         else:
             likely += tables[:2]
         likely += arranging[:2] if is_partly_right else []
-        likely += setting[:1] if any(opening.numbers) else []
+        has_constant = any(any(x.numbers) for x in self.soon if x.site.place == opening.site.place)
+        likely += setting[:1] if has_constant else []
         likely += wrong[:MOST_LINES] if is_bounded else []
         kinds = [wrong, last, arranging, setting, tables, list(opening.site.callers[:1])]
         taken = [*lead, *likely]

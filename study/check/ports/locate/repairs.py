@@ -23,6 +23,7 @@ PLAIN = (0, 1, -1, 2, 0.5)  # constants that one way of writing a formula has an
 _HARMLESS_IN = ("softmax", "_softmax", "log_softmax", "logsumexp")  # they stop a shift that cancels
 _SCALING = ("mul", "multiply", "div", "divide", "true_divide")
 _FIRST_STEPS, _FIRST_ENDS = 12, 80  # of each side: for constants and weights, and for realigning
+_MOST_LIKENED = 150  # pairs whose entries are compared, to choose which are run
 _MISSING = 2  # steps that it counts for to suppose that one side has left a step out
 _MOST_STOPS, _MOST_CONSTANTS, _MOST_WEIGHTS, _MOST_PAIRS = 8, 10, 14, 30
 
@@ -72,7 +73,13 @@ def realignments(regions: Sequence[Region], like: Sequence[Steps] = ()) -> Itera
         weight = (1 if is_near else 4) * (1 if a.operation == b.operation else 2)
         return length * weight * (1 if _starts(behind[a]) == _starts(behind[b]) else 3)
 
-    for a, b in sorted(pairs, key=cost):
+    def cost_by_entry(pair: tuple[Intermediate, Intermediate]) -> float:
+        """The same, weighed by whether their entries go up and down together."""
+        alike = layouts.likeness_of(array_of(pair[0]), array_of(pair[1]))
+        is_akin = alike > 0.5 or pair[0].operation == pair[1].operation
+        return cost(pair) * (0.5 if alike > 0.9 else 1 if is_akin else 8)
+
+    for a, b in sorted(sorted(pairs, key=cost)[:_MOST_LIKENED], key=cost_by_entry):
         for arrangement in layouts.likeliest(array_of(a), array_of(b))[:3]:
             changes = Changes(steps={b.index: arrangement.of(array_of(a))})
             yield Repair(Cause.OPERATION, 1, changes, (a, b), is_repeat=bool(like))
@@ -198,8 +205,9 @@ def _ends(region: Region) -> list[Intermediate]:
     agreed = [
         origin(x) for step in region.frontier[:8] for x in step.parents if x in region.operands
     ]
-    agreed = [x for x in dict.fromkeys(agreed) if x.made is Made.COMPUTED and x.is_float]
-    return [x for x in [*region.soon[:_FIRST_ENDS], *agreed] if x.value is not None]
+    agreed = [x for x in dict.fromkeys(agreed) if x.made is Made.COMPUTED]
+    steps = [*region.soon[:_FIRST_ENDS], *agreed]
+    return [x for x in steps if x.value is not None and Matching.has_numbers(x)]
 
 
 def _starts(region: Region) -> set[str]:

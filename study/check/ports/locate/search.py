@@ -157,7 +157,12 @@ def _behind(matching: Matching, steps: Steps) -> tuple[Region, Region]:
 
 
 def _lines(regions: Sequence[Region]) -> set:
-    return {(region.side, place) for region in regions for place in region.places}
+    """The lines of both regions, and how many steps the last of each has, which tells its end."""
+    lines: set = {(region.side, place) for region in regions for place in region.places}
+    for region in regions:
+        sites = [step.site for step in region.computed if Matching.has_numbers(step)]
+        lines.add((region.side, sites.count(sites[-1]) if sites else 0))
+    return lines
 
 
 def _detached(steps: Steps) -> Steps:

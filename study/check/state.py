@@ -56,7 +56,7 @@ class Surroundings:
         self._containers: list[Any] = []
         self._undo: list[Undo] = []
         self._rewind: list[Undo] = []
-        self._large: list[Undo] = []  # each returns whether it found a change
+        self._large: dict[int, Undo] = {}  # by the arrays' ids. Each says if it found a change
         self._calls = 0
         self._walk([*(("", root) for root in roots), *named])
         if keep:
@@ -87,16 +87,21 @@ class Surroundings:
         self._calls += 1
         for undo in self._undo:
             undo()
-        for undo in self._large if self._calls <= FIRST_CALLS else ():
+        for undo in self._large.values() if self._calls <= FIRST_CALLS else ():
             if undo() and undo not in self._undo:
                 self._undo.append(undo)
+
+    def release(self, tensors: Iterable[Any]) -> None:
+        """Frees the copies of large tensors that will be `lent` in every call from now on."""
+        for tensor in tensors:
+            self._large.pop(id(tensor), None)
 
     def __enter__(self) -> "Surroundings":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.put_back()
-        for undo in (*self._large, *self._rewind):
+        for undo in (*self._large.values(), *self._rewind):
             undo()
 
     def _walk(self, roots: Sequence[tuple[str, Any]]) -> None:
@@ -218,10 +223,16 @@ class Surroundings:
         """Copies arrays and tensors, which code may write to in place."""
         for array in self.arrays_of_numpy:
             if array.flags.writeable and array.dtype.kind in "biufc":
-                (self._large if array.size > LARGE else self._undo).append(_array_refiller(array))
+                self._keep(array, array.size, _array_refiller(array))
         for tensor in (x for _, x in self.tensors.values() if _is_plain(x)):
             self._undo.append(_tensor_resetter(tensor))
-            (self._large if tensor.numel() > LARGE else self._undo).append(_tensor_refiller(tensor))
+            self._keep(tensor, tensor.numel(), _tensor_refiller(tensor))
+
+    def _keep(self, array: Any, size: int, refill: Undo) -> None:
+        if size > LARGE:
+            self._large[id(array)] = refill
+        else:
+            self._undo.append(refill)
 
 
 @contextmanager

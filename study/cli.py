@@ -205,7 +205,7 @@ def diff(
     """Say whether two programs are the same mathematics, or name the lines where they part."""
     with _without_traceback():
         from study.check.files.answers import as_json, show
-        from study.check.ports.files import answer
+        from study.check.files.diff import answer
         from study.host.device import select
 
         select("cpu")

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from study import SEED
 from study.bench import driver, plans
 from study.bench.models import measure as time_model
-from study.check.files.file import UserFile, running
+from study.check.files.file import UserFile
+from study.check.files.remote import running
 from study.check.gradients.least_squares.loss import Subject
 from study.check.gradients.least_squares.probes import TF32_SHAPE, first_contact, probes_for
 from study.check.tolerances import SHARP

@@ -1,6 +1,7 @@
 """What `check` says of each file, to a terminal or as JSON."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import typer
@@ -37,12 +38,19 @@ def answer(
     table: list[Probe] | None,
     notes: list[str],
 ) -> Answer:
+    """The verdict of `check` on one FILE.py or FILE.py:name, or why there is none."""
+    return answered(
+        file,
+        lambda: UserFile.parse(file, loss, timeout, device).check(options, table).adding(*notes),
+    )
+
+
+def answered(file: str, verdict: Callable[[], Verdict]) -> Answer:
     try:
         with own_faults_admitted():
-            verdict = UserFile.parse(file, loss, timeout, device).check(options, table)
+            return Answer(file, verdict())
     except (BadInput, InternalError) as error:
         return Answer(file, None, str(error))
-    return Answer(file, verdict.adding(*notes))
 
 
 def as_json(answers: list[Answer]) -> str:

@@ -35,17 +35,6 @@ def loss(w, X, y):
 def gradient(w, X, y):
     …  # likewise; for a PyTorch module, call study.assert_autodiff(model, X) instead"""
 
-CELL = """\
-from study import assert_gradient
-assert_gradient(gradient, w, X, y, loss=loss)"""
-
-
-def refuse_notebook(path: Path) -> None:
-    if path.suffix.lower() == ".ipynb":
-        raise BadInput(
-            f"{path.name} is a notebook. Check it from inside, in a cell like this:", CELL
-        )
-
 
 def functions_in(
     module: ModuleType, file: str, gradient: str | None, loss: str | None

@@ -60,7 +60,9 @@ class Autodiff(Protocol):
     def stops(self, function: Program, values: Sequence[Any]) -> list[Place]:
         """The user's lines that stop a gradient, as `detach` does."""
 
-    def without_stops(self, function: Program, places: Sequence[Place]) -> Program:
+    def without_stops(
+        self, function: Program, values: Sequence[Any], places: Sequence[Place]
+    ) -> Program:
         """The same function, through whose stops on these lines autodiff goes on."""
 
     def misuse(

@@ -34,7 +34,6 @@ class Framework:
     run: Callable[["Program", Sequence[Any], bool], list]
     replay: Callable[["Program", "Tape", Sequence[Any], list], list]
     autodiff: Callable[[], "Autodiff"] | None = None
-    eagerly: Callable[[], AbstractContextManager] = nullcontext  # where nothing gets compiled
     rounds_doubles: Callable[[], bool] = lambda: False  # to float32, as things are set now
 
     # For the study, which runs and times each framework as its users would.

@@ -1,9 +1,8 @@
 """A function in any framework, which can be run for real, rerun in float64, or replayed."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,16 +11,16 @@ import numpy as np
 from study.check.exact.cells import Cells
 from study.check.exact.tape import Tape
 from study.check.frameworks import Arrays, Library
-from study.check.frameworks.in_numpy import replay as of_numpy
+from study.check.frameworks.in_numpy import replay
 from study.check.running import source_lines
+from study.check.running.caller import Guard, call_users_code, quietly
 from study.check.running.state import Surroundings, lent
 from study.check.running.trees import as_real, end_to_end, is_float, to_array
-from study.errors import CallFailed, CannotWiden, Unreplayable
+from study.errors import CallFailed, Unreplayable
 
 # From a program's results and its inputs to the results that count. It gets real arrays in a run
 # and cells in a replay, so it may use only what the two have in common.
 Finish = Callable[[list, list], list]
-Guard = Callable[[], AbstractContextManager]
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Program:
 
     def replay(self, tape: Tape, values: Sequence[Any], cells: list[Cells | None]) -> np.ndarray:
         """The cells of what `run` returns. `cells` has those of each array of floats."""
-        current = of_numpy.current
+        current = replay.current
         current.tape, current.dtype = tape, as_real(values[self.varied[0]]).dtype
         current.in_numpy = self.library is Library.NUMPY
         try:
@@ -89,7 +88,7 @@ class Program:
                 for value, known in zip(values, cells, strict=True)
             ]
             found = self.library.framework.replay(self, tape, values, given)
-            results = [(x if isinstance(x, Cells) else of_numpy.unwrap(x)).as_real() for x in found]
+            results = [(x if isinstance(x, Cells) else replay.unwrap(x)).as_real() for x in found]
             results = self.finish(results, cells) if self.finish else results
             return np.concatenate([Cells(tape, 0).lift(x).ids.ravel() for x in results])
         except Unreplayable:
@@ -98,29 +97,19 @@ class Program:
             cause = error.__cause__ if isinstance(error, CallFailed) else None
             raise _not_followed(cause or error) from error
         finally:
-            current.tape = None
+            current.tape, current.in_numpy = None, False
 
     def __call__(self, arguments: list) -> list:
-        """Every call of a user's code goes through here, so its lines are those further in."""
-        try:
-            return self.call(arguments)
-        except (CallFailed, Unreplayable, CannotWiden):
-            raise
-        except (Exception, SystemExit) as error:
-            raise source_lines.failure_of(error) from error
+        """Its results, in its framework's arrays. Raises CallFailed."""
+        return call_users_code(self.call, arguments)
 
 
 def _not_followed(error: BaseException) -> Unreplayable:
     frames = inspect.getinnerframes(error.__traceback__, 0) if error.__traceback__ else []
-    place = source_lines.innermost((frame.filename, frame.lineno) for frame in reversed(frames))
+    place = source_lines.innermost(
+        (frame.filename, frame.lineno, frame.function) for frame in reversed(frames)
+    )
     if type(error).__module__.startswith("numba"):
         return Unreplayable("it is compiled by Numba")
     code = f" (`{place.code}`)" if place and place.code else ""
     return Unreplayable(f"{place or 'it'}{code} needs real floats")
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """An overflow is for us to report, with its line."""
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        yield

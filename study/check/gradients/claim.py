@@ -14,7 +14,7 @@ from study.check.frameworks.autodiff import Autodiff, Graph
 from study.check.frameworks.program import Program
 from study.check.gradients.call import Options
 from study.check.gradients.measurement import Entries, Point, Whose
-from study.check.running.loop_limit import PythonCost, watch
+from study.check.running.loop_limit import PythonCost, cost_of
 from study.check.running.trees import as_real, finfo, from_real, is_float, roundoff_of
 from study.errors import CallFailed
 
@@ -100,11 +100,11 @@ class Claim:
         over_data = {
             n + k for n in lengths for k in (0, 1, 2, *lengths)
         }  # a loop's head runs again
-        return self.graph.loops or not watch(lambda: self.results(self.start)).rounds <= over_data
+        return self.graph.loops or not cost_of(lambda: self.results(self.start)).rounds <= over_data
 
     @cached_property
     def gradient_cost(self) -> PythonCost:
-        return watch(lambda: self.received(self.start))
+        return cost_of(lambda: self.received(self.start))
 
     @cached_property
     def failure(self) -> CallFailed | None:

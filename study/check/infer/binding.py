@@ -1,6 +1,5 @@
 """A function bound to an example: its arguments, and which arrays it wants them as."""
 
-import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -11,18 +10,16 @@ from typing import Any
 import numpy as np
 
 from study.check.frameworks import Arrays, Library
-from study.check.frameworks.program import Guard, Program, quietly
+from study.check.frameworks.guess import named_by
+from study.check.frameworks.program import Program
 from study.check.infer.example import Example, library_among
 from study.check.infer.roles import Role
-from study.check.running.source_lines import failure_of, names_in
-from study.check.running.state import Surroundings, closure_of
+from study.check.running.caller import Guard, call_users_code, quietly
+from study.check.running.state import Surroundings
 from study.check.running.trees import Keys, is_array, leaves, part, rebuilt, to_array
 from study.errors import BadInput, CallFailed
 from study.host.device import INSTALL
 from study.text import printable
-
-TORCH_WORDS = {"torch", "backward", "requires_grad_", "detach"}
-JAX_WORDS = {"jax", "optax", "flax", "equinox"}
 
 
 @dataclass(frozen=True)
@@ -44,11 +41,8 @@ class Caller:
 
     def guarded(self, arguments: dict) -> Any:
         """Raises CallFailed, with the user's line, for whatever goes wrong."""
-        try:
-            with self.guard():
-                return self(arguments)
-        except (Exception, SystemExit) as error:
-            raise failure_of(error) from error
+        with self.guard():
+            return call_users_code(self, arguments)
 
 
 @dataclass(frozen=True)
@@ -64,7 +58,7 @@ class Invocation:
     def library(self) -> Library:
         seen = [library_among(self.result), self.arrays.library]
         if all(each is Library.NUMPY for each in seen):
-            seen = mentioned(self.caller.function)
+            seen = named_by(self.caller.function)
         return next((each for each in seen if each is not Library.NUMPY), Library.NUMPY)
 
     @property
@@ -135,7 +129,7 @@ def bind(
 
 def _kinds_of_array(function: Callable, device: str, given: Library) -> Iterator[Arrays]:
     """Only of frameworks that the user's code has imported, which an earlier attempt may do."""
-    likely = [*mentioned(function), given]
+    likely = [*(each for each in named_by(function) if each is not Library.NUMPY), given]
     if given in likely[:-1]:
         likely.insert(0, given)
     if Library.JAX in likely and given is not Library.JAX:
@@ -148,18 +142,3 @@ def _kinds_of_array(function: Callable, device: str, given: Library) -> Iterator
             yield Arrays(library, device)
         elif library is Library.NUMPY and device == "cpu":
             yield Arrays()
-
-
-def mentioned(function: Callable) -> list[Library]:
-    """The frameworks that its code names, itself or through what it uses."""
-    homes = {kind.__module__ for kind in type(function).__mro__}
-    for each in Surroundings(function, keep=False).functions:
-        named = {name: each.__globals__.get(name) for name in names_in(each.__code__)}
-        homes.update(named)
-        for value in (*named.values(), *closure_of(each).values()):
-            kinds = inspect.getmro(value if inspect.isclass(value) else type(value))
-            package = value.__package__ if inspect.ismodule(value) else ""
-            homes |= {package or "", *(kind.__module__ for kind in kinds)}
-    words = {home.partition(".")[0] for home in homes if isinstance(home, str)}
-    found = {Library.TORCH: words & TORCH_WORDS, Library.JAX: words & JAX_WORDS}
-    return [library for library, evidence in found.items() if evidence]

@@ -1,15 +1,16 @@
 """Modules of Flax and Equinox: their weights become values, like any argument's arrays."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
-from jax.extend.core import ClosedJaxpr, Literal
+from jax.extend.core import ClosedJaxpr
 from jax.tree_util import DictKey
 
-from study.check.frameworks.in_jax.adapter import all_equations, traced
-from study.check.frameworks.in_jax.autodiff import as_function
+from study.check.frameworks.in_jax.adapter import traced
+from study.check.frameworks.in_jax.editing import Editing, constants_within_reach
+from study.check.frameworks.in_jax.interpreter import all_equations
 from study.check.gradients.call import Call
 from study.check.infer.binding import name_of
 from study.check.infer.request import Request
@@ -84,7 +85,7 @@ def with_weights_reached(call: Call, originals: Sequence[Any], vary_them: bool) 
         raise _cannot_vary(trained[0], reason) from failure.__cause__
     finally:
         function.surroundings.put_back()
-    constants = set(map(id, _constants(closed))) if closed else set()
+    constants = set(map(id, constants_within_reach(closed))) if closed else set()
     buried = set(map(id, _all_constants(closed))) - constants if closed else set()
     if beyond_reach := [each for each in trained if id(each.array) in buried]:
         raise _cannot_vary(beyond_reach[0], "it is a constant of a jitted function deep inside")
@@ -98,7 +99,7 @@ def with_weights_reached(call: Call, originals: Sequence[Any], vary_them: bool) 
 
     def evaluate(values: list) -> list:
         new = dict(zip(used, values[count:], strict=False))
-        return _evaluate(closed, [values[k] for k in floats], lambda x: new.get(id(x), x))
+        return Editing(lambda x: new.get(id(x), x)).run(closed, [values[k] for k in floats])
 
     varied = (*function.varied, *range(count, count + len(used)))
     return replace(
@@ -143,32 +144,7 @@ def _is_float_array(leaf: Any) -> bool:
     return isinstance(leaf, jax.Array) and jax.numpy.issubdtype(leaf.dtype, jax.numpy.inexact)
 
 
-def _constants(closed: ClosedJaxpr) -> Iterator[Any]:
-    """Those that `_evaluate` can replace."""
-    yield from closed.consts
-    for equation in (each for each in closed.jaxpr.eqns if each.primitive.name == "jit"):
-        yield from _constants(equation.params["jaxpr"])
-
-
 def _all_constants(closed: ClosedJaxpr) -> Iterator[Any]:
-    for equation in all_equations(closed.jaxpr):
+    for equation in all_equations(closed):
         if equation.primitive.name == "jit":
             yield from equation.params["jaxpr"].consts
-
-
-def _evaluate(closed: ClosedJaxpr, arguments: list, constant: Callable) -> list:
-    """As `eval_jaxpr` does, but with other constants, inside jitted functions too."""
-    jaxpr, given = closed.jaxpr, [*map(constant, closed.consts), *arguments]
-    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], given, strict=True))
-
-    def read(atom: Any) -> Any:
-        return atom.val if isinstance(atom, Literal) else known[atom]
-
-    for equation in jaxpr.eqns:
-        inputs = [read(atom) for atom in equation.invars]
-        if equation.primitive.name == "jit":
-            results = _evaluate(equation.params["jaxpr"], inputs, constant)
-        else:
-            results = as_function(equation)(*inputs)
-        known.update(zip(equation.outvars, results, strict=True))
-    return [read(atom) for atom in jaxpr.outvars]

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from study.check.frameworks import Library
-from study.check.frameworks.program import Guard
 from study.check.gradients.call import Options
 from study.check.gradients.least_squares.loss import SquaredError
 from study.check.gradients.least_squares.probe import Probe
 from study.check.infer.example import names_along
+from study.check.running.caller import Guard
 from study.check.running.trees import leaves
 from study.errors import BadInput
 from study.text import printable

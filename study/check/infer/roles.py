@@ -31,7 +31,7 @@ def signed(function: Callable) -> Callable:
     """What has the names of its arguments: for a PyTorch module or rule, that is its `forward`."""
     owner: Any = getattr(function, "__self__", None)
     if getattr(function, "__name__", "") == "apply" and hasattr(owner, "setup_context"):
-        from study.check.frameworks.in_torch.autodiff import takes_context
+        from study.check.frameworks.in_torch.custom_rules import takes_context
 
         return partial(owner.forward, None) if takes_context(owner) else owner.forward
     inner = getattr(function, "_orig_mod", function)  # of a compiled module

@@ -13,13 +13,9 @@ from torch.nn import Parameter
 
 from study import SEED
 from study.check.frameworks import Library
-from study.check.frameworks.in_torch.autodiff import (
-    JointResults,
-    forward,
-    leaves_of,
-    nodes_behind,
-    tracking,
-)
+from study.check.frameworks.in_torch import private
+from study.check.frameworks.in_torch.custom_rules import JointResults
+from study.check.frameworks.in_torch.graph import forward, leaves_of, nodes_behind, tracking
 from study.check.frameworks.program import Program
 from study.check.gradients.call import Call
 from study.check.infer.example import refuse_unusable
@@ -35,7 +31,7 @@ def with_tensors_reached(call: Call, originals: Sequence[Any], vary_them: bool) 
     """
     function, known = call.function, call.function.surroundings.tensors
     torch.clear_autocast_cache()  # its rounded weights would look as if computed before the run
-    first_node = torch._C._autograd._get_sequence_nr()
+    first_node = private.next_node_number()
     outputs = _tracked_results(function, call.values)
     _refuse_reentrant_checkpoint(outputs)
     in_graph, upstream = _sources(outputs, first_node, [tensor for _, tensor in known.values()])
@@ -80,7 +76,7 @@ def with_tensors_reached(call: Call, originals: Sequence[Any], vary_them: bool) 
 
 
 def _refuse_reentrant_checkpoint(outputs: list[Tensor]) -> None:
-    rules = (getattr(node, "_forward_cls", type) for node in nodes_behind(outputs))
+    rules = filter(None, map(private.function_of, nodes_behind(outputs)))
     if any(rule.__module__ == "torch.utils.checkpoint" for rule in rules):
         raise BadInput(
             "It uses a reentrant checkpoint, which gives its gradients only by adding them to "
@@ -92,7 +88,7 @@ def _refuse_used_twice(
     upstream: list[tuple[str, Tensor]], outputs: list[Tensor], first_node: int
 ) -> None:
     """Autograd would follow such a tensor into an old result, which no change of it reaches."""
-    own = (node for node in nodes_behind(outputs) if node._sequence_nr() >= first_node)
+    own = (node for node in nodes_behind(outputs) if private.number_of(node) >= first_node)
     used = {earlier for node in own for earlier, _ in node.next_functions}
     for name, tensor in upstream:
         if get_gradient_edge(tensor).node in used:
@@ -115,7 +111,7 @@ def _sources(
     """
     nodes = set(nodes_behind(outputs))
     leaves = {node: [node.variable] for node in nodes if hasattr(node, "variable")}
-    older = {node for node in nodes - leaves.keys() if node._sequence_nr() < first_node}
+    older = {node for node in nodes - leaves.keys() if private.number_of(node) < first_node}
     made_by = leaves | {node: [x for x in known if x.grad_fn is node] for node in older}
     behind_older = {earlier for node in older for earlier, _ in node.next_functions}
     sources = [x for node in nodes_behind(outputs) for x in made_by.get(node, ())]

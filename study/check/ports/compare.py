@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
 from typing import Any
 
-from study.check.frameworks.program import Guard, quietly
 from study.check.gradients.call import Options
 from study.check.ports.advise.explain import Explanation, explain
 from study.check.ports.decide.decision import Measurements, decide
@@ -14,6 +13,7 @@ from study.check.ports.record.recording import recorded
 from study.check.ports.record.side import Holdings
 from study.check.ports.verdict import SIDES, PortVerdict
 from study.check.ports.wording import worded
+from study.check.running.caller import Guard, quietly
 from study.check.verdict import Outcome
 from study.errors import BadInput, described
 

@@ -6,14 +6,13 @@ Lines are counted and not timed, so that a verdict repeats.
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from types import FrameType
 from typing import Any
 
-from study.check import frameworks
-from study.check.frameworks.program import Program
+from study.check.running.caller import call_users_code
 from study.check.running.source_lines import is_users
 from study.check.tolerances import LOOP_ROUNDS
 
@@ -33,7 +32,17 @@ def may_be_compiled() -> bool:
     return "torch._dynamo" in sys.modules
 
 
-def watch(call: Callable[[], object]) -> PythonCost:
+def eagerly() -> AbstractContextManager:
+    """Inside, PyTorch compiles nothing. Code that met a hook of ours would give up for good."""
+    return (
+        sys.modules["torch"].compiler.set_stance("force_eager")
+        if may_be_compiled()
+        else nullcontext()
+    )
+
+
+def cost_of(call: Callable[[], object]) -> PythonCost:
+    """What the call does in Python."""
     lines, entered = Counter[tuple[str, int]](), set[str]()
 
     def on_line(frame: FrameType, event: str, _: Any) -> Callable:
@@ -45,7 +54,7 @@ def watch(call: Callable[[], object]) -> PythonCost:
             entered.add(frame.f_code.co_name)
         return on_line if _is_counted(frame.f_code.co_filename) else None
 
-    with frameworks.torch().eagerly() if may_be_compiled() else nullcontext(), _tracing(on_call):
+    with eagerly(), _tracing(on_call):
         call()
     rounds = (n for (file, _), n in lines.items() if n >= LOOP_ROUNDS and is_users(file))
     return PythonCost(lines.total(), frozenset(rounds), "compile_wrapper" in entered)
@@ -64,7 +73,7 @@ def at_most(lines: int) -> Iterator[None]:
 
     def on_call(frame: FrameType, *_: Any) -> Callable | None:
         nonlocal left
-        if frame.f_code is Program.__call__.__code__:
+        if frame.f_code is call_users_code.__code__:
             left = lines
         return on_line if _is_counted(frame.f_code.co_filename) else None
 

@@ -4,24 +4,24 @@ import linecache
 import os
 import re
 import sys
-import traceback
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
+from itertools import takewhile
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from study.errors import CallFailed
 from study.text import printable
 
+Frame = tuple[str, int, str]  # the file, the line and the function
+
 _LIBRARY = re.compile(
-    r"-packages[/\\](numpy|scipy|pandas|sklearn|jax|jaxlib|optax|flax|equinox|torch|numba)[/\\]"
+    r"-packages[/\\](numpy|scipy|pandas|sklearn|jax|jaxlib|optax|flax|equinox|torch|numba"
+    r"|einops|jaxtyping|opt_einsum|chex)[/\\]"
 )
 _OURS = str(Path(__file__).parents[2]) + os.sep
 _PYTHON = str(Path(os.__file__).parent) + os.sep
-_PROGRAM = str(
-    Path(__file__).parents[1] / "frameworks" / "program.py"
-)  # where we call the user's code
+_CALLER = str(Path(__file__).with_name("caller.py"))  # the lines beyond it only asked for a check
 _STUDIED = _OURS + "experiments"  # the functions there stand for a user's
 
 
@@ -73,32 +73,39 @@ def is_editable(place: Place | None) -> bool:
     return place is not None and not is_installed(place.file)
 
 
-def innermost(frames: Iterable[tuple[str, int]]) -> Place | None:
-    """The first of `frames` that is the user's, short of the code that asked for the replay."""
-    for file, line in frames:
+def stack() -> Iterator[FrameType]:
+    """The running frames, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def running_frames() -> Iterator[Frame]:
+    return ((f.f_code.co_filename, f.f_lineno, f.f_code.co_qualname) for f in stack())
+
+
+def inside_the_call(frames: Iterable[Frame]) -> Iterator[Frame]:
+    """Those of a stack, innermost first, that are inside our call of the user's code."""
+    return takewhile(lambda frame: frame[0] != _CALLER, frames)
+
+
+def innermost(frames: Iterable[Frame]) -> Place | None:
+    """The first line of the user's in a stack."""
+    for file, line, _ in inside_the_call(frames):
         if is_users(file):
             return Place(file, line)
-        if file == _PROGRAM:
-            break
     return None
 
 
 def here() -> Place | None:
-    def frames(frame: FrameType | None) -> Iterator[tuple[str, int]]:
-        while frame:
-            yield frame.f_code.co_filename, frame.f_lineno
-            frame = frame.f_back
-
-    return innermost(frames(sys._getframe(1)))
+    """The line of the user's that is running."""
+    return innermost(running_frames())
 
 
-def is_importing(frame: FrameType | None) -> bool:
+def is_importing() -> bool:
     """Whether the user's function has set off an import, whose module will outlive the check."""
-    while frame and frame.f_code.co_filename != _PROGRAM:
-        if frame.f_code.co_name == "<module>":
-            return True
-        frame = frame.f_back
-    return False
+    return any(function == "<module>" for *_, function in inside_the_call(running_frames()))
 
 
 @cache
@@ -110,23 +117,3 @@ def is_inside(file: str) -> bool:
 
 def is_called_by_user() -> bool:
     return is_users(sys._getframe(2).f_code.co_filename)
-
-
-def failure_of(error: BaseException) -> CallFailed:
-    """`error` in one line, pointing at the innermost of the user's lines that it passed through."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
-    frames = [f for f in frames if "-packages" not in f.filename] or frames
-    file, line, text = (
-        (frames[-1].filename, frames[-1].lineno, frames[-1].line) if frames else ("", 0, "")
-    )
-    message = str(error).strip().partition("\n")[0]
-    what = f"{type(error).__name__}: {message[:300]}"
-    if isinstance(error, SyntaxError) and error.filename:
-        file, line, text = error.filename, error.lineno, error.text
-        what = f"{type(error).__name__}: {error.msg}"
-    elif isinstance(error, SystemExit):
-        what = f"it called exit({error.code!r})"
-    place = f"{Path(file).name}, line {line}: " if line else ""
-    quoted = f", in `{text.strip()}`" if text else ""
-    reached = (frames[0].lineno or 0) if frames else 0
-    return CallFailed(printable(place + what.rstrip(": ") + quoted), reached)

@@ -198,3 +198,20 @@ def part(tree: Any, path: tuple) -> Any:
             tree[key] if _is_tensor_or_array(tree) else dict(branches[0] if branches else [])[key]
         )
     return tree
+
+
+def mapped(change: Callable[[Any], Any], arguments: Any) -> Any:
+    """An operation's arguments or results, each changed. They nest only in plain containers."""
+    if isinstance(arguments, list | tuple):
+        parts = [mapped(change, each) for each in arguments]
+        return getattr(arguments, "_make", type(arguments))(parts)
+    if type(arguments) is dict:
+        return {key: mapped(change, each) for key, each in arguments.items()}
+    return change(arguments)
+
+
+def flattened(arguments: Any) -> list[Any]:
+    """An operation's arguments or results, in one list."""
+    if isinstance(arguments, list | tuple):
+        return [value for each in arguments for value in flattened(each)]
+    return [arguments]

@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
+from study.check.exact.cells import Cells
 from study.check.frameworks.framework import Framework, Variant
-from study.check.frameworks.in_jax import widening as rerun
-from study.check.running.source_lines import failure_of
+from study.check.frameworks.in_jax.interpreter import CONTROL_FLOW, all_equations
+from study.check.frameworks.in_jax.tracing import DECISIONS, Trace, trace, traced_whole
+from study.check.frameworks.in_jax.widening import widened
+from study.check.frameworks.in_numpy.conversions import conversions_caught
+from study.check.running.caller import call_users_code
 from study.check.running.trees import is_float
-from study.errors import BadInput, CallFailed, CannotWiden
+from study.errors import BadInput, CallFailed, Unreplayable
 
 if TYPE_CHECKING:
     from study.check.exact.tape import Tape
@@ -49,20 +54,54 @@ def _in_double(values: Sequence[Any]) -> bool:
     return jax.enable_x64.value or any(doubles)
 
 
-def traced(program: "Program", values: Sequence[Any], *attempt: str) -> ClosedJaxpr:
-    """The program as a function of its arrays of floats. Raises CallFailed if JAX can't trace."""
-    key = _types(values), *attempt
+def _trace(program: "Program", values: Sequence[Any], answers: tuple | None) -> Trace:
+    """The program as a function of its arrays of floats, given the `answers` to its decisions.
+
+    With None it may make no decision. Otherwise it may also call `float` on its result.
+    """
+    key = _types(values), None if answers is None else tuple(each.tobytes() for each in answers)
     if key not in program.traces:
         floats = {k: value for k, value in enumerate(values) if is_float(value)}
-        with program.entered(values) as rest, jax.enable_x64(_in_double(values)):
-            trace = jax.make_jaxpr(lambda new: program([new.get(*x) for x in enumerate(rest)]))
+        patches = (
+            nullcontext() if answers is None else conversions_caught(program.surroundings.functions)
+        )
+        with program.entered(values) as rest, jax.enable_x64(_in_double(values)), patches:
+
+            def of_floats(*arrays: Any) -> list:
+                new = dict(zip(floats, arrays, strict=True))
+                return program([new.get(k, value) for k, value in enumerate(rest)])
+
+            questions = {} if answers is None else DECISIONS
             try:
-                program.traces[key] = trace(floats), values  # kept, so that no id is used again
+                found: Any = trace(of_floats, [*floats.values()], questions, answers or ())
             except CallFailed as failure:
-                program.traces[key] = failure, values
+                found = failure
+        program.traces[key] = found, values  # which are kept, so that no id is used again
     if isinstance(found := program.traces[key][0], CallFailed):
         raise found
     return found
+
+
+def traced(program: "Program", values: Sequence[Any]) -> ClosedJaxpr:
+    """The jaxpr that holds at all values of these types. Raises CallFailed if there is none."""
+    return _trace(program, values, None).closed
+
+
+def traced_at(
+    program: "Program", values: Sequence[Any], run: Callable | None = None
+) -> ClosedJaxpr:
+    """The jaxpr along the branches that these values take, as `run` or else JAX decides them."""
+
+    def for_real(closed: ClosedJaxpr) -> list:
+        with jax.enable_x64(_in_double(values)):
+            return jaxpr_as_fun(closed)(*filter(is_float, values))
+
+    with suppress(CallFailed):
+        return traced(program, values)
+    found = traced_whole(partial(_trace, program, values), run or for_real)
+    if found.leaks:
+        raise CallFailed("it turns one of JAX's floats into Python's")
+    return found.closed
 
 
 def _compiled(program: "Program", values: Sequence[Any]) -> Callable | None:
@@ -72,21 +111,9 @@ def _compiled(program: "Program", values: Sequence[Any]) -> Callable | None:
     if key not in program.traces:
         program.traces[key] = None
         with suppress(CallFailed):  # it branches on a value
-            as_function = rerun.widened if program.written_for else jaxpr_as_fun
+            as_function = widened if program.written_for else jaxpr_as_fun
             program.traces[key] = jax.jit(as_function(traced(program, written_for)))
     return program.traces[key]
-
-
-def all_equations(jaxpr: Jaxpr) -> Iterator[Any]:
-    """Its own, and those of every program inside it."""
-    waiting, seen = [jaxpr], {id(jaxpr)}
-    while waiting:
-        for equation in waiting.pop().eqns:
-            yield equation
-            for inner in jaxprs_in_params(equation.params):
-                if id(inner) not in seen:
-                    seen.add(id(inner))
-                    waiting.append(inner)
 
 
 def _has_control_flow(program: "Program", values: Sequence[Any]) -> bool:
@@ -94,8 +121,8 @@ def _has_control_flow(program: "Program", values: Sequence[Any]) -> bool:
     if key not in program.traces:
         program.traces[key] = False
         with suppress(CallFailed):
-            names = {each.primitive.name for each in all_equations(traced(program, values).jaxpr)}
-            program.traces[key] = bool(names & {"while", "scan", "cond"})
+            names = {each.primitive.name for each in all_equations(traced(program, values))}
+            program.traces[key] = not names.isdisjoint(CONTROL_FLOW)
     return program.traces[key]
 
 
@@ -104,27 +131,25 @@ def _run(program: "Program", values: Sequence[Any], own: bool) -> list:
     if (is_ours or _has_control_flow(program, values)) and (compiled := _compiled(program, values)):
         device = jax.devices(program.arrays.device)[0]
         with jax.enable_x64(_in_double(values)), jax.default_device(device):
-            try:
-                return jax.block_until_ready(compiled(*filter(is_float, values)))
-            except CannotWiden:
-                raise
-            except Exception as error:  # some of JAX's refusals come only when it compiles or runs
-                raise failure_of(error) from error
+            floats = filter(is_float, values)  # some of JAX's refusals come only when it runs
+            return call_users_code(lambda: jax.block_until_ready(compiled(*floats)))
     wide = jax.enable_x64(_in_double(values)) if is_ours else nullcontext()
     with wide, program.entered(values, own) as arguments:
         return program(arguments)
 
 
 def _replay(program: "Program", tape: "Tape", values: Sequence[Any], cells: list) -> list:
-    from study.check.frameworks.in_jax import replay as of_jax
-    from study.check.frameworks.in_numpy.stand_ins import stand_ins
+    from study.check.frameworks.in_jax.replay import Replaying
 
-    try:
-        closed = traced(program, values)
-    except CallFailed:  # it may only have called float() or np.asarray() on its result
-        with stand_ins(program.surroundings.functions):
-            closed = traced(program, values, "with stand-ins")
-    return of_jax.evaluate(tape, closed, [each for each in cells if each is not None])
+    def replayed(closed: ClosedJaxpr) -> list:
+        return Replaying(tape).run(closed, [each for each in cells if each is not None])
+
+    def decided(closed: ClosedJaxpr) -> list:
+        if isinstance((found := replayed(closed))[0], Cells):
+            raise Unreplayable(f"{tape.operation} gives a float that Python then asks for")
+        return found
+
+    return replayed(traced_at(program, values, decided))
 
 
 def _autodiff() -> "Autodiff":

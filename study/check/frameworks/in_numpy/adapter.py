@@ -18,9 +18,9 @@ def _run(program: "Program", values: Sequence[Any], own: bool) -> list:
 
 def _replay(program: "Program", _: "Tape", values: Sequence[Any], cells: list) -> list:
     from study.check.frameworks.in_numpy import replay
-    from study.check.frameworks.in_numpy.stand_ins import stand_ins
+    from study.check.frameworks.in_numpy.conversions import conversions_caught
 
-    with program.entered(values) as arguments, stand_ins(program.surroundings.functions):
+    with program.entered(values) as arguments, conversions_caught(program.surroundings.functions):
         return program(replay.traced_arguments(arguments, cells))
 
 

@@ -32,7 +32,7 @@ class _Current(threading.local):
 
     tape: Tape | None = None
     in_numpy = False  # the function's own arrays are NumPy's
-    follower: object = None  # or else they are tensors, which this follows
+    handler: object = None  # or else they are tensors, which this follows
     dtype: np.dtype = np.dtype(np.float64)  # that the real run works in
 
 

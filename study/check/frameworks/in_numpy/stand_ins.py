@@ -1,37 +1,63 @@
-"""For the length of a replay, stand-ins for what would force a number on the tape into a float.
+"""The one way in which we take the place of a module's functions, such as `np.zeros`.
 
-Only the user's own code gets one, and only in the replaying thread.
+NumPy has no hook for those that get no array of ours. Only the user's own code gets a stand-in, and
+only in the thread that asked for it.
 """
 
 import dis
-import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
 from types import FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
-
-from study.check.exact.functions import fourier
-from study.check.exact.functions.operations import FUNCTIONS
-from study.check.frameworks.in_numpy.replay import (
-    Number,
-    current,
-    dispatch,
-    dtype_of,
-    is_traced,
-    perform,
-    traced,
-)
 from study.check.running import source_lines
 
-StandIns = dict[str, Callable]  # by name; each takes the usual function, and then its arguments
+# By module and by name. Each takes the usual function, and then its arguments.
+StandIns = Mapping[str, Mapping[str, Callable]]
 
 _LOOKUPS = {dis.opmap[name] for name in ("LOAD_ATTR", "LOAD_METHOD") if name in dis.opmap}
-_OF_MATH = """acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh erf erfc exp exp2 expm1
-fabs fmod hypot isfinite isinf isnan lgamma log log10 log1p log2 pow sin sinh sqrt tan tanh"""
+
+
+class _Active(threading.local):
+    table: StandIns | None = None
+
+
+_active = _Active()
+
+
+@contextmanager
+def stand_ins(
+    table: StandIns, functions: Iterable[FunctionType], builtins: Mapping[str, Any] | None = None
+) -> Iterator[None]:
+    """Inside, the user's code gets those of the `table`, and its `functions` these `builtins`."""
+    modules = {name: sys.modules[name] for name in table if name in sys.modules}
+    kinds: dict[str, Any] = {name: type(module) for name, module in modules.items()}
+    replaced, outer = [], _active.table
+    try:
+        _active.table = table
+        for names, name, stand_in in _named_directly(table, functions, builtins or {}):
+            replaced.append((names, name, names.get(name)))
+            names[name] = stand_in
+        for name, module in modules.items():
+            module.__class__ = _intercepting(name, kinds[name], frozenset(table[name]))
+        yield
+    finally:
+        _active.table = outer
+        for name, module in modules.items():
+            module.__class__ = kinds[name]
+        for names, name, before in reversed(replaced):
+            if before is None:
+                del names[name]
+            else:
+                names[name] = before
+
+
+def are_active() -> bool:
+    """Whether this thread is inside `stand_ins`."""
+    return _active.table is not None
 
 
 class _Attribute:
@@ -41,157 +67,46 @@ class _Attribute:
     array of objects. Its lookups come from no instruction of Python's, which tells them apart.
     """
 
-    def __init__(self, name: str, instead: Callable) -> None:
-        self.name, self.instead = name, instead
+    def __init__(self, module: str, name: str) -> None:
+        self.module, self.name = module, name
 
     def __get__(self, module: ModuleType, _: type) -> Callable:
         usual, frame = module.__dict__[self.name], sys._getframe(1)
-        if not source_lines.is_users(frame.f_code.co_filename) or current.tape is None:
+        if not source_lines.is_users(frame.f_code.co_filename) or not are_active():
             return usual
-        if frame.f_code.co_code[frame.f_lasti] not in _LOOKUPS or source_lines.is_importing(frame):
+        if frame.f_code.co_code[frame.f_lasti] not in _LOOKUPS or source_lines.is_importing():
             return usual
-        return partial(_in_replay, self.instead, usual)
+        return partial(_instead, self.module, self.name, usual)
 
     def __set__(self, module: ModuleType, value: Any) -> None:
         module.__dict__[self.name] = value
 
 
-def _in_replay(instead: Callable, usual: Callable, *args: Any, **kwargs: Any) -> Any:
-    if current.tape is None:  # another thread has called it, or the code has kept it
-        return usual(*args, **kwargs)
-    return instead(usual, *args, **kwargs)
-
-
-def _is_jax_tracer(value: Any) -> bool:
-    return "jax" in sys.modules and isinstance(value, sys.modules["jax"].core.Tracer)
-
-
-class _LikeFloat(type):
-    dtype = np.dtype(float)
-
-    def __instancecheck__(cls, value: Any) -> bool:
-        return isinstance(value, float | Number)
-
-    def __getattr__(cls, name: str) -> Any:
-        return getattr(float, name)
-
-    def __call__(cls, value: Any = 0.0) -> Any:
-        if current.tape is None:
-            return float(value)
-        if _is_jax_tracer(value):
-            return value.reshape(())
-        if hasattr(value, "item"):
-            value = value.item()
-        return value if isinstance(value, Number) else float(value)
-
-
-class _Float(metaclass=_LikeFloat):
-    """Stands in for `float`."""
-
-
-def _made(usual: Callable, *args: Any, **kwargs: Any) -> Any:
-    """A new array that a number on the tape can be written to."""
-    if not current.in_numpy:
-        return usual(*args, **kwargs)
-    if args and is_traced(args[-1]):
-        return traced(usual(*args, **kwargs | {"dtype": object}))
-    array = usual(*args, **kwargs)
-    return traced(array) if array.dtype.kind in "fc" else array
-
-
-def _converted(usual: Callable, value: Any, dtype: Any = None, **kwargs: Any) -> Any:
-    if _is_jax_tracer(value):
-        return value
-    if type(value).__module__ == "torch":
-        value = value.numpy()
-    if not is_traced(value):
-        array = usual(value, dtype, **kwargs)
-        is_new = current.in_numpy and isinstance(value, list) and array.dtype in (float, complex)
-        return traced(array) if is_new else array
-    array = traced(usual(value, object, **kwargs))
-    return array if dtype is None or np.dtype(dtype) == dtype_of(array) else array.astype(dtype)
-
-
-def _scalar(usual: Callable, *args: Any) -> Any:
-    name = usual.__name__
-    if name == "fsum":
-        args = (list(args[0]),)
-    if not is_traced(args):
-        return usual(*args)
-    if name == "fsum":
-        return np.sum(traced(args[0]))
-    if name == "log" and len(args) == 2:
-        return np.log(args[0]) / np.log(args[1])
-    return perform(name, FUNCTIONS[name], None, *args)
-
-
-def _whole(usual: Callable, x: Any) -> int:
-    return int(getattr(np, usual.__name__)(x)) if is_traced(x) else usual(x)
-
-
-def _dispatched(usual: Callable, x: Any, *args: Any, **kwargs: Any) -> Any:
-    if not is_traced(x):
-        return usual(x, *args, **kwargs)
-    return dispatch(usual, (x, *args), kwargs)
-
-
-# A front end may add the stand-ins for its own framework's module.
-STAND_INS: dict[str, StandIns] = {
-    "numpy": {
-        **dict.fromkeys(["array", "asarray", "asanyarray", "ascontiguousarray"], _converted),
-        **dict.fromkeys(["zeros", "ones", "empty", "full", "eye"], _made),
-        **dict.fromkeys(["zeros_like", "empty_like"], _made),
-    },
-    math.__name__: {
-        **dict.fromkeys([*_OF_MATH.split(), "fsum"], _scalar),
-        **dict.fromkeys(["floor", "ceil", "trunc"], _whole),
-    },
-    "scipy.fft": dict.fromkeys(fourier.IN_NUMPY, _dispatched),
-    "scipy.special": dict.fromkeys(["logsumexp", "softmax", "log_softmax"], _dispatched),
-}
+def _instead(module: str, name: str, usual: Callable, /, *args: Any, **kwargs: Any) -> Any:
+    """Another thread may call it too, and the code may keep it for later."""
+    stand_in = (_active.table or {}).get(module, {}).get(name)
+    return stand_in(usual, *args, **kwargs) if stand_in else usual(*args, **kwargs)
 
 
 @cache
-def _watching(name: str, usual: type) -> type:
-    attributes = {key: _Attribute(key, instead) for key, instead in STAND_INS[name].items()}
-    return type(usual.__name__, (usual,), attributes)
+def _intercepting(module: str, usual: type, names: frozenset[str]) -> type:
+    return type(usual.__name__, (usual,), {name: _Attribute(module, name) for name in names})
 
 
-def _named_directly(functions: Iterable[FunctionType]) -> Iterator[tuple[dict, str, Any]]:
-    """The globals that are `float`, or that came from a line such as `from math import exp`."""
-    instead_of = {
-        id(vars(sys.modules[module])[name]): instead
-        for module, table in STAND_INS.items()
+def _named_directly(
+    table: StandIns, functions: Iterable[FunctionType], builtins: Mapping[str, Any]
+) -> Iterator[tuple[dict, str, Any]]:
+    """The globals to replace: `builtins`, and those from a line such as `from math import exp`."""
+    homes = {
+        id(vars(sys.modules[module])[name]): (module, name)
+        for module, names in table.items()
         if module in sys.modules
-        for name, instead in table.items()
+        for name in names
     }
     for function in functions:
         names = function.__globals__
         for name in source_lines.names_in(function.__code__):
-            if name == "float" and name not in names:
-                yield names, name, _Float
-            elif instead := instead_of.get(id(names.get(name))):
-                yield names, name, partial(_in_replay, instead, names[name])
-
-
-@contextmanager
-def stand_ins(functions: Iterable[FunctionType]) -> Iterator[None]:
-    """`functions` are those of the user's that the replay may reach."""
-    modules = [(sys.modules[name], name) for name in STAND_INS if name in sys.modules]
-    kinds: list[Any] = [type(module) for module, _ in modules]
-    replaced = []
-    try:
-        for names, name, stand_in in _named_directly(functions):
-            replaced.append((names, name, names.get(name)))
-            names[name] = stand_in
-        for (module, name), usual in zip(modules, kinds, strict=True):
-            module.__class__ = _watching(name, usual)
-        yield
-    finally:
-        for (module, _), usual in zip(modules, kinds, strict=True):
-            module.__class__ = usual
-        for names, name, before in replaced:
-            if before is None:
-                del names[name]
-            else:
-                names[name] = before
+            if name in builtins and name not in names:
+                yield names, name, builtins[name]
+            elif home := homes.get(id(names.get(name))):
+                yield names, name, partial(_instead, *home, names[name])

@@ -1,8 +1,7 @@
 """PyTorch, as the checker and the study run it. Its default precision is left alone."""
 
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from study.check.frameworks.framework import Framework, Variant
 from study.check.frameworks.in_torch.widening import widened
+from study.check.running.loop_limit import eagerly
 from study.check.running.trees import is_bfloat16
 
 if TYPE_CHECKING:
@@ -27,12 +27,6 @@ def _array(values: np.ndarray, device: str) -> Tensor:
     return torch.from_numpy(values).to(device)
 
 
-def eagerly() -> AbstractContextManager:
-    """Compiled code that met one of our modes would give up on compiling for good."""
-    may_compile = "torch._dynamo" in sys.modules
-    return torch.compiler.set_stance("force_eager") if may_compile else nullcontext()
-
-
 def _run(program: "Program", values: Sequence[Any], own: bool) -> list:
     with program.entered(values, own) as given, widened() if program.written_for else nullcontext():
         # A result may be a parameter itself, which is about to get its own values back.
@@ -42,23 +36,23 @@ def _run(program: "Program", values: Sequence[Any], own: bool) -> list:
 def _replay(program: "Program", tape: "Tape", values: Sequence[Any], cells: list) -> list:
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
-    from study.check.frameworks.in_numpy.stand_ins import stand_ins
-    from study.check.frameworks.in_torch.exits import exits_watched
-    from study.check.frameworks.in_torch.replay import Follower
+    from study.check.frameworks.in_numpy.conversions import conversions_caught
+    from study.check.frameworks.in_torch.exits import STAND_INS, exits_watched
+    from study.check.frameworks.in_torch.replay import Replaying
 
-    follower = Follower(tape)
+    handler = Replaying(tape)
     with program.entered(values) as given, eagerly():
-        given = follower.take_in(given, cells)
+        given = handler.take_in(given, cells)
         # Fused attention and recurrent kernels have twins made of simple operations.
         with (
             sdpa_kernel(SDPBackend.MATH),
             torch.backends.mkldnn.flags(False, None, None, None),
-            stand_ins(program.surroundings.functions),
-            exits_watched(follower),
-            follower,
+            conversions_caught(program.surroundings.functions, STAND_INS),
+            exits_watched(handler),
+            handler,
         ):
             results = program(given)
-        return [follower.read(y) if isinstance(y, Tensor) else y for y in results]
+        return [handler.read(y) if isinstance(y, Tensor) else y for y in results]
 
 
 def _autodiff() -> "Autodiff":
@@ -104,7 +98,6 @@ TORCH = Framework(
     run=_run,
     replay=_replay,
     autodiff=_autodiff,
-    eagerly=eagerly,
     wait=_wait,
     variants=(
         Variant("autograd.grad", "torch.autograd.grad(loss(w, X, y), w)", _recorded),

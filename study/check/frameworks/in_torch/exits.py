@@ -17,8 +17,7 @@ from study.check.frameworks.in_numpy.replay import (
     unwrap,
     wrap,
 )
-from study.check.frameworks.in_numpy.stand_ins import STAND_INS
-from study.check.frameworks.in_torch.replay import Follower
+from study.check.frameworks.in_torch.replay import Replaying
 from study.check.frameworks.in_torch.storage import is_inexact
 from study.check.running import source_lines
 from study.check.running.source_lines import Operation
@@ -40,17 +39,17 @@ class _Method:
         return self.usual.__get__(tensor, owner)
 
 
-def _follower() -> Follower:
-    if not isinstance(current.follower, Follower):
+def _handler() -> Replaying:
+    if not isinstance(current.handler, Replaying):
         raise Unreplayable("it mixes PyTorch with another framework")
-    return current.follower
+    return current.handler
 
 
 def _taken_out(tensor: Tensor) -> Any:
     """Its entries as NumPy's front end follows them. Autodiff loses sight of them here."""
-    follower = _follower()
-    follower.tape.begin(Operation("item", source_lines.here()))
-    cells = follower.read(tensor)
+    handler = _handler()
+    handler.tape.begin(Operation("item", source_lines.here()))
+    cells = handler.read(tensor)
     return wrap(cells.stopped() if isinstance(cells, Cells) else cells)
 
 
@@ -67,11 +66,11 @@ def _put_in(usual: Callable, value: Any, *args: Any, **kwargs: Any) -> Tensor:
     cells, tracked = unwrap(value), kwargs.pop("requires_grad", False)
     tensor = usual(np.array(cells.floats(), dtype_of(cells)), *args, **kwargs)
     if is_inexact(tensor):
-        _follower().write(tensor, cells)
+        _handler().write(tensor, cells)
     return tensor.requires_grad_(tracked)
 
 
-STAND_INS["torch"] = dict.fromkeys(["from_numpy", "as_tensor", "tensor"], _put_in)
+STAND_INS = {"torch": dict.fromkeys(["from_numpy", "as_tensor", "tensor"], _put_in)}
 
 _METHODS = {
     name: _Method(name, instead)
@@ -86,14 +85,14 @@ _METHODS = {
 
 
 @contextmanager
-def exits_watched(follower: Follower) -> Iterator[None]:
-    current.follower = follower
+def exits_watched(handler: Replaying) -> Iterator[None]:
+    current.handler = handler
     try:
         for name, method in _METHODS.items():
             setattr(Tensor, name, method)
         yield
     finally:
-        current.follower = None
+        current.handler = None
         for name, method in _METHODS.items():
             if method.own is None:
                 delattr(Tensor, name)

@@ -4,17 +4,14 @@ Each storage has a twin of cell numbers, so views and writes in place need no ru
 operations are broken into simpler ones by PyTorch's own decompositions.
 """
 
-import sys
 from collections.abc import Callable
 from functools import cache
-from types import FrameType
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch._decomp import decomposition_table
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from study.check.exact.cells import Cells, from_floats
 from study.check.exact.derivative import pull_back
@@ -22,17 +19,17 @@ from study.check.exact.functions import operations as ops
 from study.check.exact.steps import Origin
 from study.check.exact.tape import Tape
 from study.check.frameworks.in_numpy.replay import traced_arguments
+from study.check.frameworks.in_torch import private
+from study.check.frameworks.in_torch.interceptor import UNFILLED, Interceptor, Shadow, tensors_in
 from study.check.frameworks.in_torch.layers import LAYERS, PER_CHANNEL, per_channel
-from study.check.frameworks.in_torch.rules import BLANKS, FILLED, MOVES, POSITIONS, RULES
+from study.check.frameworks.in_torch.rules import FILLED, MOVES, POSITIONS, RULES
 from study.check.frameworks.in_torch.storage import is_inexact, is_plain, stored, with_bits
-from study.check.frameworks.in_torch.widening import run_kernel, tensors_in
 from study.check.running import source_lines
-from study.check.running.source_lines import Operation, Place
-from study.check.running.trees import roundoff_of, to_array
+from study.check.running.source_lines import Operation, Place, running_frames
+from study.check.running.trees import mapped, roundoff_of, to_array
 from study.errors import Unreplayable
 
 UNSEEN, BLANK = -1, -2  # in a twin: a constant, and what `empty` made
-COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 DEEPEST = 20  # some decompositions lead back to where they began
 CELLS_PER_CALL = 100  # what catching an operation costs
 
@@ -41,7 +38,6 @@ class Kernel(NamedTuple):
     """What we know of one of PyTorch's operations before it runs."""
 
     name: str  # without the underscore of an operation in place; empty unless it is PyTorch's own
-    is_composite: bool
     is_view: bool
     rule: Callable | None
 
@@ -59,48 +55,37 @@ class Forward(NamedTuple):
 def _kernel(op: Any) -> Kernel:
     """A name means something only among PyTorch's own: anyone may call theirs `new_act`."""
     name = op.overloadpacket.__name__.removesuffix("_") if op.namespace == "aten" else ""
-    composite = torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), COMPOSITE)
     # One such as `reshape`, which may have to copy, is first broken into its parts.
-    view = (op.is_view and not composite) or torch.Tag.inplace_view in op.tags
-    return Kernel(name, composite, view or name == "_unsafe_view", (RULES | LAYERS).get(name))
+    view = (op.is_view and not private.is_composite(op)) or torch.Tag.inplace_view in op.tags
+    return Kernel(name, view or name == "_unsafe_view", (RULES | LAYERS).get(name))
 
 
-def _with_each_tensor(change: Callable, value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return change(value)
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(
-            [_with_each_tensor(change, each) for each in value]
-        )
-    if isinstance(value, dict):
-        return {key: _with_each_tensor(change, each) for key, each in value.items()}
-    return value
+def _with_each_tensor(change: Callable, arguments: Any) -> Any:
+    return mapped(lambda x: change(x) if isinstance(x, Tensor) else x, arguments)
 
 
 def _flat(results: Any) -> list:
     return list(results) if isinstance(results, list | tuple) else [results]
 
 
-class Follower(TorchDispatchMode):
+class Replaying(Interceptor):
+    """The handler that replays."""
+
     def __init__(self, tape: Tape) -> None:
         super().__init__()
         self.tape, self.depth = tape, 0
-        self.twins: dict[int, tuple[Any, np.ndarray]] = {}
+        self.twins = Shadow(self._unseen_cells)
         self.detached: dict[int, tuple[Tensor, Place]] = {}
         self.forward: dict[int, Forward] = {}  # by autograd's number for each operation
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # skipping it would import it, which takes seconds
+    def _unseen_cells(self, tensor: Tensor) -> np.ndarray:
+        size = tensor.untyped_storage().nbytes() // tensor.element_size()
+        self.tape.charge(size / 50)
+        return np.full(size, UNSEEN)
 
     def twin(self, tensor: Tensor) -> np.ndarray:
-        """A view to write to, laid out as the tensor is."""
-        storage = tensor.untyped_storage()
-        if storage._cdata not in self.twins:
-            size = storage.nbytes() // tensor.element_size()
-            self.tape.charge(size / 50)
-            self.twins[storage._cdata] = storage, np.full(size, UNSEEN)
-        ids = self.twins[storage._cdata][1]
+        """Its cell numbers, as a view to write to that is laid out as the tensor is."""
+        ids = self.twins.of(tensor)
         if not tensor.numel():
             return np.zeros(tensor.shape, int)
         strides = [ids.itemsize * k for k in tensor.stride()]
@@ -128,7 +113,7 @@ class Follower(TorchDispatchMode):
         """The cells of a tensor of floats, and the values of any other."""
         if not is_inexact(tensor):
             return _values(tensor)
-        if tensor._is_zerotensor():  # forward mode's zeros have no storage
+        if private.is_symbolic_zero(tensor):
             return Cells(self.tape, np.zeros(tensor.shape, complex if tensor.is_complex() else int))
         if is_plain(tensor):
             cells = self._held_by(tensor)
@@ -150,18 +135,19 @@ class Follower(TorchDispatchMode):
             ids[unseen] = self.tape.constant(values[unseen])
         return Cells(self.tape, ids.copy("K"))
 
-    def __torch_dispatch__(self, op: Any, _types: Any, args: tuple = (), kwargs: Any = None) -> Any:
-        kwargs, kernel = kwargs or {}, _kernel(op)
-        if kernel.is_view or kernel.name in BLANKS:
+    def takes_whole(self, op: Any) -> bool:
+        kernel = _kernel(op)
+        return kernel.is_view or kernel.rule is not None
+
+    def handle(self, op: Any, args: tuple, kwargs: dict) -> Any:
+        kernel = _kernel(op)
+        if kernel.is_view or kernel.name in UNFILLED:
             return self._unchanged(op, args, kwargs)
         tensors = tensors_in((args, tuple(kwargs.values())))
         floats = [x for x in tensors if x.is_floating_point() or x.is_complex()]
         if not floats:
             self.tape.charge(CELLS_PER_CALL / 4)
             return op(*args, **kwargs)
-        if kernel.is_composite and not kernel.rule:
-            with self:
-                return op._op_dk(COMPOSITE, *args, **kwargs)
         self.tape.charge(CELLS_PER_CALL)
         if self.depth == 0:
             self._begin(op, args, kwargs)
@@ -172,10 +158,10 @@ class Follower(TorchDispatchMode):
             exact = self._exact(op, args, {k: v for k, v in kwargs.items() if k != "out"})
         finally:
             self.depth -= 1
-        real = run_kernel(op, args, kwargs)
+        real = private.run_kernel(op, args, kwargs)
         if isinstance(real, bool | int | float):
             return real if exact is None else bool(exact)
-        if exact is None and op._schema.is_mutable and is_inexact(args[0]):
+        if exact is None and private.schema(op).is_mutable and is_inexact(args[0]):
             self.twin(stored(args[0]))[...] = UNSEEN  # as by bernoulli_: new constants
         results = _flat(real if real is not None else args[0])
         for tensor, result in zip(results, _flat(exact), strict=False):
@@ -192,7 +178,7 @@ class Follower(TorchDispatchMode):
             raise Unreplayable(
                 f"{Operation('view', source_lines.here())} reads the bits of a float"
             )
-        if _kernel(op).name in BLANKS:
+        if _kernel(op).name in UNFILLED:
             if is_inexact(result):
                 plain = result if is_plain(result) else stored(result)
                 self.twin(plain.fill_(np.nan))[...] = BLANK
@@ -209,9 +195,9 @@ class Follower(TorchDispatchMode):
 
     def _begin(self, op: Any, args: tuple, kwargs: dict) -> None:
         """A step of the backward pass belongs to the line of its forward step."""
-        place, node = source_lines.here(), torch._C._current_autograd_node()
+        place, node = source_lines.here(), private.running_node()
         if torch.is_grad_enabled():
-            number = torch.autograd._get_sequence_nr() - 1
+            number = private.next_node_number() - 1
             self.forward.setdefault(number, Forward(op, args, kwargs, place))
         if node is not None and (recorded := self._forward_of(node)):
             place = recorded.place
@@ -219,14 +205,12 @@ class Follower(TorchDispatchMode):
 
     def _forward_of(self, node: Any) -> Forward | None:
         """The call that autograd itself is differentiating, unless a rule or a hook is running."""
-        if isinstance(node, torch.autograd.function.BackwardCFunction):
+        if private.function_of(node):
             return None
-        frame: FrameType | None = sys._getframe()
-        while frame and frame.f_code.co_name != "_engine_run_backward":
-            if source_lines.is_users(frame.f_code.co_filename):
-                return None
-            frame = frame.f_back
-        return self.forward.get(node._sequence_nr())
+        beyond_engine = takewhile(lambda frame: frame[2] != private.ENGINE, running_frames())
+        if any(source_lines.is_users(file) for file, *_ in beyond_engine):
+            return None
+        return self.forward.get(private.number_of(node))
 
     def _keep(self, tensor: Tensor, result: Any, inputs: list[Tensor]) -> None:
         if not is_inexact(tensor):  # the code goes on with the exact decision
@@ -246,7 +230,7 @@ class Follower(TorchDispatchMode):
 
     def _exact(self, op: Any, args: tuple, kwargs: dict) -> Any:
         """The operation's results as cells; None if they are constants."""
-        name, _, _, rule = _kernel(op)
+        name, _, rule = _kernel(op)
         if name in FILLED or name.startswith(("_assert", "_linalg_check")):
             return None
         if torch.Tag.nondeterministic_seeded in op.tags and self._are_constant(args[:2]):
@@ -262,16 +246,16 @@ class Follower(TorchDispatchMode):
             return self._move(op, args, kwargs)
         if name in PER_CHANNEL:
             return per_channel(op, self.read(args[0]), args[1:], kwargs)
-        if name and op._schema.is_mutable and op.overloadpacket.__name__.endswith("_"):
-            functional = getattr(getattr(torch.ops.aten, name, None), op._overloadname, None)
+        if name and private.schema(op).is_mutable and op.overloadpacket.__name__.endswith("_"):
+            functional = private.out_of_place(op, name)
             if functional is not None:
                 return self._exact(functional, args, kwargs)
-        if "backward" in name and (op not in decomposition_table or "pool" in name):
+        if "backward" in name and (not private.decomposition(op) or "pool" in name):
             return self._pulled_back(name, args[0])
         return self._decomposed(op, args, kwargs)
 
     def _decomposed(self, op: Any, args: tuple, kwargs: dict) -> Any:
-        simpler = decomposition_table.get(op) or getattr(op, "impl_aten", None) or op.decompose
+        simpler = private.decomposition(op) or getattr(op, "impl_aten", None) or op.decompose
         results = NotImplemented
         if self.depth < DEEPEST:
             with self:
@@ -299,13 +283,13 @@ class Follower(TorchDispatchMode):
                 return 1.0 * self.tape.constant(value).item()
             return value if name in POSITIONS else _with_each_tensor(numbered, value)
 
-        names = [argument.name for argument in op._schema.arguments]
+        names = [argument.name for argument in private.schema(op).arguments]
         result = op(*map(converted, names, args), **{k: converted(k, v) for k, v in kwargs.items()})
         return _with_each_tensor(lambda x: from_floats(self.tape, _values(x)), result)
 
     def _pulled_back(self, name: str, outer: Tensor) -> list[Cells]:
         """A backward kernel stands for the derivative of the call that autograd runs it for."""
-        node = torch._C._current_autograd_node()
+        node = private.running_node()
         recorded = self._forward_of(node) if node is not None and self.depth == 1 else None
         if recorded is None or _kernel(recorded.op).name.removesuffix("_forward") not in name:
             raise Unreplayable(f"there is no rule for PyTorch's {self.tape.operation}")
@@ -324,11 +308,9 @@ class Follower(TorchDispatchMode):
 
 def _is_users_forward() -> bool:
     """Whether we are outside the backward pass and outside any custom rule's forward."""
-    return torch._C._is_fwd_grad_enabled() and torch._C._current_autograd_node() is None
+    return not private.is_in_custom_forward() and private.running_node() is None
 
 
 def _values(tensor: Tensor) -> np.ndarray:
-    if not torch._C._len_torch_dispatch_stack():
-        return to_array(tensor)
-    with _disable_current_modes():
+    with private.without_modes():
         return to_array(tensor)

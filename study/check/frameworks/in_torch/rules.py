@@ -15,7 +15,6 @@ from study.check.exact.functions import fourier, matrices, spectra
 from study.check.exact.functions import operations as ops
 from study.check.exact.functions.operations import FUNCTIONS
 
-BLANKS = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 FILLED = {  # results that owe only their shape, if that, to the tensor that they are made from
     *(f"{kind}_like" for kind in ("zeros", "ones", "full", "rand", "randn", "randint")),
     *("new_zeros", "new_ones", "new_full", "_new_zeros_with_same_feature_meta"),

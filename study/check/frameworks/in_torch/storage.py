@@ -6,9 +6,9 @@ a bit on it, leaving its storage as it was.
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
 
 from study.check.exact.cells import Cells
+from study.check.frameworks.in_torch import private
 
 
 def is_inexact(tensor: Tensor) -> bool:
@@ -21,7 +21,7 @@ def is_plain(tensor: Tensor) -> bool:
 
 def stored(tensor: Tensor) -> Tensor:
     """A plain view of its storage, with a last axis of 2 if it is complex."""
-    with _disable_current_modes(), torch._C._DisableFuncTorch():
+    with private.without_modes(), private.without_functorch():
         dtype, shape, strides = tensor.dtype, tuple(tensor.shape), tensor.stride()
         view, offset = torch.empty(0, dtype=dtype.to_real(), device=tensor.device), 1
         if dtype.is_complex:

@@ -90,7 +90,7 @@ def _stopped_without_replay(claim: Claim, measurements: list[Measurement]) -> Di
         return None
 
     def mends(places: list[Place]) -> bool:
-        function = autodiff.without_stops(claim.function, places)
+        function = autodiff.without_stops(claim.function, first.point.values, places)
         lifted = replace(claim, gradient=autodiff.pull_back(function, len(claim.values)))
         found = by_differences(lifted, first.point, "")
         return found is not None and found.is_telling and not found.gap

@@ -22,7 +22,7 @@ from study.check.ports.record.journal import (
 )
 from study.check.ports.tolerances import KINK_MARGIN, NUDGE
 from study.check.ports.verdict import Observation, Topic
-from study.check.running.source_lines import failure_of
+from study.check.running.caller import failure_of
 
 _NEVER_TRACKED = ("return", "running_mean", "running_var")  # what is no tensor, and a norm's state
 _ANY_GAP = Tolerance(rtol=np.inf)

@@ -12,7 +12,7 @@ from study.check.ports.decide.weights import Weights, is_named, names_of
 from study.check.ports.record.journal import Intermediate
 from study.check.ports.record.recording import Recording, repeats
 from study.check.ports.verdict import SIDES, Observation, Topic
-from study.check.running.source_lines import failure_of
+from study.check.running.caller import failure_of
 from study.errors import BadInput
 
 

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
+from study.check.frameworks.in_jax.interpreter import called
 from study.check.frameworks.in_jax.shortcuts import in_numpy
-from study.check.frameworks.in_jax.widening import bind_widely, called, is_narrow, wider
+from study.check.frameworks.in_jax.widening import bind_widely, is_narrow, wider
 from study.check.ports.record.constants import unrounded
 from study.check.ports.record.journal import Intermediate, Journal, Made, Source, in_float64
 from study.check.ports.record.sites import Site, site_of

@@ -12,7 +12,8 @@ from torch.nn import Parameter
 from torch.overrides import TorchFunctionMode
 
 from study.check.frameworks import Library
-from study.check.frameworks.in_torch.widening import tensors_in, widened
+from study.check.frameworks.in_torch.interceptor import tensors_in
+from study.check.frameworks.in_torch.widening import widened
 from study.check.ports.record.journal import (
     Changes,
     Journal,

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from study.check.frameworks import Library, library_of
-from study.check.frameworks.program import Guard
 from study.check.ports.record.journal import Changes, Journal, Output, ancestors
 from study.check.ports.record.of_numpy import NumpySide
 from study.check.ports.record.side import Holdings, Side
-from study.check.running.source_lines import failure_of
+from study.check.running.caller import Guard, failure_of
 from study.check.running.trees import leaves
 from study.errors import BadInput, CannotWiden
 from study.text import printable

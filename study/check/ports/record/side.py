@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from study.check.frameworks import Library, library_of
-from study.check.frameworks.program import Guard, quietly
 from study.check.ports.record.journal import Changes, Journal, Key, Output, Source
 from study.check.ports.record.sites import call_users_code
+from study.check.running.caller import Guard, quietly
 from study.check.running.state import Surroundings
 from study.check.running.trees import is_array, label, leaves, rebuilt, to_array
 

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from study.check.frameworks.in_torch.widening import WIDER, tensors_in
+from study.check.frameworks.in_torch.interceptor import tensors_in
+from study.check.frameworks.in_torch.widening import WIDER
 from study.check.ports.record.journal import Intermediate, Made
 from study.check.ports.record.sites import Site, stack
 

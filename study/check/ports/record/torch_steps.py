@@ -13,14 +13,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
 from study.check.frameworks.in_torch.adapter import TORCH
-from study.check.frameworks.in_torch.widening import (
-    WIDER,
-    Widening,
-    by_name,
-    is_view,
-    tensors_in,
-    written_by,
-)
+from study.check.frameworks.in_torch.interceptor import by_name, is_view, tensors_in, written_by
+from study.check.frameworks.in_torch.widening import WIDER, Widening
 from study.check.ports.record import fused
 from study.check.ports.record.journal import (
     Intermediate,
@@ -67,10 +61,10 @@ class TorchRun(Widening):
         self._blocks: dict[int, Block] = {}
         self._forward_sites: dict[int, Site] = {}  # by autograd's number for each operation
 
-    def widely(self, op: Any, args: tuple, kwargs: dict) -> Any:
+    def handle(self, op: Any, args: tuple, kwargs: dict) -> Any:
         site = self._site()
         if op is torch.ops.aten.lift_fresh.default:
-            return self._made_outside(super().widely(op, args, kwargs), site)
+            return self._made_outside(super().handle(op, args, kwargs), site)
         if op.overloadpacket.__name__ in _SCALING and type(args[-1]) is int:
             args = (*args[:-1], self.journal.number(args[-1]))
         args, kwargs = self._changed(args), {key: self._changed(x) for key, x in kwargs.items()}
@@ -84,7 +78,7 @@ class TorchRun(Widening):
         is_seeded = torch.Tag.nondeterministic_seeded in op.tags  # as attention always is
         is_seeded &= step.settings.get("dropout_p") != 0
         before = torch.get_rng_state() if is_seeded else None
-        result = super().widely(op, args, kwargs)
+        result = super().handle(op, args, kwargs)
         draws = before is not None and not torch.equal(before, torch.get_rng_state())
         step.is_random = draws or given.get("generator") is not None
         if step.operation == "_local_scalar_dense":
@@ -123,7 +117,7 @@ class TorchRun(Widening):
             source = self._source(key)
         changed = self.journal.start_from(source, site)
         if changed is not None and tensor.dtype in WIDER:
-            self._make_twin(tensor)
+            self.twins.of(tensor)
         if changed is not None and (key or tensor.dtype in WIDER):
             self.wide(tensor).data.copy_(as_tensor(changed))
         self._block(tensor).write(_view(tensor), self.journal.sources[source.key], whole=False)

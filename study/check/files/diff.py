@@ -2,45 +2,42 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from study.check.files.answers import Answer
-from study.check.files.file import NOT_NEEDED, UserFile
+from study.check.files.answers import Answer, answered
+from study.check.files.loader import Script, in_child, parsed
 from study.check.files.siblings import Siblings
-from study.check.frameworks.program import Guard
 from study.check.ports.compare import compare_guarded
 from study.check.ports.verdict import PortVerdict
-from study.check.running.source_lines import failure_of, is_installed, is_users
+from study.check.running.caller import Guard
+from study.check.running.source_lines import is_installed, is_users
 from study.check.running.state import Surroundings
+from study.check.verdict import Verdict
 from study.errors import BadInput
-from study.host.child import Child, ChildDied, watchdog
 
 _USUAL = ("forward", "model", "apply")
+_CELL = "from study import assert_same\nassert_same(original, port, x)"
 _EXAMPLE = "example = dict(x=…)  # inputs for both, by argument name"
 
 
 def answer(first: str, second: str, timeout: float, gradients: bool, rtol: float) -> Answer:
-    """Each of the two is FILE.py or FILE.py:name."""
-    try:
-        files = [_parsed(text, timeout) for text in (first, second)]
-        with Child(object) as child:
-            try:
-                verdict = child.start(compare_files, files, gradients, rtol)()
-            except ChildDied as death:
-                raise _explained(files, death) from None
-    except BadInput as error:
-        return Answer(f"{first} {second}", None, str(error))
-    return Answer(f"{first} {second}", verdict)
+    """The verdict on two of FILE.py or FILE.py:name, or why there is none."""
+
+    def verdict() -> Verdict:
+        named = (parsed(text, "a function or a module", _CELL) for text in (first, second))
+        files = [Script(path, name, timeout) for path, name in named]
+        return in_child(files, compare_files, files, gradients, rtol)
+
+    return answered(f"{first} {second}", verdict)
 
 
-def compare_files(files: list[UserFile], gradients: bool, rtol: float) -> PortVerdict:
-    """In this process, which is meant to be a child."""
-    programs = [_Script.run(file, other) for file, other in zip(files, files[::-1], strict=True)]
+def compare_files(files: list[Script], gradients: bool, rtol: float) -> PortVerdict:
+    """The verdict in this process, which is meant to be a child."""
+    programs = [_Loaded.of(file, other) for file, other in zip(files, files[::-1], strict=True)]
     first, second = programs
     names = first.chosen(second), second.chosen(first)
     functions = [getattr(each.module, name) for each, name in zip(programs, names, strict=True)]
@@ -61,32 +58,24 @@ def compare_files(files: list[UserFile], gradients: bool, rtol: float) -> PortVe
 
 
 @dataclass(frozen=True)
-class _Script:
+class _Loaded:
     """A file that has been run."""
 
-    file: UserFile
+    file: Script
     module: ModuleType
     guard: Guard
 
     @classmethod
-    def run(cls, file: UserFile, other: UserFile) -> "_Script":
-        """Under its own name if it can, so that a port which imports it gets the same weights."""
+    def of(cls, file: Script, other: Script) -> "_Loaded":
+        """A file is run only once, so a port that imports its original gets the same weights."""
         siblings = Siblings(file.path)
         if file.path.parent != other.path.parent:  # each folder may have its own layers.py
             siblings.clash |= _modules_beside(file.path) & _modules_beside(other.path)
-
-        @contextmanager
-        def guard() -> Iterator[None]:
-            with watchdog(file.timeout), siblings.in_front():
-                yield
-
-        try:
-            with guard():
-                return cls(file, _module(file.path), guard)
-        except (Exception, SystemExit) as error:
-            raise BadInput(
-                f"{file.name} could not be run: {failure_of(error)}. {NOT_NEEDED}"
-            ) from None
+        with siblings.in_front():
+            known = [
+                x for x in list(sys.modules.values()) if vars(x).get("__file__") == str(file.path)
+            ]
+        return cls(file, known[0] if known else file.module(siblings), file.guard(siblings))
 
     @property
     def example(self) -> Mapping | tuple | None:
@@ -112,7 +101,7 @@ class _Script:
         }
         return {name: value for name, value in own.items() if name not in used} or own
 
-    def chosen(self, other: "_Script") -> str:
+    def chosen(self, other: "_Loaded") -> str:
         """The name of what to compare. Where that is not plain, we ask."""
         file, names = self.file, list(self.callables)
         if file.function:
@@ -136,36 +125,6 @@ class _Script:
                 f"{file.name} has no function or module to compare. Add `def forward(x)`."
             )
         raise BadInput(f"{file.name} has {', '.join(names)}. Choose one with {file.name}:NAME.")
-
-
-def _explained(files: list[UserFile], death: ChildDied) -> BadInput:
-    """The log has the stack, innermost first, unless the process just left."""
-    named = [file for file in files if str(file.path) in death.log]
-    if not (named or death.timed_out):
-        either = " or ".join(dict.fromkeys(file.name for file in files))
-        return BadInput(f"Python exited or crashed with status {death.status}, in {either}.")
-    return min(named or files, key=lambda file: death.log.find(str(file.path))).explain(death)
-
-
-def _parsed(text: str, timeout: float) -> UserFile:
-    path = Path(text if Path(text).is_file() else text.rpartition(":")[0] or text)
-    if not path.is_file():
-        raise BadInput(f"There is no file {path}. Give a Python file with a function or a module.")
-    if path.suffix.lower() == ".ipynb":
-        raise BadInput(f"{path.name} is a notebook. Call study.assert_same from inside it.")
-    return UserFile.parse(text, None, timeout, "cpu")
-
-
-def _module(path: Path) -> ModuleType:
-    for module in list(sys.modules.values()):
-        if vars(module).get("__file__") == str(path):
-            return module
-    is_free = path.stem not in sys.modules and path.stem not in _LIBRARIES | sys.stdlib_module_names
-    module = ModuleType(path.stem if is_free else f"users_file_{len(sys.modules)}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
-    return module
 
 
 _LIBRARIES = {"torch", "jax", "flax", "optax", "equinox", "scipy"}

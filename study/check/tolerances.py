@@ -4,7 +4,9 @@ import numpy as np
 
 # The rule:
 SOLVER_GAP = 1e-5  # the tolerance where code iterates
+ENTRY_GAP = 1e-3  # but then no entry may be off by this share and that much more, as in `gradcheck`
 FAR_GAP = 1e-6  # a smaller gap at a point of ours is only a remark
+SETTLED_MARGIN = 1000  # tolerances: a solver that has converged there leaves no larger gap
 SHARP = 0.01  # a check counts only if it would have shown an error of this share
 NOTHING = 1e-100  # a gradient that is zero is pinned down to this
 NONLINEAR = 1e-3  # an adaptive solver's rule is not quite linear in its cotangent

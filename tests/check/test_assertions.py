@@ -316,7 +316,7 @@ AUTODIFF = {
     "a tie of three": (torch.median, tensor([1.0, 1, 1]), "PASS", {"proved": True}),
     "always zero": (lambda x: x.softmax(0).sum(), tensor(w), "PASS", {"proved": True}),
     "an if in PyTorch": (in_python, tensor(w), "PASS", {"proved": True}),
-    "an if in JAX": (in_python, jnp.asarray(w), "PASS", {"evidence": "differences"}),
+    "an if in JAX": (in_python, jnp.asarray(w), "PASS", {"proved": True}),
     "no rule": (torch.special.i1, tensor(w), "PASS", {"evidence": "differences", "digits": None}),
     "dropout": (torch.nn.Dropout(), tensor(X), "Error", {"says": "eval()"}),
     "NumPy": (squares, w, "Error", {"says": "no autodiff"}),

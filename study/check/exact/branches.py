@@ -68,7 +68,7 @@ def turns_on_rounding(steps: Sequence[Step]) -> bool:
 def guards(tape: Tape, steps: Sequence[Step], results: np.ndarray) -> list[Caught]:
     """The values that a clip against overflow has caught, so that the results are flat by them.
 
-    Either the limit goes on in a value's place, or the value goes on no further.
+    Either the limit goes on in a value's place, or the value is dropped where others go on.
     """
     found, limits = (
         [],
@@ -78,11 +78,13 @@ def guards(tape: Tape, steps: Sequence[Step], results: np.ndarray) -> list[Caugh
         return []
     exponents = [step.inputs[-1] for step in steps if _is_exponential(step)]
     in_results, in_exponent = upstream(tape, [results]), upstream(tape, exponents)
+    goes_on = defaultdict[Site, bool](bool)  # which the values in a loop's test never do
+    for step, (side, _, needs_exponential) in limits:
+        into = in_exponent if needs_exponential else in_results
+        goes_on[step.operation, step.turn] |= into[step.inputs[1 - side]].any()
     for step, (side, beyond, needs_exponential) in limits:
-        values, bound = step.inputs[1 - side], step.inputs[side]
-        is_clipped, is_dropped = in_results[bound], ~in_results[values]
-        if needs_exponential:
-            is_clipped, is_dropped = in_exponent[bound], is_dropped & in_exponent[values].any()
+        is_clipped = (in_exponent if needs_exponential else in_results)[step.inputs[side]]
+        is_dropped = ~in_results[step.inputs[1 - side]] & goes_on[step.operation, step.turn]
         if (caught := (step.signs == beyond) & (is_clipped | is_dropped)).any():
             found.append(_caught(step, caught))
     return found

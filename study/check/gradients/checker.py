@@ -89,9 +89,11 @@ def _finding_on(claim: Claim, probing: Probing | None = None) -> Finding:
     if decision.failed:
         contracts.refuse_if_random(claim)  # two draws may have been alike by chance
     elif claim.autodiff and claim.mode is Mode.GRADIENT and claim.graph.has_rules:
-        if not decision.is_proved and (slip := custom_rules.slight_slip(claim)):
+        if slip := custom_rules.hidden_slip(claim, decision):
             return slip
-        if breach := contracts.of_backward_rules(claim):
+        if breach := contracts.of_rules_value(claim, decision) or contracts.of_backward_rules(
+            claim
+        ):
             return _in_breach(claim, breach)
     return Finding(claim, decision, skipped=tuple(probe.name for probe in skipped))
 

@@ -14,7 +14,7 @@ from study.check.frameworks.autodiff import Autodiff, Graph
 from study.check.frameworks.program import Program
 from study.check.gradients.call import Options
 from study.check.gradients.measurement import Entries, Point, Whose
-from study.check.running.loop_limit import PythonCost, cost_of
+from study.check.running.loop_limit import PythonCost, cost_of, has_while
 from study.check.running.trees import as_real, finfo, from_real, is_float, roundoff_of
 from study.errors import CallFailed
 
@@ -101,6 +101,12 @@ class Claim:
             n + k for n in lengths for k in (0, 1, 2, *lengths)
         }  # a loop's head runs again
         return self.graph.loops or not cost_of(lambda: self.results(self.start)).rounds <= over_data
+
+    @cached_property
+    def may_never_end(self) -> bool:
+        """Whether the code has a loop that ends only when its values tell it to."""
+        functions = self.function.surroundings.functions
+        return any(has_while(each.__code__) for each in functions) or self.graph.may_never_end
 
     @cached_property
     def gradient_cost(self) -> PythonCost:

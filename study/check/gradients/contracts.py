@@ -4,11 +4,12 @@ import numpy as np
 
 from study.check.gradients import modes, points
 from study.check.gradients.claim import Claim
-from study.check.gradients.evidence import limited
+from study.check.gradients.decision import Decision
 from study.check.gradients.measurement import Point
+from study.check.gradients.points import limited
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.running.loop_limit import Endless
-from study.check.running.trees import end_to_end, is_float, length, to_array
+from study.check.running.trees import end_to_end, is_float, length, roundoff_of, to_array
 from study.check.tolerances import NONLINEAR, SOLVER_GAP
 from study.errors import BadInput, CallFailed
 from study.text import number
@@ -98,15 +99,22 @@ def of_forward_rules(claim: Claim) -> Diagnosis | None:
     return Mistake.NOT_LINEAR.told() if is_off else None
 
 
+def of_rules_value(claim: Claim, decision: Decision) -> Diagnosis | None:
+    """The breach if, at any point, a rule's forward pass gives another value than its function."""
+    if claim.autodiff is None or claim.autodiff.runs_function_itself:
+        return None
+    for each in decision.agreeing or decision.measurements[:1]:
+        seen, results = claim.returned(each.point)[0], claim.results(each.point)
+        if _differ(claim, results, seen, max(decision.tolerance, roundoff_of(each.dtype) ** 0.5)):
+            gap = length(seen - results) / max(length(results), length(seen))
+            return Mistake.FORWARD_VALUE.told(share=number(gap, 2))
+    return None
+
+
 def of_backward_rules(claim: Claim) -> Diagnosis | None:
     """For autodiff, once its formula has been found right."""
     assert claim.autodiff is not None
-    start = claim.start
-    seen, slopes = claim.returned(start)
-    results, share = claim.results(start), max(claim.options.rtol, SOLVER_GAP * claim.graph.loops)
-    if _differ(claim, results, seen, share):
-        gap = length(seen - results) / max(length(results), length(seen))
-        return Mistake.FORWARD_VALUE.told(share=number(gap, 2))
+    start, slopes = claim.start, claim.received(claim.start)
     try:
         misuse = claim.autodiff.misuse(claim.function, start.values, start.incoming)
     finally:

@@ -21,11 +21,10 @@ from study.check.running import progress
 from study.check.running.loop_limit import Endless
 from study.check.running.source_lines import is_editable
 from study.check.running.trees import is_float
-from study.check.tolerances import SHARP
 from study.errors import BadInput, CallFailed
 
 MOST_CALLS = 64  # of rules, that are looked at alone
-MOST_KINDS = 4  # of calls of one rule, that are checked although the whole shows no fault
+MOST_KINDS = 4  # of calls of one rule, that are checked although the whole passes
 SCREENED = 2000  # entries, from which on a rule must look wrong by differences to be replayed
 
 
@@ -67,21 +66,23 @@ def kind_of(call: RuleCall) -> tuple:
     return call.name, call.place, *forms
 
 
-def slight_slip(claim: Claim) -> Finding | None:
-    """The failure of one of the user's rules alone, by a gap too small for the whole to show.
+def hidden_slip(claim: Claim, whole: Decision) -> Finding | None:
+    """The failure of one of the user's rules alone, which the whole shows only as a small error.
 
-    A rule that is far off alone where the whole is right relies on its callers, and that is no
-    fault. A deep equilibrium layer does so.
+    Where the whole has no error at all, a rule may rely on its callers, and that is no fault.
     """
-    if not claim.graph.has_users_rules:
+    shows = whole.is_approximate or any(each.has_residue for each in whole.measurements)
+    if not (claim.graph.has_users_rules and shows):
         return None
-    whole = claim.results(claim.start)
     for call, own in of_each_kind(claim, only_users=True):
         with suppress(BadInput, CallFailed, Endless), own.function.surroundings:
-            is_whole = own.entries.size == claim.entries.size and np.array_equal(
-                own.results(own.start), whole
+            results = own.results(own.start)
+            is_whole = np.array_equal(results, claim.results(claim.start)) and (
+                own.entries.size == claim.entries.size
             )
-            if not is_whole and (found := _failure_of(own)) and found.failed[0].gap <= SHARP:
+            # A deep equilibrium layer hands on what a loop found, to give that its gradient.
+            hands_on = whole.tolerance and np.array_equal(results, own.flat(own.start))
+            if not (is_whole or hands_on) and (found := _failure_of(own)):
                 return _blaming(claim, [call], own, found)
     return None
 
@@ -114,7 +115,7 @@ def _failure_of(claim: Claim) -> Decision | None:
     """The decision at its example alone, if that is a FAIL."""
     if claim.entries.size >= SCREENED:
         rough = by_differences(claim, claim.start, "", groups=1)
-        if rough is None or not rough.gap:
+        if rough is None or not (rough.gap or rough.has_residue):
             return None
     measurements = gather(claim, go_further=False)
     decision = decide(measurements, tolerance_for(claim, measurements))

@@ -2,27 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import numpy as np
 
-from study.check.exact import branches
+from study.check.exact import branches, iteration
 from study.check.exact.tape import Unaffordable
 from study.check.gradients import degenerate, points
 from study.check.gradients.by_differences.conventions import by_conventions
 from study.check.gradients.by_differences.measure import by_differences
-from study.check.gradients.by_replay.measure import MUCH_WORK, PATIENCE, by_replay, by_replay_after
+from study.check.gradients.by_replay.measure import MUCH_WORK, by_replay, by_replay_after
 from study.check.gradients.by_replay.real_run import Misread
 from study.check.gradients.claim import Claim
 from study.check.gradients.measurement import Measurement, Point, Whose
+from study.check.gradients.points import limited
 from study.check.running import progress
-from study.check.running.loop_limit import Endless, at_most, may_be_compiled
+from study.check.running.loop_limit import Endless
 from study.check.tolerances import LARGE_MODEL
 from study.check.verdict import Evidence
 from study.errors import BadInput, CallFailed, Degenerate, Unreplayable
-
-FEWEST_LINES = 200_000  # of Python, that a point of ours may take in any case
 
 
 def gather(claim: Claim, go_further: bool = True) -> list[Measurement]:
@@ -126,7 +125,7 @@ def _further(claim: Claim, known: list[Measurement]) -> list[Measurement]:
 def _further_points(claim: Claim, first: Measurement) -> Iterable[Point]:
     """None where one could set off a loop that we can't interrupt. A large model gets just one."""
     is_unseen = first.replay is None
-    if (is_unseen and claim.function.surroundings.has_numba) or claim.graph.may_never_end:
+    if is_unseen and claim.function.surroundings.has_numba and claim.may_never_end:
         return []
     if is_unseen and claim.entries.size > LARGE_MODEL:
         return filter(None, [points.at_random(claim)])
@@ -136,25 +135,43 @@ def _further_points(claim: Claim, first: Measurement) -> Iterable[Point]:
 def _one_of_ours(claim: Claim, point: Point, first: Measurement) -> list[Measurement]:
     """Its measurement; none, if it is outside the function's domain or a loop never ends there."""
     progress.report(f"trying {point.name}")
-    obstacle = first.obstacle
     is_straight = first.evidence is Evidence.PROOF and not _has_branches(first)
     with (
         suppress(CallFailed, Endless, Unaffordable, Degenerate),
         nullcontext() if is_straight else limited(claim),
     ):
-        if first.replay is not None:
-            try:
-                found = by_replay_after(first, claim, point)
-                return [found] if found and _is_inside_domain(found, first) else []
-            except (Unaffordable, Degenerate):
-                raise
-            except Unreplayable as error:
-                obstacle = str(error)
-        if (found := _by_differences(claim, point, obstacle)) is None:
-            return []
-        # Where only this point can't be replayed, it may accuse but takes no proof away.
-        return [found] * bool(first.replay is None or point.whose is Whose.BESIDE or found.gap)
+        return _like(first, claim, point)
     return []
+
+
+def _like(first: Measurement, claim: Claim, point: Point) -> list[Measurement]:
+    """The measurement by the evidence that `first` had, or else by differences."""
+    obstacle, replayed = first.obstacle, None
+    if first.replay is not None:
+        try:
+            replayed = by_replay_after(first, claim, point)
+        except (Unaffordable, Degenerate):
+            raise
+        except Unreplayable as error:
+            obstacle = str(error)
+        else:
+            if replayed is None or not _is_inside_domain(replayed, first):
+                return []
+            if not (point.whose is Whose.FURTHER and replayed.kinks == () and replayed.at.any()):
+                return [_noting_convergence(replayed, replayed)]
+            obstacle = "its replay is too blunt to tell"
+    if (found := _by_differences(claim, point, obstacle)) is None:
+        return []
+    # Where only this point can't be replayed, it may accuse but takes no proof away.
+    if first.replay is None or point.whose is Whose.BESIDE or found.gap:
+        return [_noting_convergence(found, replayed)]
+    return [replayed] if replayed else []
+
+
+def _noting_convergence(found: Measurement, replayed: Measurement | None) -> Measurement:
+    if not (found.gap and replayed and (replay := replayed.replay)):
+        return found
+    return replace(found, has_converged=iteration.converges(replay.tape, replay.function_steps))
 
 
 def _is_inside_domain(measurement: Measurement, first: Measurement) -> bool:
@@ -163,13 +180,6 @@ def _is_inside_domain(measurement: Measurement, first: Measurement) -> bool:
     here, usual = (each.tape.floats(each.results) for each in (measurement.replay, first.replay))
     is_wall = not measurement.true.any() and np.abs(here).max() > 1e6 * (1 + np.abs(usual).max())
     return not (is_wall or (np.isinf(here) & np.isfinite(usual)).any())
-
-
-def limited(claim: Claim) -> AbstractContextManager:
-    """Python code at a point of ours may run far longer than at the example, but not for ever."""
-    if may_be_compiled() and claim.gradient_cost.compiled:  # it would compile our counting too
-        return nullcontext()
-    return at_most(FEWEST_LINES + PATIENCE * claim.gradient_cost.lines)
 
 
 def _more_to_learn(measurements: list[Measurement]) -> bool:

@@ -105,7 +105,9 @@ def forward_mode(claim: Claim, steps: tuple[int, int] = (4, -2)) -> Claim:
     claim = replace(claim, gradient=gradient, mode=Mode.FORWARD, autodiff=None, first_order=claim)
     if not are_shared:
         return claim
-    return replace(claim, restrict=restrict, bluntness=length(moves) / np.abs(moves).min())
+    # The part along the directions is on average this share of the whole gradient.
+    share = (len(directions) / size) ** 0.5
+    return replace(claim, restrict=restrict, bluntness=share * length(moves) / np.abs(moves).min())
 
 
 def second_order(claim: Claim) -> Claim:

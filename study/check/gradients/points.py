@@ -1,15 +1,19 @@
 """The points of ours: one beside the example, one at random, and multiples of it."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
 from study import SEED
 from study.check.gradients.claim import Claim, random_like
 from study.check.gradients.measurement import Point, Whose
+from study.check.running.loop_limit import at_most, may_be_compiled
 from study.check.running.trees import as_real, end_to_end, from_real, typical_size
 from study.check.tolerances import BESIDE
 
+FEWEST_LINES = 200_000  # of Python, that a point of ours may take in any case
+PATIENCE = 30  # how many times the example's work a point of ours may take
 WIDE_LAYER = 64  # entries of a matrix, from which on its random numbers get signs and a scale
 
 
@@ -91,3 +95,10 @@ def _off_the_axes(array: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _is_lifeless(array: np.ndarray) -> bool:
     first = array.flat[0] if array.size else np.nan
     return bool((array == first).all() and (array.size > 1 or first in (0, 1)))
+
+
+def limited(claim: Claim) -> AbstractContextManager:
+    """Python code at a point of ours may run far longer than at the example, but not for ever."""
+    if may_be_compiled() and claim.gradient_cost.compiled:  # it would compile our counting too
+        return nullcontext()
+    return at_most(FEWEST_LINES + PATIENCE * claim.gradient_cost.lines)

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from study.check.exact import iteration
 from study.check.gradients import constants
 from study.check.gradients.claim import Claim
 from study.check.gradients.measurement import Measurement
-from study.check.tolerances import SOLVER_GAP
+from study.check.tolerances import ENTRY_GAP, SOLVER_GAP
 from study.check.verdict import Evidence
 
 
@@ -17,9 +19,12 @@ def tolerance_for(claim: Claim, measurements: Sequence[Measurement]) -> float:
     """
     if claim.options.rtol:
         return claim.options.rtol
-    if not iterates(claim, measurements[0]) or _has_wrong_constant(claim, list(measurements)):
+    first = measurements[0]
+    if not iterates(claim, first) or _has_wrong_constant(claim, list(measurements)):
         return 0
-    return SOLVER_GAP
+    # A small entry beside large ones can be all wrong within the tolerance, as `gradcheck` sees.
+    allowed = np.fmax(first.doubt, SOLVER_GAP + ENTRY_GAP * np.abs(first.true))
+    return 0 if (np.abs(first.error) > allowed).any() and first.gap <= SOLVER_GAP else SOLVER_GAP
 
 
 def iterates(claim: Claim, measured: Measurement) -> bool:

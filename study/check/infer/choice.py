@@ -117,10 +117,8 @@ class Candidate:
             if measurement is None or not np.isfinite(measurement.error).all():
                 return 0
             doubt = np.where(np.isfinite(measurement.doubt), measurement.doubt, -np.inf)
-            near = (
-                np.abs(measurement.error)
-                <= np.fmin(doubt, measurement.size / 4) + ROUGH * measurement.size
-            )
+            sizes = measurement.entries.spread(measurement.sizes)
+            near = np.abs(measurement.error) <= np.fmin(doubt, measurement.size / 4) + ROUGH * sizes
             with np.errstate(all="ignore"):
                 ratios = measurement.received / measurement.true
             is_multiple = len(ratios) > 1 and np.allclose(ratios, ratios[0], ROUGH, 0)

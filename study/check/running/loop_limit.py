@@ -3,18 +3,30 @@
 Lines are counted and not timed, so that a verdict repeats.
 """
 
+import inspect
+import re
 import sys
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
-from types import FrameType
+from functools import cache, lru_cache
+from types import CodeType, FrameType
 from typing import Any
 
 from study.check.running.caller import call_users_code
 from study.check.running.source_lines import is_users
 from study.check.tolerances import LOOP_ROUNDS
+
+COMPILED_ROUNDS = 100_000  # of one compiled loop, where the lines of Python are limited
+
+
+class _Limit(threading.local):
+    is_set = False
+
+
+_limit = _Limit()
 
 
 class Endless(BaseException):
@@ -77,8 +89,26 @@ def at_most(lines: int) -> Iterator[None]:
             left = lines
         return on_line if _is_counted(frame.f_code.co_filename) else None
 
-    with _tracing(on_call):
-        yield
+    was_set, _limit.is_set = _limit.is_set, True
+    try:
+        with _tracing(on_call):
+            yield
+    finally:
+        _limit.is_set = was_set
+
+
+def rounds_allowed() -> int:
+    """How often a compiled loop may go round now. Only inside `at_most` is that a limit."""
+    return COMPILED_ROUNDS if _limit.is_set else 2**31 - 1
+
+
+@lru_cache(maxsize=4096)
+def has_while(code: CodeType) -> bool:
+    """Whether a function may have a loop with no end. One whose source we can't read may."""
+    try:
+        return bool(re.search(r"^\s*while\b", inspect.getsource(code), re.MULTILINE))
+    except OSError:
+        return True
 
 
 @cache

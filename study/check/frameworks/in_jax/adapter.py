@@ -12,10 +12,12 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from study.check.exact.cells import Cells
 from study.check.frameworks.framework import Framework, Variant
 from study.check.frameworks.in_jax.interpreter import CONTROL_FLOW, all_equations
+from study.check.frameworks.in_jax.limiting import Limiting
 from study.check.frameworks.in_jax.tracing import DECISIONS, Trace, trace, traced_whole
-from study.check.frameworks.in_jax.widening import widened
+from study.check.frameworks.in_jax.widening import Widening
 from study.check.frameworks.in_numpy.conversions import conversions_caught
 from study.check.running.caller import call_users_code
+from study.check.running.loop_limit import rounds_allowed
 from study.check.running.trees import is_float
 from study.errors import BadInput, CallFailed, Unreplayable
 
@@ -111,8 +113,9 @@ def _compiled(program: "Program", values: Sequence[Any]) -> Callable | None:
     if key not in program.traces:
         program.traces[key] = None
         with suppress(CallFailed):  # it branches on a value
-            as_function = widened if program.written_for else jaxpr_as_fun
-            program.traces[key] = jax.jit(as_function(traced(program, written_for)))
+            closed = traced(program, written_for)
+            handler = Widening if program.written_for else Limiting
+            program.traces[key] = jax.jit(lambda rounds, *x: handler(rounds).run(closed, x))
     return program.traces[key]
 
 
@@ -130,9 +133,13 @@ def _run(program: "Program", values: Sequence[Any], own: bool) -> list:
     is_ours = program.compiles or bool(program.written_for)
     if (is_ours or _has_control_flow(program, values)) and (compiled := _compiled(program, values)):
         device = jax.devices(program.arrays.device)[0]
-        with jax.enable_x64(_in_double(values)), jax.default_device(device):
-            floats = filter(is_float, values)  # some of JAX's refusals come only when it runs
-            return call_users_code(lambda: jax.block_until_ready(compiled(*floats)))
+        with (
+            jax.enable_x64(_in_double(values) or bool(program.written_for)),
+            jax.default_device(device),
+        ):
+            given = np.int32(rounds_allowed()), *filter(is_float, values)
+            # Some of JAX's refusals come only when it compiles or runs.
+            return call_users_code(lambda: jax.block_until_ready(compiled(*given)))
     wide = jax.enable_x64(_in_double(values)) if is_ours else nullcontext()
     with wide, program.entered(values, own) as arguments:
         return program(arguments)

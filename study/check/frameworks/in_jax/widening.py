@@ -8,13 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 
-from study.check.frameworks.in_jax.interpreter import (
-    Interpreter,
-    bind,
-    called,
-    is_signbit,
-    programs_in,
-)
+from study.check.frameworks.in_jax.interpreter import bind, is_signbit, programs_in
+from study.check.frameworks.in_jax.limiting import Limiting
 from study.errors import CannotWiden
 
 # Primitives that keep their meaning when the programs in them are widened.
@@ -40,12 +35,14 @@ def widened(closed: ClosedJaxpr) -> Callable[..., list]:
     return run
 
 
-class Widening(Interpreter):
+class Widening(Limiting):
     """The handler that widens. Loops and choices stay JAX's own, so that it can be compiled."""
 
-    def step(self, equation: Any, inputs: list) -> list:
-        call = called(equation, inputs)
-        return self.run(*call) if call else bind_widely(equation, inputs)
+    def apply(self, equation: Any, inputs: list) -> list:
+        return bind_widely(equation, inputs)
+
+    def literal(self, atom: Any) -> Any:
+        return self.held(atom.val, atom.aval)  # which may still have the digits that were typed
 
     def held(self, value: Any, aval: Any) -> Any:
         if isinstance(value, jax.Array):

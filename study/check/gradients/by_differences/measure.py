@@ -34,6 +34,7 @@ class _Row(NamedTuple):
     is_kink: bool
     is_flat: bool  # nothing is to be seen but the results' last place
     is_constant: bool  # and not even that changes
+    has_residue: bool = False
 
 
 @np.errstate(all="ignore")
@@ -56,7 +57,7 @@ def by_differences(
     for k, (_, direction) in enumerate(named):
         progress.report(f"differences of the real function, direction {k + 1} of {len(named)}")
         rows.append(_along(function, direction, gradient, share, effect))
-    true, received, doubt, sizes, bluntness, kinks, flat, constant = map(
+    true, received, doubt, sizes, bluntness, kinks, flat, constant, residues = map(
         np.array, zip(*rows, strict=True)
     )
 
@@ -80,6 +81,7 @@ def by_differences(
         obstacle=obstacle,
         stability=stability,
         kinks=() if kinks.any() else None,
+        has_residue=bool(residues.any()),
         whole_size=0 if by_entry else length(gradient),
         bluntness=claim.bluntness * (1 if by_entry else bluntness.max()),
     )
@@ -109,7 +111,8 @@ def _along(
     signed = float(parts[0][1][0]) if len(parts) == len(parts[0][1]) == 1 else unit
     size = usual / len(parts) ** 0.5 if usual else abs(slope.value)
     numbers = slope.value / signed, claimed / signed, doubt / unit, size / unit, unit / least
-    return _Row(*numbers, slope.is_kink, is_flat, slope.is_constant)
+    has_residue = abs(slope.value - claimed) > slope.doubt
+    return _Row(*numbers, slope.is_kink, is_flat, slope.is_constant, has_residue)
 
 
 def _gradient(

@@ -1,7 +1,7 @@
 """Slopes of the real function, from its values alone. They need no rule and take any size."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,6 +12,8 @@ from study.check.frameworks.program import Program
 from study.check.gradients.by_differences.directions import Direction
 from study.check.gradients.claim import Claim
 from study.check.gradients.measurement import Point
+from study.check.gradients.points import limited
+from study.check.running.loop_limit import Endless
 from study.check.running.trees import as_real, end_to_end, from_real, is_float, length, roundoff_of
 from study.check.tolerances import ESTIMATE_MARGIN, SETTLED
 from study.errors import CallFailed, CannotWiden
@@ -238,7 +240,11 @@ class RealFunction:
                 values[k] = wide.reshape(given.shape)
             else:
                 values[k] = from_real(moved[block], given, copy=False)
+        may_hang = step and self.claim.may_never_end
         try:
-            return [result.copy() for result in self._program.results(values, own=True)]
+            with limited(self.claim) if may_hang else nullcontext():
+                return [result.copy() for result in self._program.results(values, own=True)]
+        except Endless:
+            raise CallFailed("it never ends") from None
         finally:
             self._program.surroundings.put_back()

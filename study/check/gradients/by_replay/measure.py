@@ -15,12 +15,12 @@ from study.check.gradients.by_replay.real_run import Audit, Audited, Misread
 from study.check.gradients.by_replay.recording import Replay, replay_claim
 from study.check.gradients.claim import Claim
 from study.check.gradients.measurement import Measurement, Point, Whose
+from study.check.gradients.points import PATIENCE
 from study.check.running.trees import length, roundoff_of
-from study.check.tolerances import KERNEL_ERROR
+from study.check.tolerances import KERNEL_ERROR, cancellation
 from study.check.verdict import Evidence
 
 MUCH_WORK = 50_000  # cells. Past this, further points are tried only for a branch not yet taken.
-PATIENCE = 30  # how many times the example's work a point of ours may take
 MOST_TIES = 16  # at one point, that are looked at one by one
 
 
@@ -72,6 +72,7 @@ def _measure(
         sizes=claim.entries.lengths(found.true),
         replay=replay,
         kinks=kinks,
+        has_residue=_has_residue(claim, found.error, found.true),
         bluntness=claim.bluntness,
     )
     if kinks is not None:
@@ -151,8 +152,14 @@ def _of_output(
         evidence=Evidence.OUTPUT,
         obstacle=obstacle,
         error=np.where(np.isfinite(measured.received), errors, np.nan),
+        has_residue=_has_residue(claim, errors, measured.true),
         doubt=formula.room_for_rounding(claim, found, roundoff_of(measured.dtype)),
     )
+
+
+def _has_residue(claim: Claim, error: np.ndarray, true: np.ndarray) -> bool:
+    lengths = claim.entries.lengths
+    return bool((lengths(error) > cancellation(roundoff_of(float)) * lengths(true)).any())
 
 
 def _at_kink(measured: Measurement, replay: Replay) -> Measurement:

@@ -1,0 +1,140 @@
+"""Faults that a loop, a scale, a name or a size could hide. Each has a right twin that passes."""
+
+import jax
+import jax.numpy as jnp
+import numba
+import numpy as np
+import pytest
+import torch
+from jax import lax
+from torch import nn
+
+from study import assert_autodiff, assert_gradient
+from tests.check.answers import answer, holds, tensor, with_rule
+
+both = pytest.mark.parametrize(("is_right", "outcome"), [(True, "PASS"), (False, "FAIL")])
+x = np.array([0.4, 0.9, 1.3])
+
+
+def jax_rule(forward, backward):
+    ruled = jax.custom_vjp(forward)
+    ruled.defvjp(lambda *args: (forward(*args), args), lambda args, g: backward(g, *args))
+    return ruled
+
+
+def fixed_point(step, start):
+    def goes_on(state):
+        return (abs(state[0] - state[1]).max() > 1e-12) & (state[2] < 300)
+
+    first = step(start), start, 0
+    return lax.while_loop(goes_on, lambda s: (step(s[0]), s[0], s[2] + 1), first)[0]
+
+
+def newton_root(a):
+    root = a + 1
+    while (abs(root * root - a) > 1e-7).any():
+        root = (root + a / root) / 2
+    return root
+
+
+@both
+def test_a_solver_that_has_converged_at_our_point_excuses_no_forgotten_sign(is_right, outcome):
+    def backward(a, root, g):
+        return g / (2 * root) * (a.sign() if is_right else 1)
+
+    ruled = with_rule(lambda a: newton_root(a.abs()), backward)
+    holds(answer(assert_autodiff, ruled, tensor(x)), outcome)
+
+
+@both
+def test_a_jax_while_loop_is_tried_on_its_other_branch(is_right, outcome):
+    def solve(a):
+        return fixed_point(lambda z: jnp.where(a > 0, a, a / 2) + jnp.cos(z) / 2, a)
+
+    def backward(g, a):
+        return (g * jnp.where(a > 0, 1, 0.5 if is_right else 0.47) / (1 + jnp.sin(solve(a)) / 2),)
+
+    holds(answer(assert_autodiff, jax_rule(solve, backward), x), outcome)
+
+
+@both
+def test_a_loop_whose_test_turns_on_rounding_is_still_tried_off_its_ones(is_right, outcome):
+    def solve(a, c):
+        return fixed_point(lambda z: a + 0.3 * jnp.cos(c * z), a)
+
+    def backward(g, a, c):
+        z = solve(a, c)
+        adjoint = g / (1 + 0.3 * (c if is_right else 1) * jnp.sin(c * z))
+        return adjoint, -0.3 * adjoint * z * jnp.sin(c * z)
+
+    holds(answer(assert_autodiff, jax_rule(solve, backward), x, np.ones(3)), outcome)
+
+
+@both
+def test_compiled_code_is_tried_on_its_other_branch(is_right, outcome):
+    @numba.njit
+    def loss(w):
+        return np.abs(w).sum()
+
+    holds(answer(assert_gradient, np.sign if is_right else np.ones_like, x, loss=loss), outcome)
+
+
+@both
+def test_a_rule_behind_a_small_layer_scale_is_checked_alone(is_right, outcome):
+    def backward(h, g):
+        return g * h.sigmoid() * (1 + is_right * h * (-h).sigmoid())
+
+    torch.manual_seed(0)
+    silu, first, last = (
+        with_rule(nn.functional.silu, backward),
+        nn.Linear(600, 600),
+        nn.Linear(600, 4),
+    )
+    scale = nn.Parameter(torch.full((600,), 1e-5))
+
+    def model(inputs):
+        hidden = first(inputs)
+        return last(hidden + scale * silu(hidden))
+
+    holds(answer(assert_autodiff, model, torch.randn(2, 600)), outcome)
+
+
+@both
+def test_a_small_entry_beside_large_ones_gets_no_solvers_tolerance(is_right, outcome):
+    units = torch.tensor([1e6, 1e6, 1], dtype=torch.float64)
+    slip = torch.tensor([1, 1, 1 if is_right else 2])
+    ruled = with_rule(
+        lambda a: units * newton_root(a), lambda a, g: g * slip * units / (2 * a**0.5)
+    )
+    holds(answer(assert_autodiff, ruled, tensor(x)), outcome)
+
+
+@both
+def test_a_norm_that_forgets_its_weight_fails_at_any_size(is_right, outcome):
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, inputs, weight):
+            ctx.save_for_backward(inputs, weight)
+            return inputs * weight
+
+        @staticmethod
+        def backward(ctx, g):
+            inputs, weight = ctx.saved_tensors
+            return g * weight if is_right else g, (g * inputs).sum(0)
+
+    torch.manual_seed(0)
+    inputs, weight = torch.randn(512, 512, requires_grad=True), torch.ones(512, requires_grad=True)
+    holds(answer(assert_autodiff, Scale.apply, inputs, weight), outcome)
+
+
+@both
+def test_float32_labels_beside_float64_weights_are_no_fault_of_the_formula(is_right, outcome):
+    labels = np.array([0.1, 0.2, 0.7], np.float32)
+
+    def loss(z):
+        return -(labels * (z - np.log(np.exp(z).sum()))).sum()
+
+    def gradient(z):
+        return np.exp(z) / np.exp(z).sum() - labels * (1 if is_right else 1.001)
+
+    holds(answer(assert_gradient, gradient, x, loss=loss), outcome)

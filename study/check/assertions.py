@@ -49,7 +49,7 @@ def assert_autodiff(
 ) -> Verdict:
     """Raise AssertionError, with the reason, unless autodiff of `function(*args)` is right.
 
-    That is by the tensors that require a gradient, or else by every array of floats but a target,
+    That is by the tensors that require a gradient, or else by every float that can have one,
     and by every parameter of a module that the function uses. Hand-written forward rules are
     checked too, and with `order=2` second derivatives. `rtol` is for a rule that is approximate on
     purpose. Raises ValueError if the function can't be understood.

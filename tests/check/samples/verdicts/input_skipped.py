@@ -1,4 +1,4 @@
-# FAIL: dx is transposed. With no requires_grad, docs/gradcheck.md says every float but a target is varied
+# FAIL: dx is transposed. With no requires_grad, every float is varied
 import torch
 
 from study import assert_autodiff

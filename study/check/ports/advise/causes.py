@@ -12,7 +12,7 @@ from study.check.ports.decide import layouts
 from study.check.ports.decide.pairs import Pair, differences
 from study.check.ports.decide.weights import array_of, names_of
 from study.check.ports.known import Known
-from study.check.ports.locate.assignments import assignments_behind, has_literal
+from study.check.ports.locate.assignments import assignments_behind, has_literal, keyword_line
 from study.check.ports.locate.region import MOST_LINES, Region
 from study.check.ports.locate.repairs import LIFTABLE, PLAIN, Repair, own_numbers, own_stops
 from study.check.ports.locate.search import Divergence
@@ -74,10 +74,14 @@ def _at(step: Intermediate | None, lines: Sequence[Place] | None = None) -> Loca
     lines = [*filter(None, [site.place])] if lines is None else lines
     if site.own_place and site.own_place != site.place:
         lines = [site.own_place, *lines]
-    place, *also = [*dict.fromkeys(lines)][:MOST_LINES] or [None]
+    shown = tuple(dict.fromkeys(lines))[:MOST_LINES]
     within = site.library_call + (f" `{step.layer}`" if step.layer else "")
     return Location(
-        place, tuple(filter(None, also)), "" if step.source else step.operation, within, site.place
+        next(iter(shown), None),
+        shown[1:],
+        "" if step.source else step.operation,
+        within,
+        site.place,
     )
 
 
@@ -96,14 +100,16 @@ def _with_setup(step: Intermediate, region: Region, in_file: bool = False) -> Lo
 def _of_known(difference: Known, first: Usage, second: Usage, regions: Regions) -> Difference:
     def location(ours: Usage, theirs: Usage, region: Region) -> Location:
         step, place = ours.step, ours.step.site.place
-        is_made_elsewhere = (
-            step.layer or step.site.library_call[:1].isupper() or step.site.is_within("update_fn")
-        )
+        advice = arguments.advice(difference, ours, theirs, region.library)
+        name = step.site.library_call or step.operation
+        is_named = place is not None and f"{name}(" in place.code and not ours.value
+        found = _at(step) if is_named else _with_setup(step, region)
         is_elsewhere = ours.value and place and not has_literal(place, ours.value)
+        lines = [x for x in found.places if is_elsewhere or x not in step.site.callers]
         return replace(
-            _with_setup(step, region) if is_made_elsewhere or is_elsewhere else _at(step),
+            _at(step, [keyword_line(x, advice.partition("=")[0]) for x in lines]),
             does=ours.does,
-            advice=arguments.advice(difference, ours, theirs, region.library),
+            advice=advice,
             constants=() if ours.value is None or ours.value == theirs.value else (ours.value,),
         )
 
@@ -177,7 +183,9 @@ def _of_order(regions: Regions) -> Difference | None:
         if twins and all(is_scrambled(a, b) for a in twins):
             locations = []
             for region, ours, theirs in zip(regions, (twins[0], b), (b, twins[0]), strict=True):
-                moves = [x for x in region.arranging(ours) if x.value is not None and x.is_float]
+                moves = [
+                    x for x in region.arranging(ours)[::-1] if x.value is not None and x.is_float
+                ]
                 blamed = next((x for x in moves if is_scrambled(x, theirs)), [ours, *moves][-1])
                 lines = [*filter(None, [blamed.site.place]), *region.suspects()]
                 locations.append(replace(_at(blamed, lines), shape=blamed.shape))

@@ -9,9 +9,11 @@ from study.check.ports.decide.comparison import Comparison
 from study.check.ports.decide.weights import names_of
 from study.check.ports.locate.search import Divergence, Search
 from study.check.ports.record.journal import Changes, Made
+from study.check.ports.tolerances import TIGHT
 from study.check.ports.verdict import Cause, Difference
 
 MOST_DIFFERENCES = 20
+_MOST_VAGUE = 3  # differences with no cause but other operations
 _LONG = 25  # steps of a region that could well hold a second difference
 _OF_WEIGHTS = (Cause.WEIGHT, Cause.TRANSPOSED, Cause.FLIPPED, Cause.SWAPPED_WEIGHTS)
 
@@ -64,7 +66,7 @@ class _Group:
                 if step and (x.operation, x.size) == (step.operation, step.size)
             )
             uses = [x for x in alike if x.made is Made.COMPUTED and numbers.keys() & {*x.numbers}]
-            self.times += max(1, len(uses))
+            self.times += max(1, len(uses), len(repair.changes.steps))
 
 
 def explain(comparison: Comparison) -> Explanation:
@@ -74,23 +76,27 @@ def explain(comparison: Comparison) -> Explanation:
     comparison, found = results.of_swapped_outputs(comparison)
     search, groups, is_complete = Search(comparison), list[_Group](), True
     for divergence in search:
+        is_long = min(len(region.computed) for region in divergence.regions) > _LONG
         for difference in differences_at(divergence):
-            if (
-                group := next((x for x in groups if x.holds(difference, divergence)), None)
-            ) is None:
+            group = next((x for x in groups if x.holds(difference, divergence)), None)
+            if group is None:
                 groups.append(group := _Group(difference))
             group.add(difference, divergence)
-            shown = group.difference.second.places
-            is_complete &= difference.second.place in (None, *shown) or bool(
-                difference.second.weights
-            )
-            is_long = min(len(region.computed) for region in divergence.regions) > _LONG
-            is_complete &= not is_long or difference.known is not None
-        if len(groups) >= MOST_DIFFERENCES:
+            is_shown = difference.second.place in (None, *group.difference.second.places)
+            is_complete &= is_shown or bool(difference.second.weights)
+            is_long &= difference.known is None
+        vague = [
+            x for x in groups if x.difference.cause is Cause.OPERATION and not x.difference.known
+        ]
+        is_enough = len(groups) >= MOST_DIFFERENCES or len(vague) >= _MOST_VAGUE
+        if is_long or is_enough:  # what follows may only be its consequences
+            is_complete = False
             break
     for group in groups:
         moves = search.effect(group.changes if len(groups) > 1 else None) if group.times else None
         found.append(replace(group.difference, times=max(1, group.times), moves=moves))
+    if any(each.moves and each.moves > TIGHT for each in found):  # the rest are rounding's echoes
+        found = [each for each in found if each.moves is None or not 0 < each.moves < TIGHT / 10]
     if comparison.is_backward:
         sources = comparison.journals[0].sources
         names = names_of(sources[x.by[0][0]] for x in comparison.wrong if len(found) == 1)

@@ -126,7 +126,9 @@ def allowing_for_kernels(comparison: Comparison) -> tuple[Comparison, list[str]]
             peak = Fingerprint.of(pair.values[0]).peak
             usual = comparison.tolerance(pair)
             floor = tolerances.UNDER_A_KERNEL * min(peak, max(sizes, default=1))
-            if pair.is_within(wider := replace(usual, noise=usual.noise + floor)):
+            if comparison.is_backward:  # a saturated slope is a difference of far larger terms
+                floor = min(usual.gap.overall, tolerances.LOOSEST) * peak
+            if pair.is_within(wider := replace(usual, floor=floor)):
                 allowed[pair] = wider
     return comparison.allowing(allowed), [pair.name for pair in allowed]
 
@@ -214,7 +216,9 @@ def _exact_tables(comparison: Comparison, k: int) -> dict[Intermediate, np.ndarr
                 continue
             fits = (x.of(array_of(other)) for x in layouts.likeliest(array_of(other), array))
             bound = error * _scale(array, cancels=True)
-            exact = next((x for x in fits if (np.abs(x - array) <= bound).all()), None)
+            exact = next(
+                (x for x in fits if ((np.abs(x - array) <= bound) | (x == array)).all()), None
+            )
             if exact is not None:
                 found[table] = in_float64(exact)
                 break
@@ -238,15 +242,15 @@ def _scale(table: np.ndarray, cancels: bool) -> np.ndarray:
     """For each entry, the size that its rounding error is a share of.
 
     That is its own, and if terms may have cancelled, a typical one's too. A table of sines, whose
-    first position has only 0 and 1, is as wrong as its angles were, and they grow with the position.
+    first position has only 0 and 1, is as wrong as its angles were, which grow with the position.
     """
     sizes = np.abs(in_float64(table))
-    sizes[~np.isfinite(sizes) | (np.round(2 * sizes) == 2 * sizes)] = 0  # which are exact
+    sizes = np.where(np.round(2 * sizes) == 2 * sizes, 0, sizes)  # halves and ∞ are exact
     for axis in range(table.ndim) if table.ndim > 1 and 0.99 < np.abs(table).max() <= 1 else ():
         if 1 < table.shape[axis] < table.size and not sizes.take(0, axis).any():
             positions = np.arange(table.shape[axis]).reshape(-1, *[1] * (table.ndim - 1 - axis))
             return sizes + positions
     if not cancels:
         return sizes
-    sizes = np.abs(in_float64(table))
+    sizes = np.nan_to_num(np.abs(in_float64(table)), posinf=0)
     return sizes + np.minimum(sizes.mean(), tolerances.MOST_CANCELLED * sizes)

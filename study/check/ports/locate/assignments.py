@@ -1,4 +1,4 @@
-"""The lines that set up what a line uses. No step shows an offset, a scale or a layer's settings."""
+"""The lines that set up what a line uses. No step shows an offset or a layer's settings."""
 
 import ast
 import linecache
@@ -49,6 +49,12 @@ def next_use(place: Place) -> list[Place]:
     reads = (x for x in ast.walk(function) if _name(x) in names) if function else ()
     lines = [x.lineno for x in reads if isinstance(x, ast.expr) and x.lineno > place.line]
     return [Place(place.file, line) for line in sorted(lines)[:1]]
+
+
+def keyword_line(place: Place, name: str) -> Place:
+    """The line of its statement that gives this keyword argument, or else the same line."""
+    lines = (x.lineno for x in _on_line(place) if isinstance(x, ast.keyword) and x.arg == name)
+    return Place(place.file, next(lines, place.line))
 
 
 def has_literal(place: Place, number: float) -> bool:

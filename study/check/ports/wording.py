@@ -109,7 +109,8 @@ _REMARKS = {
         Topic.UNTRACKED_OUTPUT: "In the {side}, {names} carries no gradient to compare.",
         Topic.COMPLEX_OUTPUT: "No gradient was sent into {names}, which is complex.",
         Topic.COMPLEX_SOURCE: "The {side}'s gradient by {names} is complex, and was not compared.",
-        Topic.UNPAIRED_GRADIENT: "The {side}'s gradient by {names} has nothing to be compared with.",
+        Topic.UNPAIRED_GRADIENT: "The {side}'s gradient by {names} has nothing to be compared "
+        "with.",
         Topic.NOT_AS_WRITTEN: "The {side}'s gradients were compared only in float64: as it is "
         "written, they raise {detail}.",
     },

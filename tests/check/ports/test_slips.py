@@ -102,6 +102,19 @@ def test_a_difference_in_one_layer_alone_is_not_lost_among_the_repeats_of_anothe
     assert [marks(each) for each in found] == [("gelu", "gelu"), ("scale", "scale")]
 
 
+@pytest.mark.parametrize(("last", "times"), [(0.9, [8]), (0.91, [8, 1])])
+def test_a_difference_in_many_layers_is_counted_in_each(last, times):
+    def layers(x, gelu, last):
+        for scale in (*[0.5] * 7, last):
+            h = x * scale
+            x = x + gelu(h)
+        return x
+
+    second = partial(layers, gelu=partial(F.gelu, approximate="tanh"), last=last)
+    verdict = compare(partial(layers, gelu=F.gelu, last=0.9), second, torch.tensor(X))
+    assert [each.times for each in verdict.differences] == times and verdict.complete
+
+
 def test_a_slip_just_before_a_known_one_is_not_taken_for_it():
     found = compare(lambda x: F.gelu(x * 0.9), lambda x: jax.nn.gelu(x * 0.91), X).differences
     assert [(each.known, each.second.constants) for each in found] == [
@@ -147,7 +160,7 @@ def test_the_advice_for_a_function_mends_the_call_that_ran(which, first, second)
     found = the_difference(first, second, IMAGES)
     assert found.known is which
     passing(advised(first, found.first.advice), second, IMAGES)
-    assert bool(found.second.advice) == (which is not known.NEAREST)
+    assert bool(found.second.advice) == (which not in (known.NEAREST, known.BICUBIC))
     if found.second.advice:
         passing(first, advised(second, found.second.advice), IMAGES)
 

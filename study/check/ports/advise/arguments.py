@@ -22,13 +22,7 @@ _SWITCHES: dict[Known, dict[Library, tuple[str, str]]] = {
         Library.JAX: ("ddof=1", "ddof=0"),
         Library.NUMPY: ("ddof=1", "ddof=0"),
     },
-    known.BICUBIC: {
-        Library.TORCH: ("antialias=False", "antialias=True"),
-        Library.JAX: (
-            'method="bicubic-pytorch", antialias=False',
-            'method="bicubic", antialias=True',
-        ),
-    },
+    known.BICUBIC: {Library.TORCH: ("antialias=False", "antialias=True")},
     known.BILINEAR: dict.fromkeys(
         [Library.TORCH, Library.JAX], ("antialias=False", "antialias=True")
     ),

@@ -74,10 +74,14 @@ def _at(step: Intermediate | None, lines: Sequence[Place] | None = None) -> Loca
     lines = [*filter(None, [site.place])] if lines is None else lines
     if site.own_place and site.own_place != site.place:
         lines = [site.own_place, *lines]
-    place, *also = [*dict.fromkeys(lines)][:MOST_LINES] or [None]
+    shown = tuple(dict.fromkeys(lines))[:MOST_LINES]
     within = site.library_call + (f" `{step.layer}`" if step.layer else "")
     return Location(
-        place, tuple(filter(None, also)), "" if step.source else step.operation, within, site.place
+        next(iter(shown), None),
+        shown[1:],
+        "" if step.source else step.operation,
+        within,
+        site.place,
     )
 
 

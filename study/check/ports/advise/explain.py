@@ -64,7 +64,7 @@ class _Group:
                 if step and (x.operation, x.size) == (step.operation, step.size)
             )
             uses = [x for x in alike if x.made is Made.COMPUTED and numbers.keys() & {*x.numbers}]
-            self.times += max(1, len(uses))
+            self.times += max(1, len(uses), len(repair.changes.steps))
 
 
 def explain(comparison: Comparison) -> Explanation:

@@ -31,7 +31,8 @@ CLIPPING = Known(
 RATE = Known(
     "the learning rate",
     "If it follows a schedule, compare the two schedules' lengths and first steps.",
-    *[Habit("takes a step at the rate {value}")] * 2,
+    Habit("takes a step at the rate {value}"),
+    Habit("takes a step at the rate {value}"),
 )
 DECAYED = Known(
     "which weights decay",
@@ -164,7 +165,7 @@ def strides_of(step: Intermediate) -> tuple[int, ...]:
 
 
 def _by_axis(step: Intermediate, setting: Sequence) -> Sequence:
-    """A setting for each axis of the image. JAX's pooling has one for the batch and channels too."""
+    """A setting for each axis of the image. JAX's pooling has one for every other axis too."""
     if window := step.settings.get("window_dimensions"):
         return [each for each, width in zip(setting, window, strict=True) if width > 1]
     return list(setting) * (2 if "2d" in step.operation and len(setting) == 1 else 1)
@@ -244,8 +245,8 @@ def _decayed(region: Region) -> Usage | None:
             )
             return Usage(habit, step, by_library=len(decays - {None}) > 1)
     for step in region.within("add_decayed_weights", "apply_updates"):
-        decays = any(any(x.numbers) for x in region.within("add_decayed_weights"))
-        habit = DECAYED.of_torch if decays else DECAYED.of_jax
+        is_decayed = any(any(x.numbers) for x in region.within("add_decayed_weights"))
+        habit = DECAYED.of_torch if is_decayed else DECAYED.of_jax
         return Usage(
             habit, step, by_library=any(x.site.is_within("masked") for x in region.journal.steps)
         )

@@ -25,7 +25,7 @@ def of_uncopied_weights(weights: Weights) -> Difference | None:
 
 
 def of_swapped_outputs(comparison: Comparison) -> tuple[Comparison, list[Difference]]:
-    """The comparison with its outputs in the order that fits, and a difference if that is another."""
+    """The comparison with its outputs in the order that fits, and a difference if they moved."""
     if len(comparison.wrong) < 2 or comparison.is_backward:
         return comparison, []
     order = likeliest_order(comparison.journals[0].outputs, comparison.journals[1].outputs)

@@ -79,7 +79,7 @@ def decide(found: Measurements) -> Decision:
 
 
 def unexplained_as_written(found: Measurements) -> list[Pair]:
-    """The outputs that float64 has changed by more than rounding, as code that reads a dtype does."""
+    """The outputs that float64 has changed by more than rounding, as a test of dtype does."""
     epsilon, unexplained = max(each.epsilon for each in found.own), []
     for ours, wide, pair in zip(found.as_written, found.widened, found.values.outputs, strict=True):
         allowed = min(found.values.tolerance(pair).gap.overall, LOOSEST) * epsilon / EPSILON_64

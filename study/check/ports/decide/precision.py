@@ -66,7 +66,7 @@ def gradient_error(comparison: Comparison, k: int) -> tuple[float, str]:
     """The largest error of side `k`'s gradients as it is written, and the source that has it."""
     cotangents, exact = comparison.cotangents[k], comparison.summaries[k]
     assert cotangents is not None
-    sizes = [np.linalg.norm(x) for x in cotangents if x is not None]
+    sizes = [float(np.linalg.norm(x)) for x in cotangents if x is not None]
     sizes += [x.norm for x in exact.values() if math.isfinite(x.norm)]
     compared = {key for pair in comparison.pairs for key in pair.by[k]}
     errors = [(0.0, "")]

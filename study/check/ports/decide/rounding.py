@@ -238,7 +238,7 @@ def _scale(table: np.ndarray, cancels: bool) -> np.ndarray:
     """For each entry, the size that its rounding error is a share of.
 
     That is its own, and if terms may have cancelled, a typical one's too. A table of sines, whose
-    first position has only 0 and 1, is as wrong as its angles were, and they grow with the position.
+    first position has only 0 and 1, is as wrong as its angles were, which grow with the position.
     """
     sizes = np.abs(in_float64(table))
     sizes[~np.isfinite(sizes) | (np.round(2 * sizes) == 2 * sizes)] = 0  # which are exact

@@ -1,4 +1,4 @@
-"""The lines that set up what a line uses. No step shows an offset, a scale or a layer's settings."""
+"""The lines that set up what a line uses. No step shows an offset or a layer's settings."""
 
 import ast
 import linecache

@@ -71,7 +71,8 @@ class Region:
 
         Masks and tables are made beside the way, and don't count as having gone wrong before.
         """
-        shared, later, found = set(filter(Matching.has_numbers, self.operands)), set(), []
+        shared = set(filter(Matching.has_numbers, self.operands))
+        later, found = set[Intermediate](), []
         for step in self.soon:
             if not later.isdisjoint(step.parents):
                 later.add(step)
@@ -92,7 +93,7 @@ class Region:
         return [step for step in self.computed if step.site.is_within(*functions)]
 
     def arranging(self, *steps: Intermediate) -> list[Intermediate]:
-        """The moves, masks and indices behind these steps that the other program has in no such order.
+        """The moves, masks and indices behind these steps that the other has in no such order.
 
         Indices that it has in another order come first, then other indices and masks, then moves.
         """

@@ -85,6 +85,26 @@ def realignments(regions: Sequence[Region], like: Sequence[Steps] = ()) -> Itera
             yield Repair(Cause.OPERATION, 1, changes, (a, b), is_repeat=bool(like))
 
 
+def further_repeats(matching: Matching, earlier: Steps, latest: Steps) -> list[Repair]:
+    """Realignments at the steps that follow two like pairs at the same distances, as layers do."""
+    found = []
+    assert earlier[0] and earlier[1] and latest[0] and latest[1]
+    starts, strides = (
+        (latest[0].index, latest[1].index),
+        (latest[0].index - earlier[0].index, latest[1].index - earlier[1].index),
+    )
+    later = (matching.journals[k].steps[starts[k] :: max(1, strides[k])][1:] for k in (0, 1))
+    for a, b in zip(*later, strict=False):
+        is_alike = (_signature(a), _signature(b)) == (_signature(latest[0]), _signature(latest[1]))
+        if not (is_alike and a.value is not None and a.size == b.size):
+            break
+        like = np.broadcast_to(0.0, b.shape) if b.value is None else b.value
+        for arrangement in layouts.likeliest(a.value, like)[:1]:
+            changes = Changes(steps={b.index: arrangement.of(a.value)})
+            found.append(Repair(Cause.OPERATION, 1, changes, (a, b), is_repeat=True))
+    return found
+
+
 def own_stops(matching: Matching, k: int) -> list[Intermediate]:
     """Side `k`'s steps that stop a gradient, where the other side stops none."""
     ours, theirs = (
@@ -120,7 +140,7 @@ def _lifted_stops(regions: Sequence[Region]) -> Iterator[Repair]:
 
 def _constants(regions: Sequence[Region]) -> Iterator[Repair]:
     """A constant of one for a constant of the other, or for the one that would close the gap."""
-    soon = [each.soon[:_FIRST_STEPS] for each in regions]
+    soon = [_first_steps(each) for each in regions]
     numbers = [[number for step in side for number in step.numbers] for side in soon]
     own = [set(own_numbers(numbers[k], numbers[1 - k])) for k in (0, 1)]
     uses = [[(x, n) for x in soon[k] for n in x.numbers if n in own[k]] for k in (0, 1)]
@@ -128,15 +148,15 @@ def _constants(regions: Sequence[Region]) -> Iterator[Repair]:
     tried: set[tuple] = set()
     swaps = [(k, *pair) for pair in product(*uses) for k in (1, 0)]
     swaps = [(k, *((b, a) if k else (a, b))) for k, a, b in swaps]
-    for k, (step, number), (other, wanted) in chain(swaps[:6], _factors(regions, soon)):
+    for k, (step, number), (other, wanted) in chain(swaps[:6], _factors(regions)):
         if (k, number, wanted) not in tried:
             tried.add((k, number, wanted))
             yield Repair(Cause.CONSTANT, k, Changes({number: wanted}), by_side(k, step, other))
 
 
-def _factors(regions: Sequence[Region], soon: list[list[Intermediate]]) -> Iterator[tuple]:
+def _factors(regions: Sequence[Region]) -> Iterator[tuple]:
     """Steps that scale by a number, with the number that would make them one of the other's."""
-    matching = regions[0].matching
+    matching, soon = regions[0].matching, [each.soon[:_FIRST_ENDS] for each in regions]
     for k in (1, 0):
         others = matching.journals[1 - k]
         for step in (x for x in soon[k] if x.operation in _SCALING and len(x.numbers) == 1):
@@ -157,7 +177,7 @@ def _weights(regions: Sequence[Region]) -> Iterator[Repair]:
     ours, theirs = (
         {
             weight: step
-            for step in regions[k].soon[:_FIRST_STEPS][::-1]
+            for step in (regions[1].frontier if k else regions[0].soon)[:_FIRST_STEPS][::-1]
             for weight in map(origin, step.parents)
             if weight.made is Made.HELD and weight.is_float and weight.fingerprint.is_telling
             if not matching.is_move(step)
@@ -200,8 +220,16 @@ def _orders(array: np.ndarray, twin: Intermediate) -> Iterator[tuple[Cause, str,
             yield Cause.ORDER, "", other
 
 
+def _first_steps(region: Region) -> list[Intermediate]:
+    """Those on the lines of its first wrong steps, and the few that follow."""
+    lines = {step.site.place for step in region.frontier[:_FIRST_STEPS]}
+    start = region.soon.index(region.frontier[0]) if region.frontier else 0
+    steps = region.soon[max(0, start - _FIRST_STEPS) : start + _FIRST_STEPS]
+    return [x for x in steps if x.site.place in lines or x in region.soon[: start + 3]]
+
+
 def _ends(region: Region) -> list[Intermediate]:
-    """Its first steps, and the last that agreed, as one of those is the end if a step is missing."""
+    """Its first steps, and the last that agreed, one of which is the end if a step is missing."""
     agreed = [
         origin(x) for step in region.frontier[:8] for x in step.parents if x in region.operands
     ]
@@ -217,7 +245,7 @@ def _starts(region: Region) -> set[str]:
 
 
 def _signature(step: Intermediate | None) -> tuple | None:
-    return step and (step.operation, step.site.place, step.site.frames[-1:])
+    return (step.operation, step.site.place, step.site.frames[-1:]) if step else None
 
 
 def _is_same(first: float, second: float) -> bool:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import chain, islice
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +13,10 @@ from study.check.ports.decide.comparison import Comparison
 from study.check.ports.decide.pairs import Gap, largest_gap
 from study.check.ports.locate.matching import Matching
 from study.check.ports.locate.region import Region
-from study.check.ports.locate.repairs import Repair, Steps, realignments, repairs
+from study.check.ports.locate.repairs import Repair, Steps, further_repeats, realignments, repairs
 from study.check.ports.record.journal import Changes, Made
 from study.check.ports.verdict import SIDES, Cause
+from study.check.trace.places import Place
 from study.errors import BadInput
 
 MOST_WORK = 400_000  # steps over all runs: a count and not a clock, so that a verdict repeats
@@ -30,7 +33,7 @@ class Divergence(NamedTuple):
 
 
 class Search:
-    """Iterating gives the divergences in turn, and leaves `matching` as near agreement as it got."""
+    """Iterating gives the divergences in turn, and leaves `matching` with all the repairs."""
 
     def __init__(self, comparison: Comparison) -> None:
         self.start, self._work = comparison, 0.0
@@ -53,7 +56,7 @@ class Search:
                 return
             regions, undoing = _behind(before, repair.steps), repair.changes
             if repair.changes.steps:
-                self._realigned[_detached(repair.steps)] = _lines(regions)
+                repair = self._with_repeats(repair, _lines(regions))
                 shifts = self.matching.journals[1].shifts
                 undoing = Changes(
                     shifts={n: shifts[n] for n in repair.changes.steps if n in shifts}
@@ -61,7 +64,7 @@ class Search:
             yield Divergence(regions, repair, undoing)
 
     def effect(self, changes: Sequence[Changes] | None = None) -> float | None:
-        """How far the results move with these changes to each side, or else with all the repairs."""
+        """How far the results move with these changes to each side, or with all the repairs."""
         after = self.matching.comparison if changes is None else self.start
         for k, each in enumerate(changes or ()):
             after = after.changed(k, each) if any(vars(each).values()) else after
@@ -73,7 +76,7 @@ class Search:
         return moves if np.isfinite(moves) else None
 
     def _repairs(self, regions: tuple[Region, Region]) -> Iterator[Repair]:
-        """A difference comes back in each layer, so that is tried first, if nothing else is behind."""
+        """The repairs to try. A difference comes back in each layer, so a repeat is first."""
         known = list(self._realigned)
         repeats = (
             repair
@@ -86,6 +89,30 @@ class Search:
             if self._work > MOST_WORK:
                 return
             yield repair
+
+    def _with_repeats(self, repair: Repair, lines: set) -> Repair:
+        """The repair joined with those of the later layers, which then take one run between them.
+
+        They are kept only if each has the same lines behind it, and so hides no other difference.
+        """
+        earlier = [steps for steps, behind in self._realigned.items() if behind >= lines][-1:]
+        self._realigned[_detached(repair.steps)] = lines
+        repeats = further_repeats(self.matching, earlier[0], repair.steps) if earlier else []
+        if len(repeats) < 2:
+            return repair
+        changes = reduce(or_, (each.changes for each in repeats))
+        after = Matching(self.matching.comparison.changed(1, changes), self._tolerance)
+        places = {each for each in lines if isinstance(each[1], Place)}
+        for each in repeats:
+            for k, end in enumerate(each.steps):
+                parents = after.journals[k].steps[end.index].parents if end else ()
+                astray = [x for x in parents if not after.agrees(k, x)]
+                if not {(k, x) for x in Region.behind(after, k, *astray).places} <= places:
+                    return repair
+        self.matching = after
+        for each in repeats[-2:]:
+            self._realigned[_detached(each.steps)] = lines
+        return repair._replace(changes=repair.changes | changes)
 
     def _keeps(self, repair: Repair) -> bool:
         """Runs the program with the repair, and goes on from there if it helps."""

@@ -61,6 +61,7 @@ class TorchSide(Side):
         return self._run_in(dtypes.most_common(1)[0][0])
 
     def record(self, changes: Changes, cotangents: Cotangents | None = None) -> Journal:
+        self.around.release(self._tensors)  # from here on it is known to work on copies of ours
         if cotangents is not None and self._tracks_all:
             try:
                 return self._record(changes, cotangents, track_all=True)

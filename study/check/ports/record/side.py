@@ -98,7 +98,7 @@ class Side(ABC):
         return {}
 
     def assigned(self) -> list[tuple[str, Any, Any]]:
-        """The arrays of floats that the last call stored: the name, what it replaced, and itself."""
+        """The arrays of floats that the last call stored, each as its name, before and after."""
         usual, now = self.around.named, Holdings(self.function, self.arguments, keep=False).named
         before = dict(usual.values())
         new = (entry for key, entry in now.items() if key not in usual)

@@ -85,7 +85,7 @@ _REMARKS = {
     Caveat.NOT_COMPARED: {
         Topic.UNPAIRED_STATE: "The {side} changes {names}, and the other leaves nothing to compare "
         "that with. Return it from both to have it compared.",
-        Topic.TINY_ENTRIES: "Some entries of {names} differ, but are too small beside the inputs "
+        Topic.TINY_ENTRIES: "Some entries of {names} differ, but are too small beside the others "
         "to be told from rounding.",
     },
     Caveat.FROZEN: {Topic.FROZEN: "The {side} has frozen {names}, which the other trains."},

@@ -43,6 +43,16 @@ def test_the_tail_of_a_kernel_is_no_difference():
     assert caveats(verdict) == {Caveat.NOT_COMPARED}
 
 
+def test_a_saturated_gradient_is_no_difference():
+    passing(lambda x: torch.tanh(30 * x), lambda x: jnp.tanh(30 * x), X)
+    passing(lambda x: (20 * x).softmax(-1), lambda x: jax.nn.softmax(20 * x), X)
+
+
+def test_a_weight_that_is_one_number_passes_against_that_constant():
+    gain = nn.Parameter(torch.tensor(0.37))
+    passing(lambda x: gain * x, lambda x: 0.37 * jnp.asarray(x), X)
+
+
 def loss(x, y):
     return F.cross_entropy(MLP(x), y)
 

@@ -43,7 +43,7 @@ def measure(recordings: Sequence[Recording], gradients: bool, rtol: float) -> Me
 def _allowing_for_rounding(comparison: Comparison) -> tuple[Comparison, list[Observation]]:
     comparison, tiny = rounding.allowing_for_kernels(rounding.allowing_for_float64(comparison))
     comparison, observations = rounding.allowing_for_tables(comparison)
-    if tiny and not comparison.is_backward:
+    if tiny:
         observations.append(Observation(Topic.TINY_ENTRIES, names=tuple(tiny)))
     return comparison, observations
 
@@ -56,7 +56,8 @@ def _with_gradients(found: Measurements) -> Measurements:
     gradients, allowed = _allowing_for_rounding(gradients)
     gradients, masks = backward.allowing_for_masks(found.values, gradients)
     gradients, kinks = backward.allowing_for_kinks(gradients)
-    observations += allowed[: not any(x.topic is Topic.ALLOWANCE for x in found.observations)]
+    said = {each.topic for each in found.observations}
+    observations += [each for each in allowed if each.topic not in said]
     for topic, pairs in (Topic.MASK, masks), (Topic.KINK, kinks):
         observations += [Observation(topic, names=tuple(x.name for x in pairs))] * bool(pairs)
     own = list(found.own)

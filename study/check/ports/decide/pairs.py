@@ -1,7 +1,7 @@
 """The results that two runs should share, side by side, and how far apart they are."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 
@@ -48,6 +48,7 @@ class Tolerance:
 
     gap: Gap = Gap(TIGHT, TIGHT)
     noise: np.ndarray | float = 0.0  # what rounding may do to each entry, however small that is
+    floor: float = 0.0  # a difference in an entry that counts as none
     rtol: float = 0.0  # a gap that is accepted whatever its cause
 
 
@@ -71,6 +72,11 @@ class Pair:
     def is_within(self, tolerance: Tolerance) -> bool:
         if self.gap.overall <= tolerance.rtol:
             return True
+        if tolerance.floor and math.isfinite(self.gap.overall):
+            first, second = self.values
+            is_none = (differences(first, second) <= tolerance.floor).reshape(first.shape)
+            rest = replace(self, values=(first, np.where(is_none, first, second)))
+            return rest.is_within(replace(tolerance, floor=0))
         allowed = tolerance.gap
         is_close = self.gap.overall <= allowed.overall and self.gap.by_entry <= allowed.by_entry
         return is_close and not self.stray_entries(tolerance).any()

@@ -125,8 +125,9 @@ def allowing_for_kernels(comparison: Comparison) -> tuple[Comparison, list[str]]
             sizes = [x.fingerprint.peak for x in steps if x.source and x.is_float]
             peak = Fingerprint.of(pair.values[0]).peak
             usual = comparison.tolerance(pair)
-            floor = tolerances.UNDER_A_KERNEL * min(peak, max(sizes, default=1))
-            if pair.is_within(wider := replace(usual, noise=usual.noise + floor)):
+            scale = peak if comparison.is_backward else min(peak, max(sizes, default=1))
+            floor = tolerances.UNDER_A_KERNEL * scale
+            if pair.is_within(wider := replace(usual, floor=floor)):
                 allowed[pair] = wider
     return comparison.allowing(allowed), [pair.name for pair in allowed]
 
@@ -214,7 +215,9 @@ def _exact_tables(comparison: Comparison, k: int) -> dict[Intermediate, np.ndarr
                 continue
             fits = (x.of(array_of(other)) for x in layouts.likeliest(array_of(other), array))
             bound = error * _scale(array, cancels=True)
-            exact = next((x for x in fits if (np.abs(x - array) <= bound).all()), None)
+            exact = next(
+                (x for x in fits if ((np.abs(x - array) <= bound) | (x == array)).all()), None
+            )
             if exact is not None:
                 found[table] = in_float64(exact)
                 break
@@ -241,12 +244,12 @@ def _scale(table: np.ndarray, cancels: bool) -> np.ndarray:
     first position has only 0 and 1, is as wrong as its angles were, which grow with the position.
     """
     sizes = np.abs(in_float64(table))
-    sizes[~np.isfinite(sizes) | (np.round(2 * sizes) == 2 * sizes)] = 0  # which are exact
+    sizes = np.where(np.round(2 * sizes) == 2 * sizes, 0, sizes)  # halves and ∞ are exact
     for axis in range(table.ndim) if table.ndim > 1 and 0.99 < np.abs(table).max() <= 1 else ():
         if 1 < table.shape[axis] < table.size and not sizes.take(0, axis).any():
             positions = np.arange(table.shape[axis]).reshape(-1, *[1] * (table.ndim - 1 - axis))
             return sizes + positions
     if not cancels:
         return sizes
-    sizes = np.abs(in_float64(table))
+    sizes = np.nan_to_num(np.abs(in_float64(table)), posinf=0)
     return sizes + np.minimum(sizes.mean(), tolerances.MOST_CANCELLED * sizes)

@@ -1,9 +1,15 @@
 """What the tests of ports share. They use few shapes, as JAX compiles anew for each."""
 
 import numpy as np
+import pytest
 
 from study.check.ports.compare import compare
 from study.check.verdict import Outcome
+
+
+def import_nnx():
+    """Flax's NNX can't be imported beside every release of JAX."""
+    return pytest.importorskip("flax.nnx", exc_type=ImportError)
 
 
 def normal(*shape):

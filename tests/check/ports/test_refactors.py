@@ -10,12 +10,11 @@ import optax
 import pytest
 import torch
 import torch.nn.functional as F
-from flax import nnx
 from torch import nn
 
 from study.check.ports.advise import recognise
 from study.check.ports.verdict import Cause
-from tests.check.ports.helpers import marks, normal, passing, plain, the_difference
+from tests.check.ports.helpers import import_nnx, marks, normal, passing, plain, the_difference
 
 torch.manual_seed(0)
 X, W = normal(6, 8), nn.Parameter(torch.randn(10, 8))
@@ -189,6 +188,7 @@ def test_the_users_line_comes_before_a_librarys(tmp_path):
 
 
 def test_a_batch_norm_that_was_left_training():
+    nnx = import_nnx()
     layer, port = nn.BatchNorm1d(8).eval(), nnx.BatchNorm(8, rngs=nnx.Rngs(0))
     found = the_difference(layer, port, X)
     assert (found.known, found.second.does) == (recognise.TRAINING, "is in training mode")

@@ -13,13 +13,12 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from flax import nnx
 
 from study.check.ports.compare import compare
 from study.check.ports.verdict import Caveat
 from study.check.trace.jax_shortcuts import in_numpy
 from study.check.verdict import Outcome
-from tests.check.ports.helpers import caveats, normal, passing, plain
+from tests.check.ports.helpers import caveats, import_nnx, normal, passing, plain
 
 torch.manual_seed(0)
 X, LINEAR = normal(6, 8), torch.nn.Linear(8, 8)
@@ -30,6 +29,7 @@ ROUNDED, PARAMS = torch.tensor(DOUBLES).float(), {"params": {"kernel": W.T, "bia
 
 
 def in_nnx():
+    nnx = import_nnx()
     layer = nnx.Linear(
         8,
         8,
@@ -77,7 +77,7 @@ def in_place(x):
 WITH_GRADIENTS = {
     "linen, bound": nn.Dense(8).bind(PARAMS),
     "linen, applied": lambda x: nn.Dense(8).apply(PARAMS, x),
-    "nnx": in_nnx(),
+    "nnx": None,  # which is made only when its test runs
     "equinox": jax.vmap(Affine(jnp.array(W), jnp.array(B))),
     "jit": jax.jit(lambda x: x @ W.T + B),
     "scan": lambda x: jax.lax.scan(lambda _, row: (None, W @ row + B), None, x)[1],
@@ -98,9 +98,13 @@ WITHOUT_GRADIENTS = {
 }
 
 
+def written_in(style):
+    return (WITH_GRADIENTS | WITHOUT_GRADIENTS)[style] or in_nnx()
+
+
 @pytest.mark.parametrize("style", WITH_GRADIENTS)
 def test_a_linear_layer_in_any_style(style):
-    verdict = passing(LINEAR, WITH_GRADIENTS[style], X)
+    verdict = passing(LINEAR, written_in(style), X)
     assert verdict.gradient_gap is not None and not verdict.caveats
 
 
@@ -108,7 +112,7 @@ def test_a_linear_layer_in_any_style(style):
 def test_and_each_style_fails_against_another_bias(style):
     other = copy.deepcopy(LINEAR)
     other.bias.data[3] += 1e-5
-    assert compare(other, (WITH_GRADIENTS | WITHOUT_GRADIENTS)[style], X).outcome is Outcome.FAIL
+    assert compare(other, written_in(style), X).outcome is Outcome.FAIL
 
 
 @pytest.mark.parametrize("style", WITHOUT_GRADIENTS)
@@ -286,7 +290,11 @@ def test_nothing_is_left_behind():
     model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.BatchNorm1d(8))
     optimiser = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
     model(torch.tensor(X)).square().sum().backward()
-    counter, velocity, x = nnx.Variable(jnp.zeros(())), np.zeros(8, np.float32), torch.tensor(X)
+    counter, velocity, x = (
+        import_nnx().Variable(jnp.zeros(())),
+        np.zeros(8, np.float32),
+        torch.tensor(X),
+    )
 
     def trains(x):
         model(x.mul_(2)).sin().sum().backward()

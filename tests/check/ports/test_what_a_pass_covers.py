@@ -12,7 +12,6 @@ import optax
 import pytest
 import torch
 import torch.nn.functional as F
-from flax import nnx
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -21,7 +20,15 @@ from study.check.ports.advise import recognise
 from study.check.ports.compare import compare
 from study.check.ports.verdict import Cause, Caveat, NotCompared
 from study.check.verdict import Outcome
-from tests.check.ports.helpers import caveats, marks, normal, passing, plain, the_difference
+from tests.check.ports.helpers import (
+    caveats,
+    import_nnx,
+    marks,
+    normal,
+    passing,
+    plain,
+    the_difference,
+)
 
 torch.manual_seed(0)
 X, LABELS = normal(6, 8), np.arange(6)
@@ -126,7 +133,7 @@ def test_a_gradient_that_is_nan_as_written_is_unstable():
 def averaging(rate, library):
     """A function that keeps a running mean, by assignment or in place."""
     if library == "nnx":
-        mean = nnx.Variable(jnp.zeros(8))
+        mean = import_nnx().Variable(jnp.zeros(8))
 
         def in_jax(x):
             mean[...] += rate * (x.mean(0) - mean[...])

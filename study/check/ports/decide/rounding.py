@@ -125,8 +125,9 @@ def allowing_for_kernels(comparison: Comparison) -> tuple[Comparison, list[str]]
             sizes = [x.fingerprint.peak for x in steps if x.source and x.is_float]
             peak = Fingerprint.of(pair.values[0]).peak
             usual = comparison.tolerance(pair)
-            scale = peak if comparison.is_backward else min(peak, max(sizes, default=1))
-            floor = tolerances.UNDER_A_KERNEL * scale
+            floor = tolerances.UNDER_A_KERNEL * min(peak, max(sizes, default=1))
+            if comparison.is_backward:  # a saturated slope is a difference of far larger terms
+                floor = min(usual.gap.overall, tolerances.LOOSEST) * peak
             if pair.is_within(wider := replace(usual, floor=floor)):
                 allowed[pair] = wider
     return comparison.allowing(allowed), [pair.name for pair in allowed]

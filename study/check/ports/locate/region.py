@@ -144,11 +144,9 @@ class Region:
 
         lead, likely = wrong[:1], list[Place]()
         is_partly_right = 0 < (matching.share(k, opening) or 0) < 1
-        if (
-            matching.is_move(opening)
-            or any(map(_is_index, moves[:1]))
-            or (is_partly_right and self._is_rearranged(opening))
-        ):
+        if matching.is_move(opening):  # its numbers are all right, so it was handed the wrong ones
+            lead = [*_places(sorted(moves, key=lambda x: -x.index))[:1], *lead]
+        elif any(map(_is_index, moves[:1])) or (is_partly_right and self._is_rearranged(opening)):
             lead = [*arranging[:1], *lead]
         if opening.is_backward:  # a custom function may work its gradient out in advance
             forward = set(ancestors(output.step for output in self.journal.outputs))

@@ -57,7 +57,8 @@ def is_hidden_from_autograd(read: list[Tensor]) -> bool:
     is_forward = torch._C._current_autograd_node() is None and not torch.is_grad_enabled()
     if not (is_forward and any(tensor.requires_grad for tensor in read)):
         return False
-    return all(frame.f_code.co_qualname != "Function.apply" for frame in stack())
+    # A custom function turns forward mode off too, which `no_grad` does not.
+    return torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()
 
 
 def _running_layer(layers: dict[int, str]) -> str:

@@ -12,7 +12,7 @@ from study.check.ports.decide import layouts
 from study.check.ports.decide.pairs import Pair, differences
 from study.check.ports.decide.weights import array_of, names_of
 from study.check.ports.known import Known
-from study.check.ports.locate.assignments import assignments_behind, has_literal
+from study.check.ports.locate.assignments import assignments_behind, has_literal, keyword_line
 from study.check.ports.locate.region import MOST_LINES, Region
 from study.check.ports.locate.repairs import LIFTABLE, PLAIN, Repair, own_numbers, own_stops
 from study.check.ports.locate.search import Divergence
@@ -100,14 +100,14 @@ def _with_setup(step: Intermediate, region: Region, in_file: bool = False) -> Lo
 def _of_known(difference: Known, first: Usage, second: Usage, regions: Regions) -> Difference:
     def location(ours: Usage, theirs: Usage, region: Region) -> Location:
         step, place = ours.step, ours.step.site.place
-        is_made_elsewhere = (
-            step.layer or step.site.library_call[:1].isupper() or step.site.is_within("update_fn")
-        )
+        advice = arguments.advice(difference, ours, theirs, region.library)
+        found = _with_setup(step, region)
         is_elsewhere = ours.value and place and not has_literal(place, ours.value)
+        lines = [x for x in found.places if is_elsewhere or x not in step.site.callers]
         return replace(
-            _with_setup(step, region) if is_made_elsewhere or is_elsewhere else _at(step),
+            _at(step, [keyword_line(x, advice.partition("=")[0]) for x in lines]),
             does=ours.does,
-            advice=arguments.advice(difference, ours, theirs, region.library),
+            advice=advice,
             constants=() if ours.value is None or ours.value == theirs.value else (ours.value,),
         )
 

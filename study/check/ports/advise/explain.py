@@ -74,19 +74,17 @@ def explain(comparison: Comparison) -> Explanation:
     comparison, found = results.of_swapped_outputs(comparison)
     search, groups, is_complete = Search(comparison), list[_Group](), True
     for divergence in search:
+        is_long = min(len(region.computed) for region in divergence.regions) > _LONG
         for difference in differences_at(divergence):
-            if (
-                group := next((x for x in groups if x.holds(difference, divergence)), None)
-            ) is None:
+            group = next((x for x in groups if x.holds(difference, divergence)), None)
+            if group is None:
                 groups.append(group := _Group(difference))
             group.add(difference, divergence)
-            shown = group.difference.second.places
-            is_complete &= difference.second.place in (None, *shown) or bool(
-                difference.second.weights
-            )
-            is_long = min(len(region.computed) for region in divergence.regions) > _LONG
-            is_complete &= not is_long or difference.known is not None
-        if len(groups) >= MOST_DIFFERENCES:
+            is_shown = difference.second.place in (None, *group.difference.second.places)
+            is_complete &= is_shown or bool(difference.second.weights)
+            is_long &= difference.known is None
+        if is_long or len(groups) >= MOST_DIFFERENCES:  # what follows may only be its consequences
+            is_complete = False
             break
     for group in groups:
         moves = search.effect(group.changes if len(groups) > 1 else None) if group.times else None

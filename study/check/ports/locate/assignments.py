@@ -51,6 +51,12 @@ def next_use(place: Place) -> list[Place]:
     return [Place(place.file, line) for line in sorted(lines)[:1]]
 
 
+def keyword_line(place: Place, name: str) -> Place:
+    """The line of its statement that gives this keyword argument, or else the same line."""
+    lines = (x.lineno for x in _on_line(place) if isinstance(x, ast.keyword) and x.arg == name)
+    return Place(place.file, next(lines, place.line))
+
+
 def has_literal(place: Place, number: float) -> bool:
     """Whether the number is written on the line."""
     return any(isinstance(x, ast.Constant) and x.value == abs(number) for x in _on_line(place))

@@ -9,7 +9,7 @@ from study.check.frameworks import Library
 from study.check.ports.locate.assignments import assignments_behind, next_use
 from study.check.ports.locate.matching import Matching
 from study.check.ports.record.journal import Intermediate, Journal, Made, ancestors, origin
-from study.check.trace.places import Place
+from study.check.trace.places import Place, is_editable
 
 MOST_LINES = 5
 _SOON = 200  # steps, after which a line is only wrong because an earlier one is
@@ -95,21 +95,22 @@ class Region:
     def arranging(self, *steps: Intermediate) -> list[Intermediate]:
         """The moves, masks and indices behind these steps that the other has in no such order.
 
-        Indices that it has in another order come first, then other indices and masks, then moves.
+        Indices that it has in another order come first, then other indices, masks and moves.
         """
         matching, k = self.matching, self.side
 
         def is_settled(each: Intermediate) -> bool:
             arranges = not matching.has_numbers(each) or matching.is_move(each)
+            arranges = arranges or not matching.agrees(k, each)  # floats that an index is made of
             return not arranges or each.source is not None or matching.has_copy(k, each)
 
         def rank(each: Intermediate) -> tuple[int, int]:
             twin = matching.twin(k, each) if each.fingerprint.is_telling else None
             if matching.has_numbers(each):
                 return 3, each.index
-            if twin is None:
-                return 1, -each.index
-            return (0 if twin.size == each.size and _is_index(each) else 2), each.index
+            if _is_index(each):  # like floats, an index is wrong from its first such step on
+                return (0 if twin is not None and twin.size == each.size else 1), each.index
+            return 2, -each.index
 
         found = [x for x in ancestors(steps, is_settled) if x not in steps or not is_settled(x)]
         found += [x for x in steps[-1:] if matching.is_move(x) and x not in found]
@@ -127,9 +128,10 @@ class Region:
         if (opening := self.opening) is None:
             return []
         matching, k, first = self.matching, self.side, self.frontier[:8] or [opening]
-        # One line may make many steps, of which the first agree. What goes into the line counts.
-        on_line = ancestors(first, lambda step: step.site.place not in _places(first))[-_SOON:]
-        moves = [x for x in self.arranging(*on_line) if x.site.place != opening.site.place]
+        place = opening.site.place
+        on_line = self._on_line(first)
+        nearest = [x for x in self.arranging(*self._on_line([opening])) if x.site.place != place]
+        moves = [*nearest, *(x for x in self.arranging(*on_line) if x.site.place != place)]
         behind = ancestors(first, lambda step: matching.agrees(k, step))
         beside = [x for x in behind if x not in first and not x.source and matching.has_numbers(x)]
         operands = [origin(x) for step in on_line for x in step.parents if x not in on_line]
@@ -139,24 +141,30 @@ class Region:
         arranging, tables = _places(moves), _places(beside[::-1] if opening.is_backward else beside)
         ran = {x.site.place for x in self.journal.steps if x.made is Made.COMPUTED}
         setting = [y for x in [*wrong[:1], *arranging, *tables] for y in assignments_behind(x)]
-        setting += [y for x in [*last, *wrong[: matching.agrees(k, opening)]] for y in next_use(x)]
+        ended = [*last, *wrong[: matching.agrees(k, opening)]]  # a step may be missing after these
+        ended += [y for x in on_line[:1] for z in x.parents for y in origin(z).site.callers[:1]]
+        setting += [y for x in ended for y in next_use(x)]
         setting = [x for x in setting if x not in ran]
 
         lead, likely = wrong[:1], list[Place]()
         is_partly_right = 0 < (matching.share(k, opening) or 0) < 1
         if matching.is_move(opening):  # its numbers are all right, so it was handed the wrong ones
-            lead = [*_places(sorted(moves, key=lambda x: -x.index))[:1], *lead]
-        elif any(map(_is_index, moves[:1])) or (is_partly_right and self._is_rearranged(opening)):
+            lead = [*_places(sorted(nearest, key=lambda x: -x.index))[:1], *lead]
+        elif any(map(_is_index, nearest[:1])) or (is_partly_right and self._is_rearranged(opening)):
             lead = [*arranging[:1], *lead]
         if opening.is_backward:  # a custom function may work its gradient out in advance
             forward = set(ancestors(output.step for output in self.journal.outputs))
             lead = [*_places(x for x in beside[::-1] if x not in forward)[:1], *lead]
         else:
             likely += tables[:2]
+        if opening.site.own_place != place:  # it is in a library, and the slip is seldom there
+            own = (x.site.own_place for x in self.computed if x.index >= opening.index)
+            likely[:0] = [x for x in dict.fromkeys(own) if x and is_editable(x)][:3]
         likely += arranging[:2] if is_partly_right else []
-        has_constant = any(any(x.numbers) for x in self.soon if x.site.place == opening.site.place)
+        has_constant = any(any(x.numbers) for x in self.soon if x.site.place == place)
         likely += setting[:1] if has_constant else []
-        likely += wrong[:MOST_LINES] if is_bounded else []
+        moved = _places(x for x in nearest if x.is_float and matching.is_move(x))
+        likely += [*wrong[:2], *moved[:1], *wrong[2:MOST_LINES]] if is_bounded else []
         kinds = [wrong, last, arranging, setting, tables, list(opening.site.callers[:1])]
         taken = [*lead, *likely]
         in_turn = zip_longest(*([x for x in kind if x not in taken] for kind in kinds))
@@ -164,6 +172,12 @@ class Region:
         # A line that both programs have, to the letter, is less likely to be what differs.
         shared = {x.code for x in _places(matching.journals[1 - k].steps)} - {""}
         return [*lines[:1], *sorted(lines[1:], key=lambda x: x.code in shared)][:MOST_LINES]
+
+    @staticmethod
+    def _on_line(steps: list[Intermediate]) -> list[Intermediate]:
+        """These steps and the earlier ones of their lines, as what goes into a line counts."""
+        places = _places(steps)
+        return ancestors(steps, lambda step: step.site.place not in places)[-_SOON:]
 
     def _is_rearranged(self, step: Intermediate) -> bool:
         """Whether an operand is a whole array of the other's, but in an order that it never has."""

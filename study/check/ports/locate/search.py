@@ -39,7 +39,7 @@ class Search:
         self.start, self._work = comparison, 0.0
         allowed = max(comparison.tolerance(pair).gap.overall for pair in comparison.pairs)
         gap = largest_gap(comparison.wrong)
-        self._tolerance = min(max(_CLOSEST, allowed), max(gap / 30, 1e-13), 1e-5)
+        self._tolerance = min(max(_CLOSEST, allowed), max(gap / 10, 1e-13), 1e-5)
         self.matching = Matching(comparison, self._tolerance)
         self._realigned: dict[Steps, set] = {}  # each pair of ends, with the lines behind them
 

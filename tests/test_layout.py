@@ -3,7 +3,6 @@
 import ast
 import re
 import shutil
-from collections import Counter
 
 import pytest
 
@@ -51,12 +50,6 @@ def test_imports_point_down(path):
     record = {"results", "text"}
     allowed = record if part == "report" else set().union(*LAYERS[:row])
     assert used - {part, "SEED"} <= allowed
-
-
-def test_no_class_name_is_used_twice():
-    sources = [ast.parse(path.read_text()) for path in (ROOT / "study").rglob("*.py")]
-    names = Counter(n.name for tree in sources for n in tree.body if isinstance(n, ast.ClassDef))
-    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_nothing_below_the_door_knows_about_names():

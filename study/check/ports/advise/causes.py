@@ -101,7 +101,9 @@ def _of_known(difference: Known, first: Usage, second: Usage, regions: Regions) 
     def location(ours: Usage, theirs: Usage, region: Region) -> Location:
         step, place = ours.step, ours.step.site.place
         advice = arguments.advice(difference, ours, theirs, region.library)
-        found = _with_setup(step, region)
+        name = step.site.library_call or step.operation
+        is_named = place is not None and f"{name}(" in place.code and not ours.value
+        found = _at(step) if is_named else _with_setup(step, region)
         is_elsewhere = ours.value and place and not has_literal(place, ours.value)
         lines = [x for x in found.places if is_elsewhere or x not in step.site.callers]
         return replace(
@@ -181,7 +183,9 @@ def _of_order(regions: Regions) -> Difference | None:
         if twins and all(is_scrambled(a, b) for a in twins):
             locations = []
             for region, ours, theirs in zip(regions, (twins[0], b), (b, twins[0]), strict=True):
-                moves = [x for x in region.arranging(ours) if x.value is not None and x.is_float]
+                moves = [
+                    x for x in region.arranging(ours)[::-1] if x.value is not None and x.is_float
+                ]
                 blamed = next((x for x in moves if is_scrambled(x, theirs)), [ours, *moves][-1])
                 lines = [*filter(None, [blamed.site.place]), *region.suspects()]
                 locations.append(replace(_at(blamed, lines), shape=blamed.shape))

@@ -12,6 +12,7 @@ from study.check.ports.record.journal import Changes, Made
 from study.check.ports.verdict import Cause, Difference
 
 MOST_DIFFERENCES = 20
+_MOST_VAGUE = 3  # differences with no cause but other operations
 _LONG = 25  # steps of a region that could well hold a second difference
 _OF_WEIGHTS = (Cause.WEIGHT, Cause.TRANSPOSED, Cause.FLIPPED, Cause.SWAPPED_WEIGHTS)
 
@@ -83,7 +84,11 @@ def explain(comparison: Comparison) -> Explanation:
             is_shown = difference.second.place in (None, *group.difference.second.places)
             is_complete &= is_shown or bool(difference.second.weights)
             is_long &= difference.known is None
-        if is_long or len(groups) >= MOST_DIFFERENCES:  # what follows may only be its consequences
+        vague = [
+            x for x in groups if x.difference.cause is Cause.OPERATION and not x.difference.known
+        ]
+        is_enough = len(groups) >= MOST_DIFFERENCES or len(vague) >= _MOST_VAGUE
+        if is_long or is_enough:  # what follows may only be its consequences
             is_complete = False
             break
     for group in groups:

@@ -102,12 +102,17 @@ class Region:
         def is_settled(each: Intermediate) -> bool:
             arranges = not matching.has_numbers(each) or matching.is_move(each)
             arranges = arranges or not matching.agrees(k, each)  # floats that an index is made of
+            twin = (
+                matching.twin(k, each) if _is_index(each) and each.fingerprint.is_telling else None
+            )
+            if twin is not None and twin.size != each.size:  # the same indices, only broadcast
+                return True
             return not arranges or each.source is not None or matching.has_copy(k, each)
 
         def rank(each: Intermediate) -> tuple[int, int]:
             twin = matching.twin(k, each) if each.fingerprint.is_telling else None
             if matching.has_numbers(each):
-                return 3, each.index
+                return 3, -each.index
             if _is_index(each):  # like floats, an index is wrong from its first such step on
                 return (0 if twin is not None and twin.size == each.size else 1), each.index
             return 2, -each.index

@@ -9,6 +9,7 @@ from study.check.ports.decide.comparison import Comparison
 from study.check.ports.decide.weights import names_of
 from study.check.ports.locate.search import Divergence, Search
 from study.check.ports.record.journal import Changes, Made
+from study.check.ports.tolerances import TIGHT
 from study.check.ports.verdict import Cause, Difference
 
 MOST_DIFFERENCES = 20
@@ -94,6 +95,8 @@ def explain(comparison: Comparison) -> Explanation:
     for group in groups:
         moves = search.effect(group.changes if len(groups) > 1 else None) if group.times else None
         found.append(replace(group.difference, times=max(1, group.times), moves=moves))
+    if any(each.moves and each.moves > TIGHT for each in found):  # the rest are rounding's echoes
+        found = [each for each in found if each.moves is None or not 0 < each.moves < TIGHT / 10]
     if comparison.is_backward:
         sources = comparison.journals[0].sources
         names = names_of(sources[x.by[0][0]] for x in comparison.wrong if len(found) == 1)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from study.check.gradients.call import Options
 from study.check.gradients.least_squares.loss import named
@@ -15,6 +15,9 @@ from study.check.running.state import ONE_AT_A_TIME
 from study.check.verdict import Verdict
 from study.errors import own_faults_admitted
 from study.host.device import prepare
+
+if TYPE_CHECKING:
+    from study.check.ports.verdict import PortVerdict
 
 
 def assert_gradient(
@@ -61,12 +64,21 @@ def assert_autodiff(
     return _asserted(_on(request, args, wrt))
 
 
-def assert_same(first: Callable, second: Callable, *args: Any, **options: Any) -> Verdict:
+def assert_same(
+    first: Callable, second: Callable, *args: Any, gradients: bool = True, rtol: float = 0
+) -> "PortVerdict":
+    """Raise AssertionError, with the lines where they part, unless the two are the same at `args`.
+
+    Each is a function or a module in NumPy, JAX or PyTorch, with its own weights in its own layout,
+    and gets `args` as its own arrays. If the values agree, so must the `gradients` by the inputs
+    and the weights. `rtol` accepts a gap of that share of a result's size. What could not be
+    compared is a warning. Raises ValueError for code that is random or can't be followed.
+    """
     __tracebackhide__ = True
     from study.check.ports.compare import compare
 
     with own_faults_admitted(), ONE_AT_A_TIME:
-        verdict = compare(first, second, *args, **options)
+        verdict = compare(first, second, *args, gradients=gradients, rtol=rtol)
     return verdict.asserted()
 
 

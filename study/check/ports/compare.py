@@ -18,20 +18,6 @@ from study.check.verdict import Outcome
 from study.errors import BadInput, described
 
 
-def assert_same(
-    first: Callable, second: Callable, *args: Any, gradients: bool = True, rtol: float = 0
-) -> PortVerdict:
-    """Raise AssertionError, with the lines where they part, unless the two are the same at `args`.
-
-    Each is a function or a module in NumPy, JAX or PyTorch, with its own weights in its own layout,
-    and gets `args` as its own arrays. If the values agree, so must the `gradients` by the inputs
-    and the weights. `rtol` accepts a gap of that share of a result's size. What could not be
-    compared is a warning. Raises ValueError for code that is random or can't be followed.
-    """
-    __tracebackhide__ = True
-    return compare(first, second, *args, gradients=gradients, rtol=rtol).asserted()
-
-
 def compare(
     first: Callable, second: Callable, *args: Any, gradients: bool = True, rtol: float = 0
 ) -> PortVerdict:

@@ -38,6 +38,8 @@ def quietly() -> Iterator[None]:
 
 def failure_of(error: BaseException) -> CallFailed:
     """`error` in one line, pointing at the innermost of the user's lines that it passed through."""
+    if isinstance(error, CallFailed):
+        return error
     frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
     frames = [f for f in frames if not is_installed(f.filename)] or frames
     file, line, text = (

@@ -1,6 +1,6 @@
 """The one walker of a jaxpr. A handler says what a value is, and what a primitive does to it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
@@ -81,9 +81,9 @@ class Interpreter:
         """The branch that a value picks, or whether it keeps a loop going."""
         return int(value)
 
-    def rows(self, equation: Any, value: Any) -> Any:
-        """What a scan takes the rows of a value from, by their indices."""
-        return value
+    def rows(self, equation: Any, value: Any) -> Callable[[int], Any]:
+        """The function that gives a scan each row of a value."""
+        return lambda k: value[k]
 
     def stacked(self, equation: Any, rows: list, aval: Any) -> Any:
         """One value from a scan's result in each round."""
@@ -104,7 +104,7 @@ class Interpreter:
         scanned = [self.rows(equation, value) for value in inputs[fixed + count :]]
         for k in range(params["length"])[::direction]:
             results = self.run(
-                params["jaxpr"], [*inputs[:fixed], *carried, *(x[k] for x in scanned)]
+                params["jaxpr"], [*inputs[:fixed], *carried, *(row(k) for row in scanned)]
             )
             carried = results[:count]
             rounds.append(results[count:])

@@ -11,7 +11,7 @@ from study.check.ports.record.journal import Intermediate
 class Block:
     """One piece of memory. A `view` is whatever tells apart the arrays that look at it."""
 
-    owner: Any  # a weak reference, which tells this block from a later one at the same address
+    owner: Any = None  # in NumPy, a weak reference that tells it from a later one at that address
     writes: list[Intermediate] = field(default_factory=list)
     views: dict[Hashable, tuple[Intermediate, int]] = field(default_factory=dict)
 

@@ -24,6 +24,7 @@ from study.check.ports.record.journal import (
 )
 from study.check.ports.record.side import Cotangents, Side
 from study.check.ports.record.sites import Site
+from study.errors import CallFailed
 
 
 class JaxSide(Side):
@@ -46,7 +47,7 @@ class JaxSide(Side):
             program, varied = self._with_gradients(tuple(sent), changes.lifted)
             sources = [*sources, *(Source(("cotangent", k), x) for k, x in sent.items())]
         with jax.enable_x64(True), jax.disable_jit(False):
-            results = JaxRun(journal, self._sites).evaluate(program, sources)
+            results = JaxRun(journal, self._sites).run(program, sources)
         outputs, rest = results[: len(trace.paths)], results[len(trace.paths) :]
         for path, output in zip(trace.paths, outputs, strict=True):
             journal.outputs.append(
@@ -89,7 +90,7 @@ class JaxSide(Side):
         try:
             with jax.enable_x64(True):
                 return traced(self, {k: in_float64(x.array) for k, x in self.inputs.items()})
-        except (TypeError, ValueError):
+        except CallFailed:
             return traced(self, {k: x.array for k, x in self.inputs.items()})
 
     @cached_property

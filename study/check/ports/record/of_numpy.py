@@ -5,8 +5,10 @@ most of NumPy's functions. For the rest, such as `np.zeros` and SciPy's, the use
 those libraries stand for watched ones during the run. What still escapes is noted as unseen.
 """
 
+import sys
 import threading
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from study.check.frameworks import Library
+from study.check.frameworks.in_numpy.stand_ins import StandIns, stand_ins
 from study.check.ports.record.journal import (
     Changes,
     Intermediate,
@@ -30,7 +33,8 @@ from study.check.ports.record.journal import (
 from study.check.ports.record.memory import Block
 from study.check.ports.record.side import Cotangents, Side, returned_arrays
 from study.check.ports.record.sites import Site, current_site
-from study.check.running.source_lines import is_installed
+from study.check.running.source_lines import is_installed, names_in
+from study.check.running.trees import mapped
 
 _REARRANGING = {
     *("reshape", "transpose", "T", "mT", "swapaxes", "moveaxis", "squeeze", "expand_dims", "ravel"),
@@ -129,7 +133,7 @@ def _call(name: str, function: Callable, /, *args: Any, **kwargs: Any) -> Any:
     """Other threads, and calls inside a call that is being noted, run as they always do."""
     scribe = getattr(_running, "scribe", None)
     if scribe is None or name in _ABOUT_TYPES:
-        return function(*_mapped(_plain, args), **_mapped(_plain, kwargs))
+        return function(*mapped(_plain, args), **mapped(_plain, kwargs))
     _running.scribe = None
     try:
         return scribe.call(name, function, args, kwargs)
@@ -183,7 +187,7 @@ class _Scribe:
                 return complex if narrow.kind == "c" else float
             return value
 
-        result = function(*_mapped(widen, args), **_mapped(widen, kwargs))
+        result = function(*mapped(widen, args), **mapped(widen, kwargs))
         if isinstance(getattr(function, "__self__", None), np.ufunc) and "." not in name:
             numbers += [value for value in args if type(value) is int]
         for parent in parents:
@@ -203,7 +207,7 @@ class _Scribe:
             for target in targets:
                 self._written(target, step(), site)
             return None if result is None else targets[0] if len(targets) == 1 else targets
-        return _mapped(lambda each: self._made(each, step), result)
+        return mapped(lambda each: self._made(each, step), result)
 
     def read(self, array: np.ndarray, site: Site, beside: Any) -> tuple[np.ndarray, Intermediate]:
         """The plain wide array to work on, and the step that made what it holds now."""
@@ -297,56 +301,37 @@ class _Scribe:
         return self._blocks[id(array)]
 
 
-class _WatchedLibrary:
-    """Stands for NumPy, SciPy or a part of one, among the global names of a user's function."""
-
-    def __init__(self, module: ModuleType) -> None:
-        self._module = module
-
-    def __getattr__(self, name: str) -> Any:
-        return _stand_in(getattr(self._module, name))
-
-
-def _stand_in(value: Any) -> Any:
-    is_module = isinstance(value, ModuleType)
-    home = str(value.__name__ if is_module else getattr(value, "__module__", ""))
-    if home.partition(".")[0] not in ("numpy", "scipy") or home.startswith("numpy.random"):
-        return value
-    if is_module:
-        return _WatchedLibrary(value)
-    is_function = callable(value) and hasattr(value, "__name__")
-    if not is_function or isinstance(value, type | np.ufunc):
-        return value
-    return partial(_call, value.__name__, value)
-
-
 @contextmanager
 def _watching(functions: list, scribe: _Scribe) -> Iterator[None]:
+    """Inside, each function of NumPy or SciPy that the user's own code names reports its call."""
     own = [each for each in functions if not is_installed(each.__code__.co_filename)]
-    usual = [
-        (names, name, value)
-        for names in {id(each.__globals__): each.__globals__ for each in own}.values()
-        for name, value in list(names.items())
-        if _stand_in(value) is not value
-    ]
     _running.scribe = scribe
     try:
-        for names, name, value in usual:
-            names[name] = _stand_in(value)
-        yield
+        with stand_ins(_library_functions(own), own):
+            yield
     finally:
         _running.scribe = None
-        for names, name, value in usual:
-            names[name] = value
 
 
-def _mapped(change: Callable, tree: Any) -> Any:
-    if type(tree) is dict:
-        return {key: _mapped(change, value) for key, value in tree.items()}
-    if isinstance(tree, list | tuple):
-        parts = [_mapped(change, each) for each in tree]
-        return tree._make(parts) if hasattr(tree, "_make") else type(tree)(parts)
-    return change(tree)
+def _library_functions(functions: list) -> StandIns:
+    """A stand-in for each of those functions, however the code gets at it."""
+    names = {name for each in functions for name in names_in(each.__code__)}
+    waiting = [("", each.__globals__.get(name)) for each in functions for name in names]
+    table, seen = defaultdict[str, dict[str, Callable]](dict), set[str]()
+    while waiting:
+        holder, value = waiting.pop()
+        is_module = isinstance(value, ModuleType)
+        home = str(value.__name__ if is_module else getattr(value, "__module__", ""))
+        if home.partition(".")[0] not in ("numpy", "scipy") or home.startswith("numpy.random"):
+            continue
+        if is_module and home not in seen:
+            seen.add(home)
+            waiting += [(home, getattr(value, name)) for name in names & set(dir(value))]
+        elif callable(value) and not isinstance(value, type | np.ufunc):
+            for name, each in vars(sys.modules[holder or home]).items():
+                if each is value:
+                    table[holder or home][name] = partial(_call, getattr(value, "__name__", name))
+    return table
 
 
 def _plain(value: Any) -> Any:

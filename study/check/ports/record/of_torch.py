@@ -3,16 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Parameter
-from torch.overrides import TorchFunctionMode
 
 from study.check.frameworks import Library
-from study.check.frameworks.in_torch.interceptor import tensors_in
+from study.check.frameworks.in_torch.interceptor import Calls, tensors_in
 from study.check.frameworks.in_torch.widening import widened
 from study.check.ports.record.journal import (
     Changes,
@@ -25,10 +26,10 @@ from study.check.ports.record.journal import (
 )
 from study.check.ports.record.side import Cotangents, Side, returned_arrays
 from study.check.ports.record.sites import Site
-from study.check.ports.record.torch_steps import Intentions, TorchRun, as_tensor, unwatched
+from study.check.ports.record.torch_steps import TorchRun, as_tensor, note_call, unwatched
 from study.check.running.state import lent
 from study.check.running.trees import to_array
-from study.errors import BadInput
+from study.errors import BadInput, CallFailed
 
 _COPYING = {"__get__", "detach", "to", "float", "double", "clone", "cpu", "t", "permute"}
 
@@ -57,7 +58,7 @@ class TorchSide(Side):
             raise BadInput(f"Programs are compared on the CPU, and one has weights on {device}.")
         try:
             return self._run_in(None)
-        except RuntimeError:
+        except CallFailed:
             dtypes = Counter([*(tensor.dtype for tensor in weights), torch.float32])
         return self._run_in(dtypes.most_common(1)[0][0])
 
@@ -66,7 +67,7 @@ class TorchSide(Side):
         if cotangents is not None and self._tracks_all:
             try:
                 return self._record(changes, cotangents, track_all=True)
-            except RuntimeError:  # it does what a tracked tensor may not, such as `w -= step`
+            except (CallFailed, RuntimeError):  # it does what a tracked tensor may not: `w -= step`
                 self._tracks_all = False
         return self._record(changes, cotangents, track_all=False)
 
@@ -95,7 +96,7 @@ class TorchSide(Side):
             run.keys = {id(tensor): key for key, tensor in tensors.items()}
             with torch.enable_grad(), widened(run):
                 arrays = self._writable(arrays) if track_all else arrays
-                with Intentions(run):
+                with Calls(partial(note_call, run)):
                     returned = returned_arrays(self.call(arrays))
                 outputs = [output for _, output in returned]
                 journal.outputs = [run.returned(*each) for each in returned]
@@ -209,22 +210,24 @@ class TorchSide(Side):
                 tensor.grad = gradient
 
 
-class Noticing(TorchFunctionMode):
-    """Sees whether PyTorch works out any tensor from another, beyond handing weights over."""
+def works_in_torch(side: Side) -> bool:
+    """Whether PyTorch works out any tensor from another in its run, beyond handing weights over."""
+    worked = []
 
-    has_worked = False
-
-    def call(self, function: Callable, *args: Any) -> Any:
-        with self:
-            return function(*args)
-
-    def __torch_function__(
-        self, func: Any, _types: Any, args: tuple = (), kwargs: Any = None
-    ) -> Any:
-        result = func(*args, **kwargs or {})
+    def notice(func: Callable, args: tuple, kwargs: dict) -> Any:
+        result = func(*args, **kwargs)
         is_work = getattr(func, "__name__", "") not in _COPYING and bool(tensors_in(args))
-        self.has_worked |= is_work and isinstance(result, Tensor)
+        worked.append(is_work and isinstance(result, Tensor))
         return result
+
+    def watched(*args: Any) -> Any:
+        with Calls(notice):
+            return side.function(*args)
+
+    twin = copy(side)
+    twin.function = watched
+    twin.run_as_written()
+    return any(worked)
 
 
 def _seeds(outputs: list, cotangents: Cotangents) -> dict[int, Tensor]:

@@ -2,27 +2,20 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from copy import copy
-from functools import partial
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from study.check.frameworks import Library, library_of
+from study.check.frameworks.guess import imported_beside, named_by
 from study.check.ports.record.journal import Changes, Journal, Output, ancestors
 from study.check.ports.record.of_numpy import NumpySide
 from study.check.ports.record.side import Holdings, Side
 from study.check.running.caller import Guard, failure_of
 from study.check.running.trees import leaves
-from study.errors import BadInput, CannotWiden
+from study.errors import BadInput, CallFailed, CannotWiden
+from study.host.releases import refuse_old
 from study.text import printable
-
-_PACKAGES = {
-    **dict.fromkeys(["numpy", "scipy"], Library.NUMPY),
-    **dict.fromkeys(["jax", "jaxlib", "flax", "optax", "equinox"], Library.JAX),
-    "torch": Library.TORCH,
-}
 
 
 class Recording(NamedTuple):
@@ -44,10 +37,8 @@ def recorded(
     for side in _sides(likeliest, function, args, around, guard):
         try:
             written = side.run_as_written()
-        except BadInput:
-            raise
-        except (Exception, SystemExit) as error:
-            problems.append(f"could not be run on these arguments: {failure_of(error)}")
+        except CallFailed as failure:
+            problems.append(f"could not be run on these arguments: {failure}")
             continue
         if side.unreadable:
             raise BadInput(
@@ -101,6 +92,8 @@ def _as_array(argument: Any) -> Any:
 
 def _sides(likeliest: list[Library], *side: Any) -> Iterator[Side]:
     for library in dict.fromkeys([*likeliest, *Library]):
+        if library in likeliest and library is not Library.NUMPY:
+            refuse_old(library.name.lower())
         if library is Library.NUMPY:
             yield NumpySide(*side)
         elif library is Library.JAX and "jax" in sys.modules:
@@ -115,32 +108,14 @@ def _sides(likeliest: list[Library], *side: Any) -> Iterator[Side]:
 
 
 def _likeliest(function: Callable, args: tuple, around: Holdings) -> list[Library]:
-    """By the names in its code; or else by its weights, its file's imports or its arguments."""
-    owner = getattr(function, "__self__", function)
-    named = [each.__module__ for each in type(owner).__mro__] + [_home(function)]
-    imported: list[str] = []
-    for each in around.functions:
-        named += [_home(each.__globals__.get(name)) for name in each.__code__.co_names]
-        imported += map(_home, each.__globals__.values())
+    """The frameworks to try: by its code, its weights, its file's imports and its arguments."""
     given = {id(leaf): library_of(leaf) for _, leaf in leaves(args)}
-    arrays = [*around.arrays.values(), *around.tensors.values()]
-    held = [library_of(array) for _, array in arrays if id(array) not in given]
-    frameworks = list(set(_libraries(imported)) - {Library.NUMPY})
-    clues = _libraries(named), held, frameworks * (len(frameworks) == 1), [*given.values()]
+    held = [library_of(array) for _, array in around.named.values() if id(array) not in given]
+    frameworks = [each for each in imported_beside(function) if each is not Library.NUMPY]
+    clues = named_by(function), held, frameworks * (len(frameworks) == 1), [*given.values()]
     # NumPy comes last within each clue, as the others' code uses it too.
     found = [x for clue in clues for x in sorted(clue, key=lambda each: each is Library.NUMPY)]
     return found or [Library.NUMPY]
-
-
-def _home(value: object) -> str:
-    if isinstance(value, ModuleType):
-        return value.__name__
-    return str(getattr(value, "__module__", "")) if callable(value) else ""
-
-
-def _libraries(modules: list[str]) -> list[Library]:
-    packages = [name.partition(".")[0] for name in modules]
-    return [_PACKAGES[package] for package in packages if package in _PACKAGES]
 
 
 def _worked_in(side: Side, likeliest: Library) -> set[Library]:
@@ -148,12 +123,8 @@ def _worked_in(side: Side, likeliest: Library) -> set[Library]:
     if found := side.returns - {Library.NUMPY}:
         return found
     if "torch" in sys.modules:
-        from study.check.ports.record.of_torch import Noticing
+        from study.check.ports.record.of_torch import works_in_torch
 
-        noticing = Noticing()
-        watched = copy(side)
-        watched.function = partial(noticing.call, side.function)
-        watched.run_as_written()
-        if noticing.has_worked:
+        if works_in_torch(side):
             return {Library.TORCH}
     return {Library.JAX if likeliest is Library.JAX else Library.NUMPY}

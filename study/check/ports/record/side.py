@@ -12,8 +12,7 @@ import numpy as np
 
 from study.check.frameworks import Library, library_of
 from study.check.ports.record.journal import Changes, Journal, Key, Output, Source
-from study.check.ports.record.sites import call_users_code
-from study.check.running.caller import Guard, quietly
+from study.check.running.caller import Guard, call_users_code, quietly
 from study.check.running.state import Surroundings
 from study.check.running.trees import is_array, label, leaves, rebuilt, to_array
 
@@ -112,7 +111,7 @@ class Side(ABC):
         """Calls the function with these arrays for its inputs."""
         values = (arrays.get(k, leaf) for k, leaf in enumerate(self.given))
         with self.guard():
-            return call_users_code(self.function, rebuilt(self.arguments, values))
+            return call_users_code(self.function, *rebuilt(self.arguments, values))
 
     def copied(self, result: Any) -> list[Output]:
         """The outputs, safe from the putting back of the state that they may be part of."""

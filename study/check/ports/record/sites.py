@@ -1,17 +1,18 @@
 """Which line of the user's asked for a step, and which of a library's functions it went through."""
 
 import re
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache
-from types import FrameType
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from study.check.running.source_lines import Place, is_editable, is_users
+from study.check.running.source_lines import (
+    Frame,
+    Place,
+    inside_the_call,
+    is_editable,
+    is_users,
+    running_frames,
+)
 
-Frame = tuple[str, int, str]  # the file, the line and the function
-
-_ALSO_LIBRARIES = re.compile(r"-packages[/\\](einops|jaxtyping|opt_einsum|chex)[/\\]")
 _LAYERS = re.compile(
     r"-packages[/\\](torch[/\\]nn|flax[/\\](linen|nnx[/\\]nn)|equinox[/\\]nn)[/\\]"
 )
@@ -47,19 +48,12 @@ class Site(NamedTuple):
         return next(iter([*layers[::-1], *public]), "")
 
 
-def call_users_code(function: Callable, arguments: Iterable) -> Any:
-    """Every call of a user's function goes through here, where the search for its line ends."""
-    return function(*arguments)
-
-
 def site_of(frames: Iterable[Frame]) -> Site:
-    """From a stack, innermost first. A library's layer that is compared bare gets its own line."""
+    """The site of a stack, innermost first. A bare layer of a library gets its own line."""
     passed, places = list[Frame](), list[Place]()
-    for frame in frames:
-        file, line, function = frame
-        if function == call_users_code.__name__:
-            break
-        if _is_theirs(file):
+    for frame in inside_the_call(frames):
+        file, line, _ = frame
+        if is_users(file):
             places.append(Place(file, line))
         elif "-packages" in file and not places:
             passed.append(frame)
@@ -69,16 +63,5 @@ def site_of(frames: Iterable[Frame]) -> Site:
 
 
 def current_site() -> Site:
-    return site_of((f.f_code.co_filename, f.f_lineno, f.f_code.co_qualname) for f in stack())
-
-
-def stack() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        yield frame
-        frame = frame.f_back
-
-
-@cache
-def _is_theirs(file: str) -> bool:
-    return is_users(file) and not _ALSO_LIBRARIES.search(file)
+    """The site of the step that is running."""
+    return site_of(running_frames())

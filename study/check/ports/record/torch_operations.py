@@ -5,12 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from study.check.frameworks.in_torch.interceptor import tensors_in
+from study.check.frameworks.in_torch import private
+from study.check.frameworks.in_torch.interceptor import UNFILLED, tensors_in
 from study.check.frameworks.in_torch.widening import WIDER
 from study.check.ports.record.journal import Intermediate, Made
-from study.check.ports.record.sites import Site, stack
+from study.check.ports.record.sites import Site
+from study.check.running.source_lines import stack
 
-UNFILLED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 _SHAPED_LIKE = {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}
 _OPTIMISING = ("_single_tensor_", "_multi_tensor_")
 _OVERWRITING = {"copy_", "fill_", "zero_", "normal_", "uniform_"}
@@ -24,7 +25,7 @@ def described(
     op: Any, given: dict, parents: list, site: Site, layers: dict[int, str]
 ) -> Intermediate:
     """`given` has its arguments by name, and `parents` the steps of the tensors among them."""
-    full_name, arguments = op.overloadpacket.__name__, op._schema.arguments
+    full_name, arguments = op.overloadpacket.__name__, private.schema(op).arguments
     name = full_name.removesuffix("_")
     if full_name in UNFILLED | _SHAPED_LIKE | _OVERWRITING:  # the first gives only its shape
         parents = parents[1:]
@@ -55,11 +56,10 @@ def name_of(dtype: Any) -> str:
 
 def is_hidden_from_autograd(read: list[Tensor]) -> bool:
     """Whether `no_grad` hides a use of a tracked tensor. A custom function's own steps aren't."""
-    is_forward = torch._C._current_autograd_node() is None and not torch.is_grad_enabled()
+    is_forward = private.running_node() is None and not torch.is_grad_enabled()
     if not (is_forward and any(tensor.requires_grad for tensor in read)):
         return False
-    # A custom function turns forward mode off too, which `no_grad` does not.
-    return torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()
+    return not private.is_in_custom_forward() or torch.is_inference_mode_enabled()
 
 
 def _running_layer(layers: dict[int, str]) -> str:

@@ -8,12 +8,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.multiprocessing.reductions import StorageWeakRef
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import _disable_current_modes
 
+from study.check.frameworks.in_torch import private
 from study.check.frameworks.in_torch.adapter import TORCH
-from study.check.frameworks.in_torch.interceptor import by_name, is_view, tensors_in, written_by
+from study.check.frameworks.in_torch.interceptor import (
+    DETACHING,
+    UNFILLED,
+    Shadow,
+    by_name,
+    is_view,
+    tensors_in,
+    written_by,
+)
 from study.check.frameworks.in_torch.widening import WIDER, Widening
 from study.check.ports.record import fused
 from study.check.ports.record.journal import (
@@ -27,22 +33,17 @@ from study.check.ports.record.journal import (
     origin,
 )
 from study.check.ports.record.memory import Block
-from study.check.ports.record.sites import Site, current_site, stack
-from study.check.ports.record.torch_operations import (
-    UNFILLED,
-    described,
-    is_hidden_from_autograd,
-    name_of,
-)
+from study.check.ports.record.sites import Site, current_site
+from study.check.ports.record.torch_operations import described, is_hidden_from_autograd, name_of
+from study.check.running.source_lines import stack
 from study.check.running.trees import to_array
 
 _EXPORTING = (Tensor.numpy, Tensor.__array__, Tensor.tolist)
 _SCALING = ("mul", "div", "mul_", "div_")  # in which a whole number is a constant like any other
-_DETACHING = (Tensor.detach, torch.detach, Tensor.data.__get__)  # type: ignore[attr-defined]
 
 
 class TorchRun(Widening):
-    """Writes each operation into the journal."""
+    """The handler that journals: it widens each operation, and notes it as a step."""
 
     def __init__(
         self, journal: Journal, source: Callable[[Key], Source], layers: dict[int, str]
@@ -51,14 +52,14 @@ class TorchRun(Widening):
         self.journal, self._source, self._layers = journal, source, layers
         self.keys: dict[int, Key] = {}  # of the inputs and the weights, by their ids
         self.is_going_back = False  # for us, and not for the code's own training
-        # What `Intentions` sees above the kernels:
+        # What `note_call` sees above the kernels:
         self.exported: list[Intermediate] = []  # steps that went to NumPy, and may come back
         self.copied: set[int] = set()  # the ids of tensors that the code took for plain arrays
         self.is_detaching, self.autocast = False, ""
         self.reenters = False  # whether it has been through a reentrant checkpoint
         journal.is_tracked = False
         self._has_leaked = False  # whether a tensor has become one of Python's numbers
-        self._blocks: dict[int, Block] = {}
+        self._blocks = Shadow(lambda _: Block())
         self._forward_sites: dict[int, Site] = {}  # by autograd's number for each operation
 
     def handle(self, op: Any, args: tuple, kwargs: dict) -> Any:
@@ -94,7 +95,7 @@ class TorchRun(Widening):
 
     def step_of(self, tensor: Tensor, site: Site) -> Intermediate:
         """The step that made what a tensor holds now."""
-        block, view = self._block(tensor), _view(tensor)
+        block, view = self._blocks.of(tensor), _view(tensor)
         makers, is_current = block.makers(view)
         if is_current:
             return makers[0]
@@ -107,7 +108,7 @@ class TorchRun(Widening):
 
     def has_written(self, tensor: Tensor) -> bool:
         """Whether a step of this run has put numbers into the tensor's memory."""
-        return any(step.source is None for step in self._block(tensor).writes)
+        return any(step.source is None for step in self._blocks.of(tensor).writes)
 
     def start_from(self, tensor: Tensor, site: Site, key: Key | None) -> Intermediate:
         """A tensor with a key is a copy of ours. One without was made where we couldn't see."""
@@ -120,7 +121,7 @@ class TorchRun(Widening):
             self.twins.of(tensor)
         if changed is not None and (key or tensor.dtype in WIDER):
             self.wide(tensor).data.copy_(as_tensor(changed))
-        self._block(tensor).write(_view(tensor), self.journal.sources[source.key], whole=False)
+        self._blocks.of(tensor).write(_view(tensor), self.journal.sources[source.key], whole=False)
         return self.journal.sources[source.key]
 
     def returned(self, path: tuple, output: Any) -> Output:
@@ -149,10 +150,10 @@ class TorchRun(Widening):
         elif changed is not None:
             self.wide(tensor).data.copy_(as_tensor(changed))
         if is_alias:
-            self._block(tensor).look(_view(tensor), step)
+            self._blocks.of(tensor).look(_view(tensor), step)
         else:
             whole = tensor.numel() * tensor.element_size() >= tensor.untyped_storage().nbytes()
-            self._block(tensor).write(_view(tensor), step, whole)
+            self._blocks.of(tensor).write(_view(tensor), step, whole)
         return tensor
 
     def _note_inner_work(self, step: Intermediate, given: dict, result: Any) -> None:
@@ -186,26 +187,20 @@ class TorchRun(Widening):
 
     def _site(self) -> Site:
         """A step of the backward pass belongs to the line of its forward step."""
-        node = torch._C._current_autograd_node()
+        node = private.running_node()
         if node is None:
             site = current_site()
-            self._forward_sites.setdefault(torch.autograd._get_sequence_nr() - 1, site)
+            self._forward_sites.setdefault(private.next_node_number() - 1, site)
             return site
         if not (self.is_going_back or torch.is_grad_enabled()):
             self._note_training()
         is_custom = isinstance(node, torch.autograd.function.BackwardCFunction)
         if is_custom and (site := current_site()).place:
             return site
-        return self._forward_sites.get(node._sequence_nr()) or current_site()
+        return self._forward_sites.get(private.number_of(node)) or current_site()
 
     def _note_training(self) -> None:
         self.journal.no_gradient = "takes gradients itself, in steps that can't be differentiated"
-
-    def _block(self, tensor: Tensor) -> Block:
-        storage = tensor.untyped_storage()
-        if storage._cdata not in self._blocks:  # the weak reference reserves that address
-            self._blocks[storage._cdata] = Block(StorageWeakRef(storage))
-        return self._blocks[storage._cdata]
 
     def _array(self, tensor: Tensor) -> np.ndarray:
         return self.wide(tensor).detach().clone().numpy(force=True)
@@ -217,52 +212,38 @@ class TorchRun(Widening):
         return self._array(tensor)
 
 
-class Intentions(TorchFunctionMode):
-    """Sees what never reaches the kernels: a user's `detach`, a way out to NumPy, and autocast.
-
-    While any such mode is on, PyTorch's transformer layers also run step by step.
-    """
-
-    def __init__(self, run: TorchRun) -> None:
-        super().__init__()
-        self.run = run
-
-    def __torch_function__(
-        self, func: Any, _types: Any, args: tuple = (), kwargs: Any = None
-    ) -> Any:
-        run, kwargs = self.run, kwargs or {}
-        run.autocast = name_of(torch.get_autocast_dtype("cpu")) * torch.is_autocast_enabled("cpu")
-        if func in (torch.tensor, *_EXPORTING) and args:
-            run.copied.add(id(args[0]))
-        if func in _EXPORTING:
-            with unwatched():
-                if origin(step := run.step_of(args[0], current_site())).made is not Made.HELD:
-                    run.exported.append(step)
-                return func(run.wide(args[0]).detach(), *args[1:], **kwargs)
-        is_tracked = any(tensor.requires_grad for tensor in tensors_in(args))
-        if is_tracked and not torch.is_grad_enabled() and not run.reenters:
-            run.reenters = any(
-                x.f_code.co_qualname == "CheckpointFunction.forward" for x in stack()
-            )
-        if getattr(func, "__name__", "") != "__get__":
-            run.journal.is_tracked |= is_tracked and torch.is_grad_enabled()
-        is_stop = func in _DETACHING and (is_tracked or run.reenters)
-        if is_stop:
-            with unwatched():  # or a weight would first be met under another name
-                run.step_of(args[0], site := current_site())
-            if site.place in run.journal.changes.lifted:
-                return args[0]
-        run.is_detaching = is_stop
-        try:
-            return func(*args, **kwargs)
-        finally:
-            run.is_detaching = False
+def note_call(run: TorchRun, func: Callable, args: tuple, kwargs: dict) -> Any:
+    """The call's result. The run is told what no kernel sees: `detach`, NumPy and autocast."""
+    run.autocast = name_of(torch.get_autocast_dtype("cpu")) * torch.is_autocast_enabled("cpu")
+    if func in (torch.tensor, *_EXPORTING) and args:
+        run.copied.add(id(args[0]))
+    if func in _EXPORTING:
+        with unwatched():
+            if origin(step := run.step_of(args[0], current_site())).made is not Made.HELD:
+                run.exported.append(step)
+            return func(run.wide(args[0]).detach(), *args[1:], **kwargs)
+    is_tracked = any(tensor.requires_grad for tensor in tensors_in(args))
+    if is_tracked and not torch.is_grad_enabled() and not run.reenters:
+        run.reenters = any(x.f_code.co_qualname == "CheckpointFunction.forward" for x in stack())
+    if getattr(func, "__name__", "") != "__get__":
+        run.journal.is_tracked |= is_tracked and torch.is_grad_enabled()
+    is_stop = func in DETACHING and (is_tracked or run.reenters)
+    if is_stop:
+        with unwatched():  # or a weight would first be met under another name
+            run.step_of(args[0], site := current_site())
+        if site.place in run.journal.changes.lifted:
+            return args[0]
+    run.is_detaching = is_stop
+    try:
+        return func(*args, **kwargs)
+    finally:
+        run.is_detaching = False
 
 
 @contextmanager
 def unwatched() -> Iterator[None]:
     """For our own use of tensors, outside any operation of the user's."""
-    with _disable_current_modes(), torch.no_grad():
+    with private.without_modes(), torch.no_grad():
         yield
 
 

@@ -21,6 +21,10 @@ LAYERS = [
     {"cli"},
     {"__main__"},
 ]
+CHECKER = [
+    *("tolerances", "running", "mistakes", "verdict", "exact", "frameworks", "gradients", "ports"),
+    *("infer", "files", "assertions", "__init__"),
+]
 
 FOURTH, RECORD = re.findall(r"```python\n(.*?)```", (ROOT / "docs/layout.md").read_text(), re.S)[:2]
 
@@ -52,11 +56,29 @@ def test_imports_point_down(path):
     assert used - {part, "SEED"} <= allowed
 
 
-def test_nothing_below_the_door_knows_about_names():
-    above = ("infer", "files", "ports", "assertions.py")
-    for path in (ROOT / "study/check").rglob("*.py"):
-        if path.relative_to(ROOT / "study/check").parts[0] not in above:
-            assert not [name for name in imported(path.read_text()) if ".infer" in name], path
+def modules_of_the_checker():
+    """Each one's path in check/, and its source."""
+    home = ROOT / "study/check"
+    return [(path.relative_to(home), path.read_text()) for path in home.rglob("*.py")]
+
+
+def test_imports_point_down_in_the_checker():
+    for path, source in modules_of_the_checker():
+        part = path.parts[0].removesuffix(".py")
+        used = {name.split(".")[2] for name in imported(source) if name.startswith("study.check.")}
+        assert used <= set(CHECKER[: CHECKER.index(part) + 1]), path
+
+
+def test_exact_arithmetic_imports_no_framework():
+    for path, source in modules_of_the_checker():
+        packages = {name.split(".")[0] for name in imported(source)}
+        assert path.parts[0] not in ("exact", "running") or not packages & {"jax", "torch"}, path
+
+
+def test_a_frameworks_private_modules_are_named_in_one_file():
+    private = re.compile(r"(?<![\w\"])(torch|jax)(\.\w+)*\._[a-zA-Z]")
+    naming = {str(path) for path, source in modules_of_the_checker() if private.search(source)}
+    assert naming == {"frameworks/in_jax/private.py", "frameworks/in_torch/private.py"}
 
 
 def test_the_subject_knows_nothing_of_the_study():

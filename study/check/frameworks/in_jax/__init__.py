@@ -1,1 +1,1 @@
-"""JAX: one interpreter of a jaxpr, with a handler each to widen, replay and journal it."""
+"""JAX: one interpreter of a jaxpr, with a handler each to widen, replay, edit and limit it."""

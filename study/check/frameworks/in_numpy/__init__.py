@@ -1,1 +1,1 @@
-"""NumPy: arrays of our own classes, through which we replay and journal its operations."""
+"""NumPy: an array of our own class to replay its operations, and stand-ins for its functions."""

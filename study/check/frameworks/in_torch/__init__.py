@@ -1,1 +1,1 @@
-"""PyTorch: one interceptor of its operations, with a handler each to widen, replay and journal."""
+"""PyTorch: one interceptor of its operations, with a handler each to widen and replay."""

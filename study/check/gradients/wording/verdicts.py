@@ -1,4 +1,4 @@
-"""Measurements in words."""
+"""Findings in words: the verdict."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -4,7 +4,7 @@ fixed: each difference here is planted."""
 from dataclasses import replace
 
 from study.check.ports import known
-from study.check.ports.known import Habit, Known
+from study.check.ports.known import Convention, Known
 from study.experiments.layers import programs
 from study.experiments.layers.catalogue import LAYERS, ROWS, Layer
 from study.experiments.layers.initial import NEW_LAYERS
@@ -22,12 +22,12 @@ def compared(layer):
 
 
 def test_a_difference_is_measured_and_only_the_line_that_ends_it_is_confirmed():
-    habits = (
-        Habit("triples", jax="jnp.multiply(3, x)"),
-        Habit("doubles", torch="torch.mul(x, 2.001)"),
+    conventions = (
+        Convention("triples", jax="jnp.multiply(3, x)"),
+        Convention("doubles", torch="torch.mul(x, 2.001)"),
     )
     found = compared(
-        replace(DOUBLING, torch="torch.mul(x, 3)", difference=Known("", "Why.", *habits))
+        replace(DOUBLING, torch="torch.mul(x, 3)", difference=Known("", "Why.", *conventions))
     )
     assert (found.match, found.cause) == (LayerMatch.DIFFERENT, "Why.")
     assert 0.3 < found.gap < 0.6
@@ -38,7 +38,7 @@ def test_a_difference_is_measured_and_only_the_line_that_ends_it_is_confirmed():
 
 
 def test_no_advice_is_given_where_the_two_agree():
-    advice = Known("", "Why.", Habit("", jax="x"), Habit("", torch="x"))
+    advice = Known("", "Why.", Convention("", jax="x"), Convention("", torch="x"))
     found = compared(replace(LINEAR, difference=advice))
     assert (found.match, found.cause, found.lines) == (LayerMatch.SAME, "", [])
     assert found.digits >= 12
@@ -114,8 +114,13 @@ def test_a_nan_under_a_mask_shows():
 
 
 def test_a_line_that_fits_only_its_example_is_not_confirmed():
-    habits = Habit("", jax="x - x.mean(1, keepdims=True)"), Habit("", torch="torch.mul(x, 2)")
-    centring = replace(DOUBLING, torch="x - x.mean(-1, True)", difference=Known("", "", *habits))
+    conventions = (
+        Convention("", jax="x - x.mean(1, keepdims=True)"),
+        Convention("", torch="torch.mul(x, 2)"),
+    )
+    centring = replace(
+        DOUBLING, torch="x - x.mean(-1, True)", difference=Known("", "", *conventions)
+    )
     line, _ = compared(centring).lines
     assert (line.confirmed, [*misses(line.trials)]) == (False, [Condition.SHAPE])
 
@@ -125,7 +130,7 @@ def test_a_line_that_breaks_the_backward_pass_is_not_confirmed():
     sound = layer.difference.of_jax
     in_place = replace(sound, torch=sound.torch.replace(".data", ""))
     lines = [
-        compared(replace(layer, difference=Known("", "", Habit(""), habit))).lines
-        for habit in (sound, in_place)
+        compared(replace(layer, difference=Known("", "", Convention(""), convention))).lines
+        for convention in (sound, in_place)
     ]
     assert [line.confirmed for (line,) in lines] == [True, False]

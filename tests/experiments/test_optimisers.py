@@ -10,7 +10,7 @@ import torch
 from implementations.optimisers import by_hand, with_torch
 from study import compare
 from study.check.ports import known
-from study.check.ports.known import Habit, Known
+from study.check.ports.known import Convention, Known
 from study.experiments import optimisers
 from study.experiments.optimisers import destinations, matched, namesakes, porting, running
 from study.experiments.optimisers.course import RATE, SIZES, Course
@@ -137,7 +137,9 @@ def test_paths_are_graded_from_the_step_where_they_part(course, change, match):
     ],
 )
 def test_a_line_is_passed_on_only_as_far_as_it_works(course, code, match):
-    halved = Known("SGD", "Half the rate.", Habit("is whole"), Habit("is halved", torch=code))
+    halved = Known(
+        "SGD", "Half the rate.", Convention("is whole"), Convention("is halved", torch=code)
+    )
     calls = namesakes.Calls("SGD", "torch.optim.SGD(params, rate)", "optax.sgd(rate / 2)", halved)
     found = namesakes.study(calls, course)
     assert found.comparison.match is StepMatch.DIFFERENT
@@ -203,10 +205,10 @@ def test_the_study_runs_every_optimiser(study):
 
 
 def test_a_line_for_adafactor_is_tried_on_a_kernel():
-    habit = known.ADAFACTOR.of_torch
+    convention = known.ADAFACTOR.of_torch
     by_setting = "optax.adafactor(rate, min_dim_size_to_factor=0)"  # which holds for a matrix
-    for code, holds in (habit.jax, True), (by_setting, False):
-        assert {trial.agree for trial in porting.in_float32(habit.torch, code)} == {holds}
+    for code, holds in (convention.jax, True), (by_setting, False):
+        assert {trial.agree for trial in porting.in_float32(convention.torch, code)} == {holds}
 
 
 def test_an_epsilon_that_only_small_gradients_feel_is_found_in_float32():

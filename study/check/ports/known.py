@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Habit:
+class Convention:
     """One way of doing a thing, with the code for it in each framework that has any."""
 
     does: str  # completes "This one …"
@@ -18,14 +18,14 @@ class Habit:
     numpy: str = ""
     value: float | None = None  # the default of the setting that the texts call {value}
 
-    def filled(self, value: float | None = None) -> "Habit":
+    def filled(self, value: float | None = None) -> "Convention":
         """The same with a number for {value}: the one given, or else the default."""
         value = self.value if value is None else value
         shown = "" if value is None else f"{value:.12g}"
         rest = "" if value is None else f"{1 - value:.12g}"
         texts = [self.does, self.torch, self.jax, self.numpy]
         does, torch, jax, numpy = (text.format(value=shown, rest=rest) for text in texts)
-        return Habit(does, torch, jax, numpy, value)
+        return Convention(does, torch, jax, numpy, value)
 
 
 @dataclass(frozen=True)
@@ -34,25 +34,25 @@ class Known:
 
     name: str
     why: str
-    of_torch: Habit  # what PyTorch does unless it is told otherwise
-    of_jax: Habit  # and what JAX, Flax or Optax does
+    of_torch: Convention  # what PyTorch does unless it is told otherwise
+    of_jax: Convention  # and what JAX, Flax or Optax does
     nearest_torch: str = ""  # what comes closest to that, if PyTorch has no code for it
 
 
 def _setting(name: str, why: str, defaults: tuple[float, float], *texts: str) -> Known:
     """A difference in nothing but the default of one number."""
     does, torch, jax = texts
-    of_torch, of_jax = (Habit(does, torch, jax, "", value) for value in defaults)
+    of_torch, of_jax = (Convention(does, torch, jax, "", value) for value in defaults)
     return Known(name, why, of_torch, of_jax)
 
 
 GELU = Known(
     "GELU",
     "PyTorch's GELU is exact by default, and JAX's is an approximation by tanh.",
-    Habit(
+    Convention(
         "is the exact GELU", "F.gelu(x)", "jax.nn.gelu(x, approximate=False)", "x * special.ndtr(x)"
     ),
-    Habit(
+    Convention(
         "approximates GELU by tanh",
         'F.gelu(x, approximate="tanh")',
         "jax.nn.gelu(x, approximate=True)",
@@ -90,8 +90,8 @@ RMS_NORM = _setting(
 VARIANCE = Known(
     "variance",
     "PyTorch's `var` and `std` divide by n − 1 by default, and those of JAX and NumPy by n.",
-    Habit("divides by n − 1", "x.var(-1)", "x.var(-1, ddof=1)", "x.var(-1, ddof=1)"),
-    Habit("divides by n", "x.var(-1, correction=0)", "x.var(-1)", "x.var(-1)"),
+    Convention("divides by n − 1", "x.var(-1)", "x.var(-1, ddof=1)", "x.var(-1, ddof=1)"),
+    Convention("divides by n", "x.var(-1, correction=0)", "x.var(-1)", "x.var(-1)"),
 )
 
 MOMENTUM = _setting(
@@ -108,13 +108,13 @@ RUNNING_VARIANCE = Known(
     "batch norm's running variance",
     "PyTorch's running variance averages variances divided by n − 1, and Flax's those divided "
     "by n, for n numbers of each feature in a batch. No setting changes either.",
-    Habit(
+    Convention(
         "divides by n − 1",
         jax="rows = x.reshape(-1, x.shape[-1])\n"
         'old = variables["batch_stats"]["var"]\n'
         "layer.momentum * old + (1 - layer.momentum) * rows.var(0, ddof=1)",
     ),
-    Habit(
+    Convention(
         "divides by n",
         "rows = x.detach().movedim(1, -1).flatten(0, -2)\n"
         "y = layer(x)\n"
@@ -126,12 +126,12 @@ CONVOLUTION = Known(
     "convolution's padding",
     "By default PyTorch adds no zeros around an image, so it shrinks. Flax adds enough to keep "
     "its size.",
-    Habit(
+    Convention(
         "does not pad",
         "torch.nn.Conv2d(features, features, 3)",
         'nn.Conv(features, (3, 3), padding="VALID")',
     ),
-    Habit(
+    Convention(
         "pads to keep the size",
         'torch.nn.Conv2d(features, features, 3, padding="same")',
         "nn.Conv(features, (3, 3))",
@@ -142,12 +142,12 @@ SAME_PADDING = Known(
     "SAME padding",
     'Flax\'s default padding, "SAME", often adds an odd number of rows or columns at a stride of '
     "2, and puts the extra one at the end. PyTorch pads both ends alike.",
-    Habit(
+    Convention(
         "pads both ends alike",
         "torch.nn.Conv2d(features, features, 3, stride=2, padding=1)",
         "nn.Conv(features, (3, 3), strides=2, padding=1)",
     ),
-    Habit(
+    Convention(
         "pads the end more than the start",
         "F.conv2d(F.pad(x, (x.shape[3] % 2, 1, x.shape[2] % 2, 1)), weight, bias, stride=2)",
         'nn.Conv(features, (3, 3), strides=2, padding="SAME")',
@@ -159,12 +159,12 @@ TRANSPOSED_CONVOLUTION = Known(
     "PyTorch flips the kernel, top to bottom and left to right, and by default Flax does not. With "
     "transpose_kernel=True, Flax's kernel is PyTorch's weight permuted by (2, 3, 1, 0). For a "
     "kernel of size k, a padding of p in PyTorch is one of k − 1 − p in Flax.",
-    Habit(
+    Convention(
         "flips the kernel",
         "torch.nn.ConvTranspose2d(features, features, 3, stride=2)",
         'nn.ConvTranspose(features, (3, 3), (2, 2), padding="VALID", transpose_kernel=True)',
     ),
-    Habit(
+    Convention(
         "does not flip the kernel",
         "F.conv_transpose2d(x, weight.flip(2, 3), bias, stride=2)",
         'nn.ConvTranspose(features, (3, 3), (2, 2), padding="VALID")',
@@ -175,12 +175,12 @@ TRANSPOSED_PADDING = Known(
     "transposed convolution's padding",
     "By default PyTorch keeps every pixel that the kernel reaches. Flax trims the result to the "
     "input's size times the stride.",
-    Habit(
+    Convention(
         "keeps the whole result",
         "torch.nn.ConvTranspose2d(features, features, 3, stride=2)",
         TRANSPOSED_CONVOLUTION.of_torch.jax,
     ),
-    Habit(
+    Convention(
         "trims the result",
         "layer(x)[..., :-1, :-1]",
         "nn.ConvTranspose(features, (3, 3), (2, 2), transpose_kernel=True)",
@@ -192,12 +192,14 @@ def _pooling(name: str, module: str, function: str) -> Known:
     return Known(
         f"{name}'s stride",
         "By default PyTorch moves the window by its own width, and Flax by one pixel.",
-        Habit(
+        Convention(
             "moves by the window's width",
             f"torch.nn.{module}(2)",
             f"nn.{function}(x, (2, 2), strides=(2, 2))",
         ),
-        Habit("moves by one pixel", f"torch.nn.{module}(2, stride=1)", f"nn.{function}(x, (2, 2))"),
+        Convention(
+            "moves by one pixel", f"torch.nn.{module}(2, stride=1)", f"nn.{function}(x, (2, 2))"
+        ),
     )
 
 
@@ -208,12 +210,12 @@ ATTENTION_MASK = Known(
     "attention's mask",
     "In PyTorch's MultiheadAttention, True in a mask hides a position. In Flax, False hides it. "
     "If a mask leaves a position nothing to attend to, as padding may, the two can still differ.",
-    Habit(
+    Convention(
         "hides where the mask is true",
         "layer(x, x, x, attn_mask=mask)[0]",
         "layer.apply(variables, x, mask=~mask)",
     ),
-    Habit(
+    Convention(
         "hides where the mask is false",
         "layer(x, x, x, attn_mask=~mask)[0]",
         "layer.apply(variables, x, mask=mask)",
@@ -224,7 +226,7 @@ BICUBIC = Known(
     "bicubic resizing",
     "PyTorch's cubic has a = −0.75 and repeats the edge. JAX's has a = −0.5 and leaves out what "
     "lies beyond the edge, as PyTorch's does with antialias=True.",
-    Habit(
+    Convention(
         "uses the cubic with a = −0.75",
         'F.interpolate(x, size, mode="bicubic")',
         """def resized(x, axis, new):
@@ -239,7 +241,7 @@ for axis, new in enumerate(shape):
     x = x if new == x.shape[axis] else resized(x, axis, new)
 x""",
     ),
-    Habit(
+    Convention(
         "uses the cubic with a = −0.5",
         'F.interpolate(x, size, mode="bicubic", antialias=True)',
         'jax.image.resize(x, shape, "bicubic")',
@@ -249,12 +251,12 @@ x""",
 BILINEAR = Known(
     "bilinear resizing",
     "JAX blurs an image before it shrinks it, and by default PyTorch does not.",
-    Habit(
+    Convention(
         "does not blur",
         'F.interpolate(x, size, mode="bilinear")',
         'jax.image.resize(x, shape, "bilinear", antialias=False)',
     ),
-    Habit(
+    Convention(
         "blurs first",
         'F.interpolate(x, size, mode="bilinear", antialias=True)',
         'jax.image.resize(x, shape, "bilinear")',
@@ -264,8 +266,8 @@ BILINEAR = Known(
 NEAREST = Known(
     "resizing to the nearest pixel",
     "PyTorch's \"nearest\" measures from the corners of the pixels, and JAX's from their centres.",
-    Habit("measures from the corners", 'F.interpolate(x, size, mode="nearest")'),
-    Habit(
+    Convention("measures from the corners", 'F.interpolate(x, size, mode="nearest")'),
+    Convention(
         "measures from the centres",
         'F.interpolate(x, size, mode="nearest-exact")',
         'jax.image.resize(x, shape, "nearest")',
@@ -285,13 +287,13 @@ RMSPROP = Known(
     "RMSprop",
     "By default PyTorch keeps 0.99 of the old mean of squared gradients at each step, and adds ε "
     "after the root. Optax keeps 0.9 and adds ε under the root, which PyTorch has no setting for.",
-    Habit(
+    Convention(
         "keeps {value} of the mean square, and adds ε after the root",
         "torch.optim.RMSprop(params, rate, alpha={value})",
         "optax.rmsprop(rate, decay={value}, eps_in_sqrt=False)",
         value=0.99,
     ),
-    Habit(
+    Convention(
         "keeps {value} of the mean square, and adds ε under the root",
         jax="optax.rmsprop(rate, decay={value})",
         value=0.9,
@@ -303,12 +305,12 @@ ADAGRAD = Known(
     "Adagrad",
     "PyTorch starts the sum of squares at 0 and adds ε = 1e-10 after the root. Optax starts it at "
     "0.1 and adds ε = 1e-7 under the root. Optax has no setting for an ε after the root.",
-    Habit(
+    Convention(
         "starts the sum at 0",
         "torch.optim.Adagrad(params, rate)",
         "optax.adagrad(rate, initial_accumulator_value=0, eps=1e-20)",
     ),
-    Habit(
+    Convention(
         "starts the sum at 0.1",
         "torch.optim.Adagrad(params, rate, initial_accumulator_value=0.1 + 1e-7, eps=0)",
         "optax.adagrad(rate)",
@@ -319,7 +321,7 @@ AMSGRAD = Known(
     "AMSGrad",
     "Both divide by the root of the largest mean of squared gradients so far. Optax corrects that "
     "mean for its start at 0 before it takes the largest, and PyTorch after.",
-    Habit(
+    Convention(
         "takes the largest mean, and then corrects it",
         "torch.optim.Adam(params, rate, amsgrad=True)",
         """adam = optax.scale_by_adam()
@@ -331,15 +333,15 @@ def update(gradients, state, params=None):
     return jax.tree.map(lambda m, v: -rate * m / (v**0.5 + 1e-8), m, v), (means, largest)
 optax.GradientTransformation(lambda w: (adam.init(w), optax.tree.zeros_like(w)), update)""",
     ),
-    Habit("corrects each mean, and then takes the largest", jax="optax.amsgrad(rate)"),
+    Convention("corrects each mean, and then takes the largest", jax="optax.amsgrad(rate)"),
 )
 
 NADAM = Known(
     "NAdam",
     "PyTorch starts with half the momentum, and raises it over thousands of steps. Optax uses all "
     "of it from the first.",
-    Habit("raises its momentum as it goes", "torch.optim.NAdam(params, rate)"),
-    Habit(
+    Convention("raises its momentum as it goes", "torch.optim.NAdam(params, rate)"),
+    Convention(
         "keeps its momentum fixed",
         'torch.optim.NAdam(params, rate, momentum_decay=float("inf"))',
         "optax.nadam(rate)",
@@ -350,21 +352,21 @@ RADAM = Known(
     "RAdam",
     "PyTorch adds ε before it corrects the mean of squared gradients for its start at 0, and Optax "
     "after.",
-    Habit(
+    Convention(
         "adds ε before the correction",
         "torch.optim.RAdam(params, rate)",
         "optax.inject_hyperparams(optax.radam)(\n"
         "    rate, eps=lambda t: 1e-8 / (1 - 0.999 ** (t + 1)) ** 0.5\n"
         ")",
     ),
-    Habit("adds ε after the correction", jax="optax.radam(rate)"),
+    Convention("adds ε after the correction", jax="optax.radam(rate)"),
 )
 
 RPROP = Known(
     "Rprop",
     "Optax takes the step that it worked out in the call before, so its first call moves nothing.",
-    Habit("takes each step at once", "torch.optim.Rprop(params, rate)"),
-    Habit("takes each step one call late", jax="optax.rprop(rate)"),
+    Convention("takes each step at once", "torch.optim.Rprop(params, rate)"),
+    Convention("takes each step one call late", jax="optax.rprop(rate)"),
 )
 
 ADAFACTOR = Known(
@@ -373,7 +375,7 @@ ADAFACTOR = Known(
     "weight's last two axes, which in a convolution's kernel are its height and width. Optax takes "
     "the two longest axes, and only if both are at least 128 long. PyTorch also caps the rate at "
     "1/√t in step t, and has another ε. No setting of Optax's does all that.",
-    Habit(
+    Convention(
         "keeps means by row and column for every matrix",
         "torch.optim.Adafactor(params, rate)",
         """def squares(g):  # PyTorch's last two axes are the first two of Flax's kernels
@@ -391,7 +393,7 @@ def update(gradients, state, params):
     return jax.tree.map(lambda *each: step(t, *each), params, gradients, means), (t, means)
 optax.GradientTransformation(lambda w: (0.0, jax.tree.map(squares, w)), update)""",
     ),
-    Habit("keeps a mean for each weight of a small matrix", jax="optax.adafactor(rate)"),
+    Convention("keeps a mean for each weight of a small matrix", jax="optax.adafactor(rate)"),
 )
 
 KNOWN = (

@@ -40,7 +40,7 @@ class Location:
     constants: tuple[float, ...] = ()  # that the other program hasn't
     settings: tuple[str, ...] = ()  # likewise
     weights: tuple[str, ...] = ()  # that are at fault
-    does: str = ""  # its habit, if the difference is a known one
+    does: str = ""  # its convention, if the difference is a known one
     advice: str = ""  # what makes this side do as the other
 
     @property

@@ -169,9 +169,9 @@ def test_a_gelu_that_is_written_out_gets_the_other_formula():
     def run(code):
         return eval(f"lambda x: np.copy({code})", {"np": np, "special": special})
 
-    for approximate, habit in ("none", known.GELU.of_jax), ("tanh", known.GELU.of_torch):
+    for approximate, convention in ("none", known.GELU.of_jax), ("tanh", known.GELU.of_torch):
         first = partial(F.gelu, approximate=approximate)
-        found = the_difference(first, run(habit.numpy), X)
+        found = the_difference(first, run(convention.numpy), X)
         assert found.known is known.GELU
         passing(first, run(found.second.advice), X)
 

@@ -11,7 +11,7 @@ from study.check.ports.advise import recognise
 from study.check.ports.advise.recognise import Usage
 from study.check.ports.known import Known
 
-# For a choice between two habits: by library, the arguments for PyTorch's and for JAX's.
+# For a choice between two conventions: by library, the arguments for PyTorch's and for JAX's.
 _SWITCHES: dict[Known, dict[Library, tuple[str, str]]] = {
     known.GELU: {
         Library.TORCH: ('approximate="none"', 'approximate="tanh"'),
@@ -53,9 +53,9 @@ def advice(difference: Known, ours: Usage, theirs: Usage, library: Library) -> s
         return f"{name}={1 - theirs.value if is_complement else theirs.value:.12g}"
     is_call = ours.step.operation == "gelu" or ours.step.site.is_within("gelu")
     if difference is known.GELU and not is_call:  # it is written out, and has no settings
-        return getattr(theirs.habit, library.name.lower())
+        return getattr(theirs.convention, library.name.lower())
     switches = _SWITCHES.get(difference, {}).get(library, ("", ""))
-    return switches[theirs.habit is difference.of_jax] * ours.has_arguments
+    return switches[theirs.convention is difference.of_jax] * ours.has_arguments
 
 
 def in_place_of(wanted: float, number: float) -> str:
@@ -81,7 +81,7 @@ def _is_spatial(usage: Usage) -> bool:
 
 
 def _rmsprop(_ours: Usage, theirs: Usage, library: Library) -> str:
-    under_root = theirs.habit is known.RMSPROP.of_jax
+    under_root = theirs.convention is known.RMSPROP.of_jax
     if library is Library.JAX:
         return f"decay={theirs.value:.12g}, eps_in_sqrt={under_root}"
     return "" if under_root else f"alpha={theirs.value:.12g}"

@@ -147,8 +147,10 @@ def _of_weight(regions: Regions, repair: Repair) -> Difference:
     moves = [x for x in regions[1].journal.steps[: ours.index] if origin(x) is weights[0]]
     lines = [*filter(None, (x.site.place for x in moves[:1])), *second.places]
     second = replace(_at(ours, lines), weights=names_of(weights), advice=repair.code)
-    habits = {usage and usage.habit for usage in map(transposed_convolution, regions)}
-    is_known = None not in habits and len(habits) == 2  # the kernel may be flipped beforehand
+    conventions = {usage and usage.convention for usage in map(transposed_convolution, regions)}
+    is_known = (
+        None not in conventions and len(conventions) == 2
+    )  # the kernel may be flipped beforehand
     return Difference(
         repair.cause, first, second, known.TRANSPOSED_CONVOLUTION if is_known else None
     )

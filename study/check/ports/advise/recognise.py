@@ -1,4 +1,4 @@
-"""Which of the known habits a region of a program has, read from its steps."""
+"""Which of the known conventions a region of a program has, read from its steps."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from study.check.frameworks import Library
 from study.check.ports import known
-from study.check.ports.known import Habit, Known
+from study.check.ports.known import Convention, Known
 from study.check.ports.locate.region import Region
 from study.check.ports.record.journal import Intermediate, Made, origin
 
@@ -19,49 +19,49 @@ TRAINING = Known(
     "batch norm's mode",
     "A batch norm uses the batch's own mean and variance in training, and its running averages in "
     "evaluation. PyTorch and Flax's NNX both start in training mode.",
-    Habit("is in training mode"),
-    Habit("is in evaluation mode"),
+    Convention("is in training mode"),
+    Convention("is in evaluation mode"),
 )
 CLIPPING = Known(
     "clipping by the norm",
     "PyTorch's `clip_grad_norm_` adds 1e-6 to the norm, and Optax does not. No setting changes it.",
-    Habit("divides by the norm plus 1e-6"),
-    Habit("divides by the norm"),
+    Convention("divides by the norm plus 1e-6"),
+    Convention("divides by the norm"),
 )
 RATE = Known(
     "the learning rate",
     "If it follows a schedule, compare the two schedules' lengths and first steps.",
-    Habit("takes a step at the rate {value}"),
-    Habit("takes a step at the rate {value}"),
+    Convention("takes a step at the rate {value}"),
+    Convention("takes a step at the rate {value}"),
 )
 DECAYED = Known(
     "which weights decay",
     "PyTorch sets the decay for each group of parameters. Optax's `adamw` takes a `mask`, which is "
     "true for the weights that decay.",
-    Habit("decays this weight"),
-    Habit("does not decay this weight"),
+    Convention("decays this weight"),
+    Convention("does not decay this weight"),
 )
 
 
 class Usage(NamedTuple):
-    """A habit, and the step that shows it."""
+    """A convention, and the step that shows it."""
 
-    habit: Habit
+    convention: Convention
     step: Intermediate
-    value: float | None = None  # of the habit's setting
+    value: float | None = None  # of the convention's setting
     by_library: bool = True  # or else written out
     has_arguments: bool = True  # whether the user's call can be told to do otherwise
 
     @property
     def does(self) -> str:
-        return self.habit.filled(self.value).does
+        return self.convention.filled(self.value).does
 
 
 Reader = Callable[[Region], Usage | None]
 
 
 def recognised(first: Region, second: Region) -> Iterator[tuple[Known, Usage, Usage]]:
-    """The known differences in which each region has another habit."""
+    """The known differences in which each region has another convention."""
     for difference, read in _READERS.items():
         ours, theirs = read(first), read(second)
         if not (ours and theirs and (ours.by_library or theirs.by_library)):
@@ -93,9 +93,9 @@ def _epsilon(difference: Known, layers: tuple[str, ...], region: Region) -> Usag
 def _variance(region: Region) -> Usage | None:
     for step in region.computed:
         if (lost := _degrees_lost(step)) in (0, 1):
-            habit = known.VARIANCE.of_torch if lost else known.VARIANCE.of_jax
+            convention = known.VARIANCE.of_torch if lost else known.VARIANCE.of_jax
             is_call = step.operation in ("var", "std") or step.site.is_within("_var")
-            return Usage(habit, step, None, is_call or lost == 1, has_arguments=is_call)
+            return Usage(convention, step, None, is_call or lost == 1, has_arguments=is_call)
     return None
 
 
@@ -218,11 +218,11 @@ def transposed_convolution(region: Region) -> Usage | None:
 
 
 def _resizing(difference: Known, marks: tuple[tuple, tuple], region: Region) -> Usage | None:
-    """Each habit is marked by the names of PyTorch's kernel and of a function inside JAX."""
-    for habit, names in zip((difference.of_torch, difference.of_jax), marks, strict=True):
+    """Each convention is marked by the names of PyTorch's kernel and of a function inside JAX."""
+    for convention, names in zip((difference.of_torch, difference.of_jax), marks, strict=True):
         for step in [*region.having(*names), *region.within(*names)]:
             if not step.settings.get("align_corners"):
-                return Usage(habit, step)
+                return Usage(convention, step)
     return None
 
 
@@ -240,15 +240,17 @@ def _decayed(region: Region) -> Usage | None:
     for step in region.computed:
         if step.settings.get("optimiser's decoupled_weight_decay"):
             decays = {x.settings.get("optimiser's weight_decay") for x in region.journal.steps}
-            habit = (
+            convention = (
                 DECAYED.of_torch if step.settings["optimiser's weight_decay"] else DECAYED.of_jax
             )
-            return Usage(habit, step, by_library=len(decays - {None}) > 1)
+            return Usage(convention, step, by_library=len(decays - {None}) > 1)
     for step in region.within("add_decayed_weights", "apply_updates"):
         is_decayed = any(any(x.numbers) for x in region.within("add_decayed_weights"))
-        habit = DECAYED.of_torch if is_decayed else DECAYED.of_jax
+        convention = DECAYED.of_torch if is_decayed else DECAYED.of_jax
         return Usage(
-            habit, step, by_library=any(x.site.is_within("masked") for x in region.journal.steps)
+            convention,
+            step,
+            by_library=any(x.site.is_within("masked") for x in region.journal.steps),
         )
     return None
 
@@ -277,8 +279,8 @@ def _rmsprop(region: Region) -> Usage | None:
             x.numbers[0] for x in steps if x.operation == "mul" and x.made is Made.COMPUTED
         )
         under_root = any(each.operation == "rsqrt" for each in steps)
-        habit = known.RMSPROP.of_jax if under_root else known.RMSPROP.of_torch
-        return Usage(habit, step, round(1 - share, 7))
+        convention = known.RMSPROP.of_jax if under_root else known.RMSPROP.of_torch
+        return Usage(convention, step, round(1 - share, 7))
     return None
 
 
@@ -306,10 +308,10 @@ def _nadam(region: Region) -> Usage | None:
 
 
 def _optimiser(difference: Known, in_torch: str, in_optax: str, region: Region) -> Usage | None:
-    """One whose habit is its library's, and shows by the names of the functions that ran."""
-    for habit, name in ((difference.of_torch, in_torch), (difference.of_jax, in_optax)):
+    """One whose convention is its library's, and shows by the names of the functions that ran."""
+    for convention, name in ((difference.of_torch, in_torch), (difference.of_jax, in_optax)):
         for step in region.within(name):
-            return Usage(habit, step)
+            return Usage(convention, step)
     return None
 
 

@@ -64,21 +64,21 @@ class NumpySide(Side):
 
     def record(self, changes: Changes, cotangents: Cotangents | None = None) -> Journal:
         journal = Journal(changes)
-        scribe = _Scribe(journal, self)
+        run = NumpyRun(journal, self)
         # Numba must find the real NumPy under its name.
         functions = [] if self.around.has_numba else self.around.functions
         held = [(name, x, x.copy()) for name, x in self.around.arrays.values() if _is_writable(x)]
         with self.leaving_no_trace():
-            with _watching(functions, scribe):
-                arrays = {k: scribe.given(x) for k, x in self.inputs.items()}
+            with _watching(functions, run):
+                arrays = {k: run.given(x) for k, x in self.inputs.items()}
                 outputs = returned_arrays(self.call(arrays))
-            journal.outputs = [scribe.returned(path, output) for path, output in outputs]
+            journal.outputs = [run.returned(path, output) for path, output in outputs]
             for k, array in arrays.items():
                 held.append((self.inputs[k].name, array, journal.sources["input", k].value))
             written = [(name, old, x) for name, x, old in held if _has_changed(old, x)]
             for name, before, after in [*written, *self.assigned()]:
                 if isinstance(after, np.ndarray):
-                    journal.state.append(State(name, before, scribe.returned((), after)))
+                    journal.state.append(State(name, before, run.returned((), after)))
         return journal
 
 
@@ -91,7 +91,7 @@ def _has_changed(before: np.ndarray, after: np.ndarray) -> bool:
 
 
 class Watched(np.ndarray):
-    """An array whose operations go through the scribe."""
+    """An array whose operations go through the run."""
 
     is_scalar = False  # NumPy would have given a scalar, which `+=` replaces and doesn't change
 
@@ -106,8 +106,8 @@ class Watched(np.ndarray):
 
     def __float__(self) -> float:
         number = float(self.view(np.ndarray))
-        if scribe := getattr(_running, "scribe", None):
-            scribe.journal.escape(scribe.read(self, current_site(), ())[1], number)
+        if run := getattr(_running, "run", None):
+            run.journal.escape(run.read(self, current_site(), ())[1], number)
         return number
 
     def __round__(self, digits: int | None = None) -> float:
@@ -131,17 +131,17 @@ for _name in ("T", "mT"):
 
 def _call(name: str, function: Callable, /, *args: Any, **kwargs: Any) -> Any:
     """Other threads, and calls inside a call that is being noted, run as they always do."""
-    scribe = getattr(_running, "scribe", None)
-    if scribe is None or name in _ABOUT_TYPES:
+    run = getattr(_running, "run", None)
+    if run is None or name in _ABOUT_TYPES:
         return function(*mapped(_plain, args), **mapped(_plain, kwargs))
-    _running.scribe = None
+    _running.run = None
     try:
-        return scribe.call(name, function, args, kwargs)
+        return run.call(name, function, args, kwargs)
     finally:
-        _running.scribe = scribe
+        _running.run = run
 
 
-class _Scribe:
+class NumpyRun:
     """Writes each call into the journal. It works on wide twins of the arrays that it is shown."""
 
     def __init__(self, journal: Journal, side: NumpySide) -> None:
@@ -302,15 +302,15 @@ class _Scribe:
 
 
 @contextmanager
-def _watching(functions: list, scribe: _Scribe) -> Iterator[None]:
+def _watching(functions: list, run: NumpyRun) -> Iterator[None]:
     """Inside, each function of NumPy or SciPy that the user's own code names reports its call."""
     own = [each for each in functions if not is_installed(each.__code__.co_filename)]
-    _running.scribe = scribe
+    _running.run = run
     try:
         with stand_ins(_library_functions(own), own):
             yield
     finally:
-        _running.scribe = None
+        _running.run = None
 
 
 def _library_functions(functions: list) -> StandIns:

@@ -113,6 +113,11 @@ class Mistake(Enum):
         "Twice the incoming gradient must give twice the result, and here it doesn't. "
         "A backward rule multiplies by the gradient that it is handed.",
     )
+    INCOMING_CLIPPED = (
+        "the incoming gradient is clipped",
+        "An incoming gradient {factor} times as large must give a result {factor} times as large, "
+        "and here it doesn't. So the rule is wrong once the loss is scaled.",
+    )
     INCOMING_SIGN = (
         "the incoming gradient's sign is lost",
         "Minus the incoming gradient must give minus the result, and here it doesn't. Look for "

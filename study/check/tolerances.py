@@ -10,6 +10,7 @@ SETTLED_MARGIN = 1000  # tolerances: a solver that has converged there leaves no
 SHARP = 0.01  # a check counts only if it would have shown an error of this share
 NOTHING = 1e-100  # a gradient that is zero is pinned down to this
 NONLINEAR = 1e-3  # an adaptive solver's rule is not quite linear in its cotangent
+FAR_SCALES = 2.0**16, 2.0**-24  # of a cotangent, as from a scaled loss or from a mean
 
 # The points:
 BESIDE = 2.0**-10  # how far off a kink it is judged, as a share of the values' size

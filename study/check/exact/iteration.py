@@ -31,8 +31,26 @@ def narrows_down(tape: Tape, steps: Sequence[Step]) -> bool:
     return False
 
 
+def has_arrived(tape: Tape, steps: Sequence[Step]) -> bool:
+    """Whether a result is at its limit in each entry, if its changes keep shrinking as they did."""
+    for first, second, last in _iterates_of(tape, steps):
+        before, change = np.abs(second - first), np.abs(last - second)
+        is_still = change <= np.spacing(np.abs(last)) * 64
+        if (is_still | (change**2 < CONVERGED * np.abs(last) * (before - change))).all():
+            return True
+    return False
+
+
 def _settles(tape: Tape, steps: Sequence[Step], share: float) -> bool:
-    """Whether a result is made from its own last value, by more than adding, and stays near it."""
+    """Whether a result stays within that share of its own last value."""
+    return any(
+        all(np.linalg.norm(b - a) < share * np.linalg.norm(b) for a, b in pairwise(values))
+        for values in _iterates_of(tape, steps)
+    )
+
+
+def _iterates_of(tape: Tape, steps: Sequence[Step]) -> Iterator[list[np.ndarray]]:
+    """The last values of each result that is made from its own last value, by more than adding."""
     depths = np.zeros(tape.size, np.int32)  # the most steps other than sums on a way to each cell
     for step in (step for step in steps if step.inputs and step.count):
         is_sum = not isinstance(step, Product | Apply) or _adds(step)
@@ -40,13 +58,9 @@ def _settles(tape: Tape, steps: Sequence[Step], share: float) -> bool:
         depths[step.cells] = depth * (tape.origins[step.cells] == Origin.VARIED)
     for rounds in _repeats([step for step in steps if isinstance(step, Product | Apply)]):
         last = rounds[-ROUNDS:]
-        if all(depths[a.cells].max() < depths[b.cells].max() for a, b in pairwise(last)):
-            values = [tape.floats(np.arange(step.count) + step.first) for step in last]
-            sizes = [(np.linalg.norm(b - a), np.linalg.norm(b)) for a, b in pairwise(values)]
-            is_near = all(change < share * size for change, size in sizes)
-            if is_near and _adds_up(last, depths) and _has_moved(tape, rounds):
-                return True
-    return False
+        is_chain = all(depths[a.cells].max() < depths[b.cells].max() for a, b in pairwise(last))
+        if is_chain and _adds_up(last, depths) and _has_moved(tape, rounds):
+            yield [tape.floats(np.arange(step.count) + step.first) for step in last]
 
 
 def _has_moved(tape: Tape, rounds: Sequence[Step]) -> bool:

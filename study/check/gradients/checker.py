@@ -91,9 +91,8 @@ def _finding_on(claim: Claim, probing: Probing | None = None) -> Finding:
     elif claim.autodiff and claim.mode is Mode.GRADIENT and claim.graph.has_rules:
         if slip := custom_rules.hidden_slip(claim, decision):
             return slip
-        if breach := contracts.of_rules_value(claim, decision) or contracts.of_backward_rules(
-            claim
-        ):
+        breach = contracts.of_rules_value(claim, decision)
+        if breach := breach or contracts.of_backward_rules(claim, decision.tolerance):
             return _in_breach(claim, breach)
     return Finding(claim, decision, skipped=tuple(probe.name for probe in skipped))
 

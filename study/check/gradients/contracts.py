@@ -10,7 +10,7 @@ from study.check.gradients.points import limited
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.running.loop_limit import Endless
 from study.check.running.trees import end_to_end, is_float, length, roundoff_of, to_array
-from study.check.tolerances import NONLINEAR, SOLVER_GAP
+from study.check.tolerances import FAR_SCALES, NONLINEAR, SOLVER_GAP
 from study.errors import BadInput, CallFailed
 from study.text import number
 
@@ -111,7 +111,7 @@ def of_rules_value(claim: Claim, decision: Decision) -> Diagnosis | None:
     return None
 
 
-def of_backward_rules(claim: Claim) -> Diagnosis | None:
+def of_backward_rules(claim: Claim, tolerance: float) -> Diagnosis | None:
     """For autodiff, once its formula has been found right."""
     assert claim.autodiff is not None
     start, slopes = claim.start, claim.received(claim.start)
@@ -127,11 +127,11 @@ def of_backward_rules(claim: Claim) -> Diagnosis | None:
             return claim.received(start.with_incoming([factor * x for x in start.incoming]))
 
     try:
-        for factor, mistake in (2, Mistake.INCOMING_IGNORED), (-1, Mistake.INCOMING_SIGN):
+        for factor, mistake in _scalings(claim, tolerance):
             found = scaled(factor)
             found /= factor
             if _differ(claim, slopes, found, max(NONLINEAR, 4 * claim.options.rtol)):
-                return mistake.told()
+                return mistake.told(factor=number(factor, 2))
         of_zero = scaled(0)
     except (CallFailed, Endless) as failure:
         return Mistake.ZERO_INCOMING.told(result=f"an error ({failure or 'it never ends'})")
@@ -139,3 +139,15 @@ def of_backward_rules(claim: Claim) -> Diagnosis | None:
         largest = np.abs(of_zero).max()
         return Mistake.ZERO_INCOMING.told(result="NaN" if np.isnan(largest) else number(largest))
     return None
+
+
+def _scalings(claim: Claim, tolerance: float) -> list[tuple[float, Mistake]]:
+    """Factors for the incoming gradient, each with the mistake that it shows.
+
+    A solver's own tolerance spoils the far ones, and so does the range of half precision.
+    """
+    near = [(2.0, Mistake.INCOMING_IGNORED), (-1.0, Mistake.INCOMING_SIGN)]
+    dtypes = [x.dtype for x in (*claim.start.incoming, *claim.values) if is_float(x)]
+    if tolerance or not claim.graph.has_users_rules or np.float16 in (claim.dtype, *dtypes):
+        return near
+    return [*near, *((factor, Mistake.INCOMING_CLIPPED) for factor in FAR_SCALES)]

@@ -5,8 +5,8 @@
    gap; or else 0.
 3. A gap over the tolerance is a FAIL. At a kink the doubt is as wide as the slopes are apart.
 4. At a point of ours it is only a remark if it is under 1e-6, if it lies behind a clip against
-   overflow or on a corner, or if the user's point needed the tolerance: unless a solver has
-   converged there, and the gap is a thousand times that.
+   overflow or on a corner, if a solver has not converged there, or if the user's point needed the
+   tolerance. Where a solver has converged, that last excuses a thousand times the tolerance.
 5. Otherwise NaN, or half the digits lost, is UNSTABLE. A PASS needs a check at the user's point, or
    just beside it, that would have shown 1%, and any array's gradient to be missing. Anything else
    is INCONCLUSIVE.
@@ -92,5 +92,7 @@ def _excuse(
     unguarded = far.gaps_of(far.wrong, np.fmax.reduce([far.sizes, *usual])).max()
     if unguarded < FAR_GAP or far.gaps_of(far.wrong, far.sizes).max() <= tolerance:
         return Excuse.SMALL if np.array_equal(far.wrong, far.off) else Excuse.GUARDED
-    is_no_solvers = far.gap > SETTLED_MARGIN * tolerance and far.has_converged
-    return Excuse.APPROXIMATE if needed_tolerance and not is_no_solvers else None
+    if far.has_converged is None:
+        return Excuse.APPROXIMATE if needed_tolerance else None
+    is_solvers = not far.has_converged or far.gap <= SETTLED_MARGIN * tolerance * needed_tolerance
+    return Excuse.APPROXIMATE if is_solvers else None

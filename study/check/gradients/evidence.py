@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from study.check.exact import branches, iteration
+from study.check.exact import branches
+from study.check.exact.iteration import has_arrived
 from study.check.exact.tape import Unaffordable
 from study.check.gradients import degenerate, points
 from study.check.gradients.by_differences.conventions import by_conventions
@@ -158,20 +159,27 @@ def _like(first: Measurement, claim: Claim, point: Point) -> list[Measurement]:
             if replayed is None or not _is_inside_domain(replayed, first):
                 return []
             if not (point.whose is Whose.FURTHER and replayed.kinks == () and replayed.at.any()):
-                return [_noting_convergence(replayed, replayed)]
+                return [_noting_convergence(replayed, replayed, first)]
             obstacle = "its replay is too blunt to tell"
     if (found := _by_differences(claim, point, obstacle)) is None:
         return []
     # Where only this point can't be replayed, it may accuse but takes no proof away.
     if first.replay is None or point.whose is Whose.BESIDE or found.gap:
-        return [_noting_convergence(found, replayed)]
+        return [_noting_convergence(found, replayed, first)]
     return [replayed] if replayed else []
 
 
-def _noting_convergence(found: Measurement, replayed: Measurement | None) -> Measurement:
-    if not (found.gap and replayed and (replay := replayed.replay)):
+def _noting_convergence(
+    found: Measurement, replayed: Measurement | None, first: Measurement
+) -> Measurement:
+    """`found`, with whether a loop has converged there, if one has there or at `first`."""
+    if not (found.gap and replayed):
         return found
-    return replace(found, has_converged=iteration.converges(replay.tape, replay.function_steps))
+    here, usually = (
+        each.replay is not None and has_arrived(each.replay.tape, each.replay.function_steps)
+        for each in (replayed, first)
+    )
+    return replace(found, has_converged=here) if here or usually else found
 
 
 def _is_inside_domain(measurement: Measurement, first: Measurement) -> bool:

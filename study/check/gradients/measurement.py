@@ -120,7 +120,7 @@ class Measurement:
     replay: "Replay | None" = field(default=None, repr=False)
     kinks: tuple[Kink, ...] | None = None  # empty, if there are some that can't be measured
     guarded: np.ndarray | bool = False  # at a point of ours: the entries behind a clip or a corner
-    has_converged: bool = False  # at a point of ours with a gap: a loop of the function settled
+    has_converged: bool | None = None  # at a point of ours with a gap, if the function is a solver
     has_residue: bool = False  # an error that is no noise, although rounding could explain it
     whole_size: float = 0  # of the gradient, where the entries are only slopes along directions
     bluntness: float = 1  # by how much more a single entry must be off for a direction to show it

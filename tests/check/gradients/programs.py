@@ -92,7 +92,8 @@ class Program:
         linecache.cache[file] = len(source), None, source.splitlines(True), file
         names = {"m": MODULES[self.library], "special": SPECIAL[self.library]}
         exec(compile(source, file, "exec"), names)
-        names["rule"] = _rule(self.library, names["value"], names["slopes"])
+        if self.library != "NumPy":
+            names["rule"] = _rule(self.library, names["value"], names["slopes"])
         return names
 
     def arguments(self):

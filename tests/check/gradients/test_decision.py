@@ -21,7 +21,7 @@ def at(whose, error=0, doubt=1e-15, true=1.0, received=None, **more):
 
 
 CLIPPED, KINK = {"guarded": np.array([True, False])}, {"doubt": np.inf, "kinks": ()}
-SETTLED = {"has_converged": True}
+SETTLED, UNSETTLED = {"has_converged": True}, {"has_converged": False}
 CASES = {  # the measurements, the tolerance, the outcome, the excuses, and how many points agree
     "right": ([at(GIVEN), at(OURS)], 0, "PASS", [], 2),
     "an error within its doubt": ([at(GIVEN, 1e-16)], 0, "PASS", [], 1),
@@ -44,6 +44,7 @@ CASES = {  # the measurements, the tolerance, the outcome, the excuses, and how 
         [Excuse.APPROXIMATE],
         1,
     ),
+    "not converged": ([at(GIVEN), at(OURS, 1, **UNSETTLED)], 1e-5, "PASS", [Excuse.APPROXIMATE], 1),
     "a tolerance that is not needed": ([at(GIVEN), at(OURS, 1)], 1e-5, "FAIL", [], 1),
     "NaN": ([at(GIVEN, received=np.nan)], 0, "UNSTABLE", [], 1),
     "NaN at our point": ([at(GIVEN), at(OURS, received=np.nan)], 0, "PASS", [], 2),

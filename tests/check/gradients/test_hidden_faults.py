@@ -138,3 +138,23 @@ def test_float32_labels_beside_float64_weights_are_no_fault_of_the_formula(is_ri
         return np.exp(z) / np.exp(z).sum() - labels * (1 if is_right else 1.001)
 
     holds(answer(assert_gradient, gradient, x, loss=loss), outcome)
+
+
+@pytest.mark.parametrize("spoil", [lambda g: g.clamp(-100, 100), lambda g: g * (g.abs() > 1e-6)])
+def test_a_rule_must_be_linear_in_a_large_and_in_a_small_incoming_gradient(spoil):
+    verdict = answer(
+        assert_autodiff, with_rule(torch.sin, lambda a, g: spoil(g) * a.cos()), tensor(x)
+    )
+    holds(verdict, "FAIL", mistake="the incoming gradient is clipped")
+
+
+def test_a_result_that_rounding_holds_still_accuses_no_jacobian():
+    def softmax(z):
+        powers = np.exp((z - z.max()) / 0.07)
+        return powers / powers.sum()
+
+    def jacobian(z):
+        return (np.diag(p := softmax(z)) - np.outer(p, p)) / 0.07
+
+    verdict = answer(assert_gradient, jacobian, np.array([3, -1, 0.2]), loss=softmax)
+    assert verdict.outcome.value != "FAIL", verdict

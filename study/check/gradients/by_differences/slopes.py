@@ -111,7 +111,8 @@ class RealFunction:
         """
         found = self._best_slope(direction, steps, usual, noise)
         if abs(found.value - claimed) > found.doubt + allowed:
-            noise = max(noise, self._measured_noise(direction, found.step))
+            unseen = self.roundoff * self._size  # a result that stays put may hide so much
+            noise = max(noise, unseen, self._measured_noise(direction, found.step))
             found = self._best_slope(direction, steps, usual, noise)
         return found._replace(doubt=np.inf) if found.is_kink else found
 
@@ -148,6 +149,8 @@ class RealFunction:
             ahead, behind = (self._change_at(direction, k * share * step)[0] for k in (1, -1))
             return (ahead - behind) / (2 * share * step), (ahead + behind) / (share * step)
 
+        if np.isnan(self._change_at(direction, step)[0]):
+            return Slope(step=step)
         (whole, wide_gap), (half, narrow_gap) = central_and_apart(1), central_and_apart(1 / 2)
         slope, doubt = (4 * half - whole) / 3, ESTIMATE_MARGIN * abs(half - whole)
         changed = self._change_at(direction, step)[1]

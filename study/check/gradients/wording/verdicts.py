@@ -138,7 +138,7 @@ def _evidence(decision: Decision) -> list[str]:
     share = number(_resolution(decision), 1)
     shown = f"An error of {share} of its size, in any entry, would have shown."
     if decision.is_proved:
-        return [f"In exact arithmetic it equals the true derivative, at {points}. {shown}"]
+        return [f"In exact arithmetic it agrees with the true derivative, at {points}. {shown}"]
     lines = [] if weakest.evidence is Evidence.PROOF else [_unproved(weakest)]
     if decision.is_approximate:
         lines.insert(0, "That is no proof: with a solver or an rtol it is enough to be near.")

@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import numba
 import numpy as np
 import pytest
 import torch
@@ -72,7 +71,7 @@ def test_a_loop_whose_test_turns_on_rounding_is_still_tried_off_its_ones(is_righ
 
 @both
 def test_compiled_code_is_tried_on_its_other_branch(is_right, outcome):
-    @numba.njit
+    @pytest.importorskip("numba").njit
     def loss(w):
         return np.abs(w).sum()
 

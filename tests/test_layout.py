@@ -19,7 +19,7 @@ LAYERS = [
     {"experiments", "__init__", "estimator"},
     {"bench"},
     {"compare", "report"},
-    {"cli"},
+    {"cli", "pytest_plugin"},
     {"__main__"},
 ]
 

@@ -65,6 +65,7 @@ class Mistake(Enum):
         "One of Xw and y has shape (n, 1) and the other (n,), so their difference is n × n. "
         "Flatten both.",
     )
+    STEP = "a step of the chain rule", "{right}The step back through {lines}{indexing} is wrong or missing."
     LAST_ROWS = "the last rows left out", "Look at a loop's end, or a last partial block."
 
     # Precision
@@ -112,6 +113,11 @@ class Mistake(Enum):
         "the incoming gradient is ignored",
         "Twice the incoming gradient must give twice the result, and here it doesn't. "
         "A backward rule multiplies by the gradient that it is handed.",
+    )
+    INCOMING_MIXED = (
+        "the incoming gradient's entries are mixed up",
+        "It is right if all entries of the incoming gradient are equal, as they are behind a sum. "
+        "Each result needs its own entry.{read}",
     )
     INCOMING_SIGN = (
         "the incoming gradient's sign is lost",

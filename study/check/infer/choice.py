@@ -60,7 +60,7 @@ def _alternatives(chosen: "Candidate", verdict: Verdict) -> Iterator[tuple[Reque
             wrt = by_hand.names_for_wrt(example, kept)
             advice = f"If that is meant, give {by_hand.as_wrt(example, kept)}."
             yield replace(request, wrt=wrt), advice
-    may_be_meant = verdict.cause in (Mistake.UNKNOWN, Mistake.STOPPED)
+    may_be_meant = verdict.cause in (Mistake.UNKNOWN, Mistake.STEP, Mistake.STOPPED)
     if may_be_meant and verdict.gap and verdict.gap < APPROXIMATE:
         rtol = number(rounded_up(2 * verdict.gap), 1)
         advice = f"If it is approximate on purpose, give rtol={rtol} or --rtol {rtol}."

@@ -16,6 +16,7 @@ from study.check.gradients.evidence import near
 from study.check.gradients.explain import patterns, undoing
 from study.check.gradients.explain.least_squares import PATTERNS as OF_LEAST_SQUARES
 from study.check.gradients.explain.patterns import Pattern
+from study.check.gradients.explain.wrong_step import wrong_step
 from study.check.gradients.measurement import Measurement
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.running.source_lines import Place
@@ -58,10 +59,21 @@ def _patterns(claim: Claim | None) -> list[Pattern]:
         patterns.penalty,
         patterns.transposed,
         *with_claim(_single_precision),
-        _branch,
-        _two_branches,
-        patterns.one_entry,
+        *with_claim(_incoming_mixed),
+        partial(_where, claim),
     ]
+
+
+def _where(claim: Claim | None, measurements: list[Measurement]) -> Diagnosis | None:
+    """The step, the branch or the entry that is wrong.
+
+    Deep in a network every entry leads to every branch, so there the step says the most.
+    """
+    step = wrong_step(claim, measurements[0]) if claim else None
+    if step and step.right_until:
+        return step.told()
+    tried = (pattern(measurements) for pattern in (_branch, _two_branches, patterns.one_entry))
+    return next(filter(None, tried), step.told() if step else None)
 
 
 def _slope_of_no_side(measurements: list[Measurement]) -> Diagnosis | None:
@@ -111,6 +123,27 @@ def _incoming_ignored(claim: Claim, measurements: list[Measurement]) -> Diagnosi
     else:
         is_ignored = np.allclose(fixed_part[first.wrong], once[first.wrong], claim.roundoff**0.5, 0)
     return Mistake.INCOMING_IGNORED.told() if is_ignored and fixed_part.any() else None
+
+
+def _incoming_mixed(claim: Claim, measurements: list[Measurement]) -> Diagnosis | None:
+    """It is right for an incoming gradient of ones. If one line reads only some, that is named."""
+    point, replay = measurements[0].point, measurements[0].replay
+    if not (claim.autodiff and len(point.weights) > 1):
+        return None
+    (even, *_) = near(claim, point.with_incoming([np.ones_like(x) for x in point.incoming]))
+    if even.gap or not (even.is_telling and even.true.any()):  # behind a softmax it is all zeros
+        return None
+    if replay and replay.formula is not None:
+        is_read = branches.upstream(replay.tape, [replay.formula])[replay.weights]
+        readers = (
+            step.operation.place
+            for step in replay.gradient_steps
+            if any(np.isin(cells, replay.weights).any() for cells in step.inputs)
+        )
+        if not is_read.all() and (place := next(readers, None)):
+            read = f" It reads only {is_read.sum()} of {len(is_read)}, on {place}, `{place.code}`."
+            return Mistake.INCOMING_MIXED.told(place, read=read)
+    return Mistake.INCOMING_MIXED.told(read="")
 
 
 def _corners(measurements: list[Measurement]) -> Diagnosis | None:

@@ -65,7 +65,7 @@ def of_finding(finding: Finding) -> Verdict:
         said = remarks.of(finding)
         verdict = (describe or _inconclusive)(finding).adding(*_rule(finding), *said)
         verdict = replace(verdict, remarks=tuple(said))
-    if finding.rule:
+    if finding.rule and not (verdict.line and finding.mistake is Mistake.INCOMING_MIXED):
         verdict = replace(verdict, line=finding.rule.place)
     if decision.measurements:
         by = decision.failed[0] if decision.failed else _weakest(decision)

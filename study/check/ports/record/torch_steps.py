@@ -13,14 +13,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
 from study.check.frameworks.in_torch.adapter import TORCH
-from study.check.frameworks.in_torch.widening import (
-    WIDER,
-    Widening,
-    by_name,
-    is_view,
-    tensors_in,
-    written_by,
-)
+from study.check.frameworks.in_torch.interceptor import by_name, is_view, tensors_in, written_by
+from study.check.frameworks.in_torch.widening import WIDER, Widening
 from study.check.ports.record import fused
 from study.check.ports.record.journal import (
     Intermediate,
@@ -33,7 +27,7 @@ from study.check.ports.record.journal import (
     origin,
 )
 from study.check.ports.record.memory import Block
-from study.check.ports.record.sites import Site, current_site
+from study.check.ports.record.sites import Site, current_site, stack
 from study.check.ports.record.torch_operations import (
     UNFILLED,
     described,
@@ -43,6 +37,7 @@ from study.check.ports.record.torch_operations import (
 from study.check.running.trees import to_array
 
 _EXPORTING = (Tensor.numpy, Tensor.__array__, Tensor.tolist)
+_SCALING = ("mul", "div", "mul_", "div_")  # in which a whole number is a constant like any other
 _DETACHING = (Tensor.detach, torch.detach, Tensor.data.__get__)  # type: ignore[attr-defined]
 
 
@@ -60,14 +55,18 @@ class TorchRun(Widening):
         self.exported: list[Intermediate] = []  # steps that went to NumPy, and may come back
         self.copied: set[int] = set()  # the ids of tensors that the code took for plain arrays
         self.is_detaching, self.autocast = False, ""
+        self.reenters = False  # whether it has been through a reentrant checkpoint
+        journal.is_tracked = False
         self._has_leaked = False  # whether a tensor has become one of Python's numbers
         self._blocks: dict[int, Block] = {}
         self._forward_sites: dict[int, Site] = {}  # by autograd's number for each operation
 
-    def widely(self, op: Any, args: tuple, kwargs: dict) -> Any:
+    def handle(self, op: Any, args: tuple, kwargs: dict) -> Any:
         site = self._site()
         if op is torch.ops.aten.lift_fresh.default:
-            return self._made_outside(super().widely(op, args, kwargs), site)
+            return self._made_outside(super().handle(op, args, kwargs), site)
+        if op.overloadpacket.__name__ in _SCALING and type(args[-1]) is int:
+            args = (*args[:-1], self.journal.number(args[-1]))
         args, kwargs = self._changed(args), {key: self._changed(x) for key, x in kwargs.items()}
         given, written = by_name(op, args, kwargs), written_by(op, args, kwargs)
         read = tensors_in([value for key, value in given.items() if key != "out"])
@@ -76,13 +75,15 @@ class TorchRun(Widening):
         step.cast = step.cast or self.autocast
         if any(tensor.requires_grad and tensor.is_leaf for tensor in written):
             self._note_training()
-        # Attention is marked as random even without dropout, so we look whether anything is drawn.
-        before = torch.get_rng_state() if torch.Tag.nondeterministic_seeded in op.tags else None
-        result = super().widely(op, args, kwargs)
+        is_seeded = torch.Tag.nondeterministic_seeded in op.tags  # as attention always is
+        is_seeded &= step.settings.get("dropout_p") != 0
+        before = torch.get_rng_state() if is_seeded else None
+        result = super().handle(op, args, kwargs)
         draws = before is not None and not torch.equal(before, torch.get_rng_state())
         step.is_random = draws or given.get("generator") is not None
         if step.operation == "_local_scalar_dense":
-            self.journal.escape(step.parents[0], result)
+            for parent in step.parents:
+                self.journal.escape(parent, result)
             self._has_leaked = True
         for tensor in written or tensors_in(result):
             noted = self._note(copy(step), tensor, is_view(op))
@@ -104,6 +105,10 @@ class TorchRun(Widening):
         block.look(view, step)
         return step
 
+    def has_written(self, tensor: Tensor) -> bool:
+        """Whether a step of this run has put numbers into the tensor's memory."""
+        return any(step.source is None for step in self._block(tensor).writes)
+
     def start_from(self, tensor: Tensor, site: Site, key: Key | None) -> Intermediate:
         """A tensor with a key is a copy of ours. One without was made where we couldn't see."""
         if key is None or key[0] == "cotangent":
@@ -112,9 +117,9 @@ class TorchRun(Widening):
             source = self._source(key)
         changed = self.journal.start_from(source, site)
         if changed is not None and tensor.dtype in WIDER:
-            self._make_twin(tensor)
+            self.twins.of(tensor)
         if changed is not None and (key or tensor.dtype in WIDER):
-            self.wide(tensor).copy_(as_tensor(changed))
+            self.wide(tensor).data.copy_(as_tensor(changed))
         self._block(tensor).write(_view(tensor), self.journal.sources[source.key], whole=False)
         return self.journal.sources[source.key]
 
@@ -142,7 +147,7 @@ class TorchRun(Widening):
         if changed is not None and is_alias:
             tensor, is_alias = as_tensor(changed), False
         elif changed is not None:
-            self.wide(tensor).copy_(as_tensor(changed))
+            self.wide(tensor).data.copy_(as_tensor(changed))
         if is_alias:
             self._block(tensor).look(_view(tensor), step)
         else:
@@ -234,9 +239,19 @@ class Intentions(TorchFunctionMode):
                 if origin(step := run.step_of(args[0], current_site())).made is not Made.HELD:
                     run.exported.append(step)
                 return func(run.wide(args[0]).detach(), *args[1:], **kwargs)
-        is_stop = func in _DETACHING and args[0].requires_grad
-        if is_stop and current_site().place in run.journal.changes.lifted:
-            return args[0]
+        is_tracked = any(tensor.requires_grad for tensor in tensors_in(args))
+        if is_tracked and not torch.is_grad_enabled() and not run.reenters:
+            run.reenters = any(
+                x.f_code.co_qualname == "CheckpointFunction.forward" for x in stack()
+            )
+        if getattr(func, "__name__", "") != "__get__":
+            run.journal.is_tracked |= is_tracked and torch.is_grad_enabled()
+        is_stop = func in _DETACHING and (is_tracked or run.reenters)
+        if is_stop:
+            with unwatched():  # or a weight would first be met under another name
+                run.step_of(args[0], site := current_site())
+            if site.place in run.journal.changes.lifted:
+                return args[0]
         run.is_detaching = is_stop
         try:
             return func(*args, **kwargs)

@@ -10,11 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from study.check.exact.real_run import RealRun
-from study.check.exact.steps import Step
+from study.check.exact.steps import Apply, Origin, Step
 from study.check.exact.tape import Tape
 from study.check.running.source_lines import Operation
 from study.check.running.trees import finfo
 from study.check.tolerances import LEEWAY
+
+STEEP_AT_ONE = ("arcsin", "arccos", "arccosh")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,9 @@ class Culprit:
     real: float
     exact: float
     chain: tuple[str, ...] = ()  # every operation that the error came through, or came from
+    is_near_one: bool = False  # one of its operands is, as in 1 − p
+    is_step_back: bool = False  # autodiff made it, so its line shows no such operation
+    edge: tuple[str, float] | None = None  # a function on its line, and where it is infinitely steep
 
 
 @np.errstate(all="ignore")
@@ -62,9 +67,20 @@ def culprit(tape: Tape, cell: int, roundoff: float) -> Culprit | None:
         growth = _errors(tape, at)[0] / max(errors.max(initial=0), roundoff)
         if growth > most:
             exact = float(tape.balls.values[at[0]])
-            found, most = Culprit(operation, float(run.reals(at)[0]), exact), growth
+            is_near_one = bool(np.isclose(np.abs(tape.floats(sources)), 1, 0.01).any())
+            found, most = Culprit(operation, float(run.reals(at)[0]), exact, (), is_near_one), growth
         at = sources[np.argsort(-errors, kind="stable")[:1]]
     return found and replace(found, chain=tuple(chain))
+
+
+def edge_among(tape: Tape, steps: Sequence[Step]) -> tuple[str, float] | None:
+    """The operation and the argument of a step that has a value there, but an infinite slope."""
+    for step in steps:
+        if isinstance(step, Apply) and step.function in STEEP_AT_ONE:
+            values = tape.floats(step.inputs[0])[tape.origins[step.inputs[0]] == Origin.VARIED]
+            if len(on_edge := values[np.abs(values) == 1]):
+                return step.operation.name, float(on_edge[0])
+    return None
 
 
 def _real_run(tape: Tape) -> RealRun:

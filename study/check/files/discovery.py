@@ -10,7 +10,8 @@ from types import ModuleType
 from study.check.infer.roles import parameters
 from study.errors import BadInput
 
-GRADIENT = re.compile("grad|deriv|backprop|jacobian|^d_?(loss|cost)|_prime$", re.IGNORECASE)
+JACOBIAN = re.compile("jacobian|(^|_)jac($|_)", re.IGNORECASE)
+GRADIENT = re.compile(f"grad|deriv|backprop|{JACOBIAN.pattern}|^d_?(loss|cost)|_prime$", re.I)
 LOSS = re.compile("loss|cost|objective", re.IGNORECASE)
 SHORT_LOSS = re.compile(r"(.*_)?(mse|sse|nll|bce|cross_?entropy|squared_error)|[jl]", re.IGNORECASE)
 NEITHER = re.compile(
@@ -68,6 +69,9 @@ def functions_in(
         names = [name for name in names if name in several]
     grads = [name for name in names if "grad" in name.lower()] or filter(GRADIENT.search, names)
     gradient = gradient or only("gradient", list(grads), f"{file}:NAME")
+    if gradient and not loss and JACOBIAN.search(gradient):  # of a function by any other name
+        alike = lookalikes(module, getattr(module, gradient))
+        loss = only("loss", [name for name in alike if name in plain], "--loss NAME")
     if not (gradient or loss):
         raise _nothing_to_check(module, file, own)
     return getattr(module, gradient or "", None), getattr(module, loss or "", None)

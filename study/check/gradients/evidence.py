@@ -15,7 +15,7 @@ from study.check.gradients.by_differences.measure import by_differences
 from study.check.gradients.by_replay.measure import MUCH_WORK, PATIENCE, by_replay, by_replay_after
 from study.check.gradients.by_replay.real_run import Misread
 from study.check.gradients.claim import Claim
-from study.check.gradients.measurement import Measurement, Point, Whose
+from study.check.gradients.measurement import Entries, Measurement, Point, Whose
 from study.check.running import progress
 from study.check.running.loop_limit import Endless, at_most, may_be_compiled
 from study.check.tolerances import LARGE_MODEL
@@ -45,10 +45,23 @@ def near(claim: Claim, point: Point) -> list[Measurement]:
         if isinstance(obstacle, Misread) and any(each.gap for each in found):
             degenerate.refuse_if_arbitrary(claim, point)
     if not found:
-        raise BadInput(
-            f"The function has no finite value at {point.name}. Give an example inside its domain."
-        )
+        raise _without_value(claim, point)
     return found
+
+
+def _without_value(claim: Claim, point: Point) -> BadInput:
+    results, at = claim.results(point), f"at {point.name}"
+    if not len(results):
+        return BadInput(
+            f"The function's result is empty {at}, so there is no derivative to check. "
+            "Give an example at which it returns some numbers."
+        )
+    what = f"The function has no finite value {at}"
+    if np.isfinite(results).any() and len(nan := np.flatnonzero(np.isnan(results))):
+        names = [f"results[{k}]" for k in range(len(point.incoming))]
+        first = Entries.of(names if names[1:] else ["result"], point.incoming).label(nan[0])
+        what = f"The function is NaN {at} in {len(nan)} of {len(results)} entries, first in {first}"
+    return BadInput(f"{what}. Give an example inside its domain.")
 
 
 def _near_by_replay(claim: Claim, point: Point) -> list[Measurement]:

@@ -82,10 +82,16 @@ def misfit(attempt: Attempt) -> BadInput:
                 f"{attempt.loss.caller.name} returns complex numbers, and a Jacobian of those is "
                 "not checked. Return their real and imaginary parts, or use assert_autodiff."
             )
+        count = attempt.loss.numbers().size
+        if len(shapes) == 1 and shapes[0][1:] == (count,):
+            return BadInput(
+                f"{name} returned shape {listed}, with a column for each of the {count} results of "
+                f"{attempt.loss.caller.name}. A Jacobian has a row for each: return its transpose."
+            )
         return BadInput(
             f"{attempt.loss.caller.name} must return one number, so add up or average its "
             f"results; or {name} must return their Jacobian, with a row for each of the "
-            f"{attempt.loss.numbers().size}. It returned shape {listed}."
+            f"{count}. It returned shape {listed}."
         )
     return BadInput(
         f"Called with {attempt.example.described()}, {name} returned shape "

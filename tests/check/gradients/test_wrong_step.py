@@ -119,7 +119,7 @@ def test_steps_that_the_code_takes_in_one_are_named_together():
 
     def gradient(A):
         p = np.exp(X @ A) / np.exp(X @ A).sum(1, keepdims=True)
-        return X.T @ (p * (1 - p) - labels)
+        return X.T @ (p - labels * p)
 
     named = blamed(answer(assert_gradient, gradient, A, loss=loss))[1]
     assert [line.split()[0] for line in named] == ["p", "return"]

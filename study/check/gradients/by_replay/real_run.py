@@ -68,7 +68,7 @@ class Audit:
     def __init__(self, claim: Claim, point: Point, found: Comparison, dtype: np.dtype) -> None:
         assumed = replace(found.assumptions, constants=None, rounded=())
         self.replay: Replay = replay_claim(claim, point, assumed, np.inf, audited=True)
-        self.dtype = dtype
+        self.dtype, self.is_of_autodiff = dtype, claim.autodiff is not None
 
     def hold_function(self, results: np.ndarray, kernel_error: float) -> None:
         """Raises Misread unless each operation, and the whole function, bears the replay out."""
@@ -80,9 +80,22 @@ class Audit:
         self._hold(self.replay.gradient_steps, self.replay.formula, received, kernel_error)
 
     def culprit(self, entry: int) -> audit.Culprit | None:
-        assert self.replay.formula is not None
-        cell = int(self.replay.formula[entry])
-        return audit.culprit(self.replay.tape, cell, roundoff_of(self.dtype))
+        """The operation that cost this entry of the gradient the most digits."""
+        tape, formula = self.replay.tape, self.replay.formula
+        assert formula is not None
+        found = audit.culprit(tape, int(formula[entry]), roundoff_of(self.dtype))
+        if found is None:
+            return None
+        line = [x for x in self.replay.function_steps if x.operation.place == found.operation.place]
+        # JAX's gradient runs the function again, so a step back is told by its value.
+        is_forward = any(
+            np.isclose(tape.floats(x.first + np.arange(x.count)), found.exact, 1e-14, 0, True).any()
+            for x in line
+            if x.operation == found.operation
+        )
+        is_back = self.is_of_autodiff and bool(line) and not is_forward
+        edge = None if np.isfinite(found.real) else audit.edge_among(tape, line)
+        return replace(found, is_step_back=is_back, edge=edge)
 
     @np.errstate(all="ignore")
     def _hold(

@@ -27,7 +27,7 @@ x = torch.tensor([0.5, -1.25], dtype=torch.float64, requires_grad=True)
 
 def test_right():
     assert imported_early(func=torch.sin, inputs=x, eps=1e-5, fast_mode=True)
-    assert gradgradcheck(torch.mul, [x, 2 * x], nondet_tol=1e-9)
+    assert gradgradcheck(lambda x, k: x**k, [x, 3], nondet_tol=1e-9)
 
 def test_jax():
     assert jax.numpy.ones(1).dtype == "float64"

@@ -65,7 +65,10 @@ class Mistake(Enum):
         "One of Xw and y has shape (n, 1) and the other (n,), so their difference is n × n. "
         "Flatten both.",
     )
-    STEP = "a step of the chain rule", "{right}The step back through {lines}{indexing} is wrong or missing."
+    STEP = (
+        "a step of the chain rule",
+        "{right}The step back through {lines}{indexing} is wrong or missing.",
+    )
     LAST_ROWS = "the last rows left out", "Look at a loop's end, or a last partial block."
 
     # Precision

@@ -29,7 +29,9 @@ class Culprit:
     chain: tuple[str, ...] = ()  # every operation that the error came through, or came from
     is_near_one: bool = False  # one of its operands is, as in 1 − p
     is_step_back: bool = False  # autodiff made it, so its line shows no such operation
-    edge: tuple[str, float] | None = None  # a function on its line, and where it is infinitely steep
+    edge: tuple[str, float] | None = (
+        None  # a function on its line, and where it is infinitely steep
+    )
 
 
 @np.errstate(all="ignore")
@@ -68,7 +70,10 @@ def culprit(tape: Tape, cell: int, roundoff: float) -> Culprit | None:
         if growth > most:
             exact = float(tape.balls.values[at[0]])
             is_near_one = bool(np.isclose(np.abs(tape.floats(sources)), 1, 0.01).any())
-            found, most = Culprit(operation, float(run.reals(at)[0]), exact, (), is_near_one), growth
+            found, most = (
+                Culprit(operation, float(run.reals(at)[0]), exact, (), is_near_one),
+                growth,
+            )
         at = sources[np.argsort(-errors, kind="stable")[:1]]
     return found and replace(found, chain=tuple(chain))
 

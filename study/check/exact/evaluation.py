@@ -25,7 +25,7 @@ from study.check.tolerances import CONSTANT_ULPS, SHORT_BITS
 
 _around = np.frompyfunc(arb, 2, 1)
 _is_finite = np.frompyfunc(arb.is_finite, 1, 1)
-_radius = np.frompyfunc(arb.rad, 1, 1)
+_radius = np.frompyfunc(lambda ball: float(ball.rad()), 1, 1)
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ class Tape:
         self.steps: list[Step] = []
         self.balls, self.origins = Balls(assumptions), np.zeros(1024, np.int8)
         self.size, self.work, self.most_work = 0, 0.0, most_work
+        self._owed = 0  # the work that two derivatives of the steps so far will take
         self.real_run = RealRun(self.balls) if audited else None
         self.function_ends: int | None = None  # the steps from here on are its gradient's
         self.complex_factors: list[tuple[int, Operation]] = []  # each with its product's first cell
@@ -81,8 +82,9 @@ class Tape:
         self.operation, self._comparisons, self._operation_starts = operation, 0, self.size
 
     def charge(self, work: float) -> None:
+        """Raises Unaffordable as soon as the function shows that the whole replay won't fit."""
         self.work += work
-        if self.work > self.most_work:
+        if self.work + self._owed * (self.function_ends is None) > self.most_work:
             raise Unaffordable
 
     def step_of(self, cell: int) -> int:
@@ -201,6 +203,8 @@ class Tape:
 
     def record(self, step: Step, origins: Any) -> np.ndarray:
         """Appends and evaluates a step that starts at `size`, and returns its cells."""
+        if self.function_ends is None and step.count and np.ravel(origins)[0] == Origin.VARIED:
+            self._owed += _steps_back(step) * (CELLS_PER_STEP + step.count)
         self.charge(CELLS_PER_STEP + step.count)
         self.size += step.count
         if self.size > len(self.origins):
@@ -226,6 +230,13 @@ class Tape:
             if (fixed := self.origins[factor] < Origin.VARIED).any():
                 masked |= fixed & np.asarray(_is_zero(self.balls.values[factor]), bool)
         return masked.ravel()
+
+
+def _steps_back(step: Step) -> int:
+    """About how many like it the true gradient and the claimed one take between them."""
+    if isinstance(step, Apply):
+        return 0 if step.function in ("add", "subtract") else 3
+    return 2 * isinstance(step, Input | Product)
 
 
 def _spread(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -92,6 +92,12 @@ class Claim:
         finally:
             self.function.surroundings.put_back()
 
+    @property
+    def is_frameworks_own(self) -> bool:
+        """Whether autodiff makes the derivative with no rule that anyone else wrote."""
+        first = self.first_order or self
+        return first.autodiff is not None and not first.graph.has_rules
+
     @cached_property
     def has_loop(self) -> bool:
         """Whether the function has a loop that may be a solver's, and not one over its data."""

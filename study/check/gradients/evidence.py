@@ -12,6 +12,7 @@ from study.check.exact.tape import Unaffordable
 from study.check.gradients import degenerate, points
 from study.check.gradients.by_differences.conventions import by_conventions
 from study.check.gradients.by_differences.measure import by_differences
+from study.check.gradients.by_differences.screen import Look, look_at
 from study.check.gradients.by_replay.measure import MUCH_WORK, PATIENCE, by_replay, by_replay_after
 from study.check.gradients.by_replay.real_run import Misread
 from study.check.gradients.claim import Claim
@@ -127,13 +128,24 @@ def _around_degenerate(claim: Claim, point: Point, obstacle: str) -> list[Measur
 def _further(claim: Claim, known: list[Measurement]) -> list[Measurement]:
     first, found = next((each for each in known if each.replay), known[0]), list[Measurement]()
     on_ties = first.replay is not None and (bool(first.replay.ties) or first is not known[0])
+    has_second_look = False
     for point in filter(claim.is_made_at, _further_points(claim, first)):
         if on_ties and claim.flat(point).any():  # a multiple is on the same ties
             point = points.beside(claim, point)
-        found += _one_of_ours(claim, point, first)
-        if not _more_to_learn(known + found):
+        if (look := _quick_look(claim, point, first)) is Look.ODD:
+            found += _one_of_ours(claim, point, first)
+        has_second_look |= look is Look.RIGHT or any(x.is_telling or x.gap for x in found)
+        if has_second_look and not _more_to_learn(known + found):
             break
     return found
+
+
+def _quick_look(claim: Claim, point: Point, first: Measurement) -> Look:
+    """A rule that someone wrote is measured at every point; a framework's, where it looks odd."""
+    if claim.is_frameworks_own and claim.dtype == np.float64 and not first.gap:
+        with suppress(CallFailed, Endless), limited(claim):
+            return look_at(claim, point)
+    return Look.ODD
 
 
 def _further_points(claim: Claim, first: Measurement) -> Iterable[Point]:
@@ -165,6 +177,9 @@ def _one_of_ours(claim: Claim, point: Point, first: Measurement) -> list[Measure
                 obstacle = str(error)
         if (found := _by_differences(claim, point, obstacle)) is None:
             return []
+        if found.gap and point.whose is Whose.FURTHER:  # a branch is wrong beside it too
+            beside = _by_differences(claim, points.beside(claim, point), obstacle)
+            found = replace(found, guarded=beside is not None and not beside.gap)
         # Where only this point can't be replayed, it may accuse but takes no proof away.
         return [found] * bool(first.replay is None or point.whose is Whose.BESIDE or found.gap)
     return []
@@ -188,8 +203,7 @@ def limited(claim: Claim) -> AbstractContextManager:
 def _more_to_learn(measurements: list[Measurement]) -> bool:
     """A formula with no branch that is right at two points of unlike size needs no third."""
     first = measurements[0]
-    further = [each for each in measurements if each.point.whose is Whose.FURTHER]
-    if first.replay is None or not any(each.is_telling or each.gap for each in further):
+    if first.replay is None:
         return True
     if first.replay.tape.work > MUCH_WORK:
         return bool(one_sided(measurements)) and not any(each.wrong.any() for each in measurements)

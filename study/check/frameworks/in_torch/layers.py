@@ -14,6 +14,7 @@ from study.check.exact.cells import Cells, join, where
 from study.check.exact.derivative import pull_back
 from study.check.exact.functions import operations as ops
 from study.check.exact.functions.windows import convolve, windows
+from study.check.exact.steps import ZERO
 from study.check.frameworks.in_torch.rules import positions_in, scaled
 from study.errors import Unreplayable
 
@@ -196,6 +197,26 @@ def _adaptive_max_pool(x: Cells, shape: list[int]) -> tuple[Cells, np.ndarray]:
     return _largest_among(x, positions, rank)
 
 
+def _grid_sample(x: Cells, grid: Cells, mode: int, padding: int, align_corners: bool) -> Any:
+    """Linear interpolation, along one axis after another. Other modes are left to PyTorch."""
+    if mode != 0 or padding == 2:
+        return NotImplemented
+    rank, sizes = x.ndim - 2, np.array(x.shape[:1:-1])  # as in the grid, the last axis first
+    at = grid * ((sizes - align_corners) / 2) + (sizes - 1) / 2
+    at = ops.clip(at, 0, sizes - 1) if padding == 1 else at
+    below = ops.floor(at)
+    corners = np.indices([2] * rank).T.reshape([2] * rank + [1] * (grid.ndim - 1) + [rank])
+    pixels = np.nan_to_num(below.floats()).clip(-2, sizes).astype(int) + corners
+    is_inside = ((pixels >= 0) & (pixels < sizes)).all(-1)
+    image = np.arange(len(x)).reshape([-1] + [1] * rank)
+    index = (image, *np.moveaxis(pixels.clip(0, sizes - 1), -1, 0)[::-1])
+    values = where(is_inside[..., None], x.moved(np.moveaxis, 1, -1)[index], Cells(x.tape, ZERO))
+    shares = at - below
+    for axis in reversed(range(rank)):
+        values = values[0] + (values[1] - values[0]) * shares[..., axis, None]
+    return values.moved(np.moveaxis, -1, 1)
+
+
 def _ctc(
     scores: Cells, targets: np.ndarray, frames: Any, lengths: Any, blank: int = 0, *_: Any
 ) -> tuple:
@@ -259,6 +280,7 @@ LAYERS: dict[str, Callable] = {
     "convolution": _convolve,
     **{f"max_pool{k}d_with_indices": partial(_max_pool, k) for k in (2, 3)},
     **{f"adaptive_max_pool{k}d": _adaptive_max_pool for k in (2, 3)},
+    **{f"grid_sampler_{k}d": _grid_sample for k in (2, 3)},
     "_cdist_forward": _distances,
     "_cdist_backward": lambda outer, a, b, p, _: pull_back(
         lambda a: _distances(a, b, p), [a], outer

@@ -22,7 +22,7 @@ from study.check.frameworks.in_numpy.replay import traced_arguments
 from study.check.frameworks.in_torch import private
 from study.check.frameworks.in_torch.interceptor import UNFILLED, Interceptor, Shadow, tensors_in
 from study.check.frameworks.in_torch.layers import LAYERS, PER_CHANNEL, per_channel
-from study.check.frameworks.in_torch.rules import FILLED, MOVES, POSITIONS, RULES
+from study.check.frameworks.in_torch.rules import DETERMINANTS, FILLED, MOVES, POSITIONS, RULES
 from study.check.frameworks.in_torch.storage import is_inexact, is_plain, stored, with_bits
 from study.check.running import source_lines
 from study.check.running.source_lines import Operation, Place, running_frames
@@ -239,9 +239,12 @@ class Replaying(Interceptor):
             if not self._are_constant(args):
                 raise Unreplayable(f"{self.tape.operation} takes a number out of a tensor")
             return None
+        if name in DETERMINANTS:
+            kwargs = {"is_contiguous": args[0].is_contiguous()}
         if rule:
-            args, kwargs = _with_each_tensor(self.read, (args, kwargs))
-            return rule(*args, **kwargs)
+            given, named = _with_each_tensor(self.read, (args, kwargs))
+            if (results := rule(*given, **named)) is not NotImplemented:
+                return results
         if name in MOVES and "reduce" not in kwargs:
             return self._move(op, args, kwargs)
         if name in PER_CHANNEL:
@@ -287,14 +290,15 @@ class Replaying(Interceptor):
         result = op(*map(converted, names, args), **{k: converted(k, v) for k, v in kwargs.items()})
         return _with_each_tensor(lambda x: from_floats(self.tape, _values(x)), result)
 
-    def _pulled_back(self, name: str, outer: Tensor) -> list[Cells]:
+    def _pulled_back(self, name: str, outer: Tensor) -> list[Cells | None]:
         """A backward kernel stands for the derivative of the call that autograd runs it for."""
         node = private.running_node()
         recorded = self._forward_of(node) if node is not None and self.depth == 1 else None
         if recorded is None or _kernel(recorded.op).name.removesuffix("_forward") not in name:
             raise Unreplayable(f"there is no rule for PyTorch's {self.tape.operation}")
         op, given, kwargs, _ = recorded
-        varied = [k for k, x in enumerate(given) if isinstance(x, Tensor) and is_inexact(x)]
+        floats = [k for k, x in enumerate(given) if isinstance(x, Tensor) and is_inexact(x)]
+        varied = [k for k in floats if given[k].requires_grad]  # autograd drops any other slope
 
         def forward(*inputs: Cells) -> Cells:
             again = list(given)
@@ -303,7 +307,8 @@ class Replaying(Interceptor):
                 self.write(again[k], cells)
             return _flat(self._exact(op, tuple(again), kwargs))[0]
 
-        return pull_back(forward, [self.read(given[k]) for k in varied], self.read(outer))
+        slopes = iter(pull_back(forward, [self.read(given[k]) for k in varied], self.read(outer)))
+        return [next(slopes) if k in varied else None for k in floats]
 
 
 def _is_users_forward() -> bool:

@@ -14,12 +14,14 @@ from study.check.exact.complex_numbers import squared_modulus
 from study.check.exact.functions import fourier, matrices, spectra
 from study.check.exact.functions import operations as ops
 from study.check.exact.functions.operations import FUNCTIONS
+from study.check.exact.steps import Origin
 
 FILLED = {  # results that owe only their shape, if that, to the tensor that they are made from
     *(f"{kind}_like" for kind in ("zeros", "ones", "full", "rand", "randn", "randint")),
     *("new_zeros", "new_ones", "new_full", "_new_zeros_with_same_feature_meta"),
     *("is_same_size", "is_pinned", "is_set_to", "_has_same_storage_numel"),
 }
+DETERMINANTS = {"_linalg_det", "_linalg_slogdet"}
 POSITIONS = {"index", "indices", "mask", "condition", "repeats"}  # arguments that are not values
 MOVES = {
     *("cat", "stack", "flip", "roll", "repeat", "tril", "triu", "diag_embed", "where"),
@@ -108,17 +110,29 @@ def _lu(A: Cells, **_: Any) -> tuple[Cells, np.ndarray]:
     return factors, swaps + 1
 
 
-def _by_columns(A: Cells) -> tuple[Cells, np.ndarray]:
-    """For a determinant, PyTorch factors the transpose if that saves a copy."""
-    return _lu(A.mT if A.ids.flags.c_contiguous and not A.is_complex else A)
+def _with_factors(determinant: Callable, A: Cells, is_contiguous: bool) -> tuple:
+    """PyTorch factors the transpose if that saves a copy."""
+    return *determinant(A), *_lu(A.mT if is_contiguous and not A.is_complex else A)
+
+
+def _lu_unpack(LU: Cells, swaps: np.ndarray, data: bool = True, pivots: bool = True) -> tuple:
+    (m, n), blank = LU.shape[-2:], torch.zeros(LU.shape)
+    P = torch.lu_unpack(blank, torch.tensor(swaps), unpack_data=False)[0] if pivots else None
+    L = where(np.tri(m, n, -1, bool), LU, np.eye(m, n))[..., :m] if data else None
+    return None if P is None else P.numpy(), L, LU.moved(np.triu)[..., :n, :] if data else None
+
+
+def _next_after(x: Cells, _: Any) -> Any:
+    """A step to the next float is one more rounding. That of a constant is a constant."""
+    is_constant = (x.tape.origins[x.ids] == Origin.CONSTANT).all()
+    return NotImplemented if is_constant else ops.copy(x)
 
 
 def _lu_solve(
     LU: Cells, swaps: np.ndarray, B: Cells, left: bool = True, adjoint: bool = False
 ) -> Cells:
-    P = torch.lu_unpack(torch.zeros(LU.shape), torch.tensor(swaps), unpack_data=False)[0].numpy()
-    n = LU.shape[-1]
-    A = P @ where(np.tri(n, k=-1, dtype=bool), LU, np.eye(n)) @ LU.moved(np.triu)
+    P, L, U = _lu_unpack(LU, swaps)
+    A = P @ L @ U
     return _solve(A.mH if adjoint else A, B, left=left)[0]
 
 
@@ -183,6 +197,7 @@ RULES: dict[str, Callable] = {
     "round": lambda x, decimals=0: FUNCTIONS["rint"](x * 10**decimals) / 10**decimals,
     "clamp": lambda x, min=None, max=None: ops.clip(x, min, max),
     "relu": lambda x: ops.maximum(x, 0),
+    "nextafter": _next_after,
     "signbit": lambda x: x < 0,
     "equal": lambda a, b: a.shape == b.shape and (a == b).all(),
     "allclose": _all_close,
@@ -216,8 +231,9 @@ RULES: dict[str, Callable] = {
     "linalg_lu_factor_ex": _lu,
     "linalg_lu_solve": _lu_solve,
     "linalg_inv_ex": lambda A, **_: (matrices.inverse(A),),
-    "_linalg_det": lambda A: (matrices.determinant(A), *_by_columns(A)),
-    "_linalg_slogdet": lambda A: (*matrices.signed_log_determinant(A), *_by_columns(A)),
+    "lu_unpack": _lu_unpack,
+    "_linalg_det": partial(_with_factors, lambda A: (matrices.determinant(A),)),
+    "_linalg_slogdet": partial(_with_factors, matrices.signed_log_determinant),
     "linalg_cholesky_ex": _cholesky,
     "_linalg_eigh": _eigh,
     "_linalg_svd": _svd,

@@ -19,6 +19,7 @@ from study.errors import CallFailed, CannotWiden
 # As shares of the values' size. A solver's results are noisy or a staircase, and need a wide step.
 # Among the many corners of a large model only a narrow one finds a smooth stretch.
 STEPS: tuple[float, ...] = tuple(2.0**-k for k in (5, 9, 13, 18, 24, 29, 34))
+QUICK_STEP = 2.0**-18  # at which one central difference of a smooth function is at its best
 UNEVEN = (
     -0.31,
     -0.223,
@@ -119,6 +120,10 @@ class RealFunction:
             return self._change(self._at(direction, step), self._at(direction, -step))[0] / step / 2
         except CallFailed:
             return np.nan
+
+    def one_sided(self, direction: Direction, step: float) -> float:
+        """One forward difference."""
+        return self._change_at(direction, step)[0] / step
 
     def _best_slope(
         self, direction: Direction, steps: Sequence[float], usual: float, noise: float

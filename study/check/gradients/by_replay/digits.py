@@ -39,15 +39,14 @@ def working_dtype(claim: Claim, replay: Replay) -> np.dtype:
     """
     if claim.options.dtype:
         return claim.dtype
+    return max([claim.data_dtype, *(x for x, _ in narrowings(claim, replay))], key=roundoff_of)
+
+
+def narrowings(claim: Claim, replay: Replay) -> list[tuple[np.dtype, Step]]:
+    """The casts, data and constants that have fewer digits than the inputs, each with its dtype."""
+    tape = replay.tape
     casts = _casts(replay, replay.function_steps, claim.roundoff)
-    return max(
-        [claim.data_dtype, *map(_dtype_of, casts), *_rounded_data(claim, replay)], key=roundoff_of
-    )
-
-
-def _rounded_data(claim: Claim, replay: Replay) -> set[np.dtype]:
-    """The narrow dtypes of data and constants that have been rounded in, or will be."""
-    tape, found = replay.tape, set[np.dtype]()
+    found: list[tuple[np.dtype, Step]] = [(_dtype_of(cast), cast) for cast in casts]
     narrow = [
         step
         for step in tape.steps
@@ -63,7 +62,7 @@ def _rounded_data(claim: Claim, replay: Replay) -> set[np.dtype]:
     for each in narrow:
         is_long = isinstance(each, Constant) and not are_short(each.numbers).all()
         if is_long or worked_on[each.cells].any():
-            found.add(each.numbers.dtype)
+            found.append((each.numbers.dtype, each))
     return found
 
 
@@ -71,12 +70,12 @@ def with_stability(
     claim: Claim, measured: Measurement, found: Comparison, size: float, audit: Audited
 ) -> Measurement:
     """The measurement with its digits and, if many are lost, with the operation that lost them."""
-    is_replayed = measured.evidence is Evidence.PROOF
+    is_replayed, replay = measured.evidence is Evidence.PROOF, found.truth.replay
     meant = measured.true + measured.error if is_replayed and measured.gap else measured.true
     with np.errstate(invalid="ignore"):
         errors = measured.received - meant
     stability = Stability(correct_digits(errors, measured.size, measured.dtype))
-    is_ordinary = real_run.is_ordinary(measured.received, meant, size, claim.dtype)
+    is_ordinary = real_run.is_ordinary(measured.received, meant, size, claim.dtype, replay)
     if is_ordinary or (measured.kinks is not None and measured.finite):
         return replace(measured, stability=stability)
     if is_replayed:
@@ -84,7 +83,7 @@ def with_stability(
         stability = replace(stability, culprit=audit().culprit(int(np.argmax(badness))))
     if stability.digits < measured.most_digits * 2 / 3:
         stability = replace(stability, allowed=_allowed_digits(claim, measured, found))
-    if not measured.gap and (cast := _needless_cast(measured, stability, found.truth.replay)):
+    if not measured.gap and (cast := _needless_cast(measured, stability, replay)):
         # That is part of the formula and no mere rounding, so what it costs is a gap.
         ordinary = ORDINARY_ROUNDINGS * roundoff_of(measured.dtype) * np.abs(measured.true)
         measured = replace(measured, error=errors, doubt=ordinary)

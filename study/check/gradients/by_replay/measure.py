@@ -37,7 +37,7 @@ def by_replay_after(first: Measurement, claim: Claim, point: Point) -> Measureme
     if first.evidence is Evidence.PROOF and not first.gap and (again := first.replay.at(point)):
         with suppress(Misread):
             measurement = _measure(claim, point, again, sides, first.size)
-            if measurement and _is_borne_out(measurement, max(measurement.size, first.size)):
+            if measurement and _is_borne_out(measurement, again, first.size):
                 return measurement
     # The replay comes before the real call, as its limit on work ends a loop that never would.
     most_work = min(2 * MOST_WORK, MUCH_WORK + PATIENCE * work)
@@ -45,10 +45,11 @@ def by_replay_after(first: Measurement, claim: Claim, point: Point) -> Measureme
     return _measure(claim, point, replay, sides, first.size)
 
 
-def _is_borne_out(measurement: Measurement, size: float) -> bool:
+def _is_borne_out(measurement: Measurement, replay: Replay, scale: float) -> bool:
     """Steps from another point stand for this one only if the real gradient here is theirs."""
+    size = max(measurement.size, scale)
     is_ordinary = real_run.is_ordinary(
-        measurement.received, measurement.true, size, measurement.dtype
+        measurement.received, measurement.true, size, measurement.dtype, replay
     )
     return measurement.evidence is Evidence.PROOF and not measurement.off.any() and is_ordinary
 
@@ -65,7 +66,7 @@ def _measure(
     replay = found.truth.replay
     audit, kinks = cache(lambda: Audit(claim, point, found, dtype)), found.truth.kinks
     size = max(length(found.true), scale)
-    is_ordinary = real_run.is_ordinary(received, found.true, size, claim.dtype)
+    is_ordinary = real_run.is_ordinary(received, found.true, size, claim.dtype, replay)
     measured = Measurement(
         *(point, claim.entries, Evidence.PROOF, claim.dtype if is_ordinary else dtype),
         *(claim.flat(point), found.true, received, found.error, found.doubt),
@@ -113,7 +114,8 @@ def _hold_function(
     """Raises Misread unless the real function has the replay's value and its slope."""
     replay = plain.truth.replay
     exact = replay.tape.floats(replay.results)
-    same_value = real_run.is_ordinary(results, exact, length(exact[np.isfinite(exact)]), dtype)
+    size = length(exact[np.isfinite(exact)])
+    same_value = real_run.is_ordinary(results, exact, size, dtype, replay)
     with np.errstate(invalid="ignore"):
         errors = np.nan_to_num(results - exact, posinf=0, neginf=0) if not same_value else 0
     noise = length(errors * point.weights)

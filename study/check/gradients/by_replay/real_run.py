@@ -8,7 +8,7 @@ import numpy as np
 from study.check.exact import audit, iteration
 from study.check.exact.steps import Step
 from study.check.gradients.by_differences.directions import Direction, random_moves
-from study.check.gradients.by_differences.slopes import STEPS, RealFunction
+from study.check.gradients.by_differences.slopes import QUICK_STEP, STEPS, RealFunction
 from study.check.gradients.by_replay.formula import Comparison
 from study.check.gradients.by_replay.recording import Replay, replay_claim
 from study.check.gradients.claim import Claim
@@ -16,8 +16,6 @@ from study.check.gradients.measurement import Point
 from study.check.running.trees import length, roundoff_of
 from study.check.tolerances import BLUNT_SLOPE, ORDINARY_ROUNDINGS, ROUNDED_CONSTANTS, SAME_SLOPE
 from study.errors import Unreplayable
-
-QUICK_STEP = 2.0**-18  # at which one central difference of a smooth function is at its best
 
 
 class Misread(Unreplayable):
@@ -53,13 +51,19 @@ def slope_borne_out(
     return False
 
 
-def is_ordinary(real: np.ndarray, exact: np.ndarray, size: float, dtype: np.dtype) -> bool:
-    """Whether the two differ by no more than a few roundings of something of that size."""
+def is_ordinary(
+    real: np.ndarray, exact: np.ndarray, size: float, dtype: np.dtype, replay: Replay
+) -> bool:
+    """Whether the two differ by no more than a few roundings of something of that size.
+
+    A long program rounds more often, so each of its steps may add a rounding of float64's.
+    """
     if real.shape != exact.shape:
         return False
     with np.errstate(invalid="ignore"):
         gaps = np.where(real == exact, 0, real - exact)
-    return length(gaps) <= ORDINARY_ROUNDINGS * roundoff_of(dtype) * size
+    share = ORDINARY_ROUNDINGS * roundoff_of(dtype) + len(replay.tape.steps) * roundoff_of(float)
+    return length(gaps) <= share * size
 
 
 class Audit:

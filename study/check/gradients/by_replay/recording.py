@@ -166,7 +166,7 @@ def _differentiated(
 
 def _function(tape: Tape, function: Program, values: Sequence[Any], cells: list) -> Replay:
     results = function.replay(tape, values, _copied(cells[: len(values)]))
-    tape.function_ends = None  # which a gradient inside the function may have set
+    tape.function_ends = len(tape.steps)
     return _differentiated(tape, function, len(values), cells, results, len(tape.steps))
 
 

@@ -69,7 +69,9 @@ def _cure(culprit: Culprit, kind: str) -> str:
             "branches are computed and 0 × ∞ is NaN."
         )
     if not math.isfinite(culprit.real) and met("sqrt|rsqrt|norm|linalg_vector_norm|std"):
-        return "A root has no slope at 0. Square without taking the root, or add a small ε under it."
+        return (
+            "A root has no slope at 0. Square without taking the root, or add a small ε under it."
+        )
     for blamed, on_the_way, cure in _FOR_ONE_LESS if culprit.is_near_one else ():
         if re.fullmatch(blamed, kind) and met(on_the_way):
             return cure

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from study.check.exact import branches
+from study.check.gradients.by_replay.digits import narrowings
 from study.check.gradients.decision import Decision, Excuse
 from study.check.gradients.evidence import one_sided
 from study.check.gradients.finding import Finding
@@ -18,18 +19,20 @@ MOST = 3  # of one kind
 def of(finding: Finding) -> list[str]:
     """The remarks on a finding that is no FAIL."""
     measurements = finding.decision.measurements
-    lines = [*_kink(measurements[0]), *_excused(finding.decision), *_narrow_data(finding)]
+    lines = [*_excused(finding.decision), *_narrow_data(finding)]
     if measurements[0].finite:
         further = (each for each in measurements if each.point.whose is Whose.FURTHER)
         lines += list(filter(None, map(_not_finite, further)))[:1]
-    places = sorted(
-        {operation.place for operation, _ in one_sided(measurements) if operation.place}
-    )
-    for place in places[:MOST]:
-        lines.append(
-            f"One branch on {place} was never taken, and so is not checked: `{place.code}`"
-        )
-    return lines
+    if (
+        finding.claim and finding.claim.is_frameworks_own
+    ):  # its kinks and branches aren't the user's
+        return lines
+    places = {operation.place for operation, _ in one_sided(measurements)}
+    untaken = [
+        f"One branch on {place} was never taken, and so is not checked: `{place.code}`"
+        for place in sorted(filter(None, places))[:MOST]
+    ]
+    return [*_kink(measurements[0]), *lines, *untaken]
 
 
 def _kink(measured: Measurement) -> Iterator[str]:
@@ -60,19 +63,22 @@ def _how_far_off(points: list[Measurement], excuse: Excuse) -> str:
     if excuse is Excuse.APPROXIMATE:
         gap = number(max(each.gap for each in points), 1)
         return f"it is off by {gap} of its size. If that matters, check it there."
-    replay = points[0].replay
-    assert replay is not None
+    if (replay := points[0].replay) is None:
+        return "it is off, but not just beside it, so the function may have a corner there."
     if guards := branches.guards(replay.tape, replay.function_steps, replay.results):
         return f"{guards[0].operation} makes the function flat, and the gradient ignores that."
     return f"it is wrong: {replay.ties[0].operation} is exactly at a corner."
 
 
 def _narrow_data(finding: Finding) -> Iterator[str]:
-    dtype = finding.decision.measurements[0].dtype
-    if finding.claim and dtype != finding.claim.dtype:
+    first, claim = finding.decision.measurements[0], finding.claim
+    if claim and first.dtype != claim.dtype:
+        steps = narrowings(claim, first.replay) if first.replay else []
+        met = (x.operation for dtype, x in steps if dtype == first.dtype and x.operation.place)
+        where = f" The first come in at {operation}." if (operation := next(met, None)) else ""
         yield (
-            f"It works on constants, data or results in {dtype}, and so has only that many digits "
-            f"although its inputs are {finding.claim.dtype}."
+            f"It works on constants, data or results in {first.dtype}, and so has only that many "
+            f"digits although its inputs are {claim.dtype}.{where}"
         )
 
 

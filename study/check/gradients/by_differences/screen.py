@@ -1,0 +1,39 @@
+"""A quick look at a point of ours, which tells whether a replay there could show anything."""
+
+from enum import Enum, auto
+
+import numpy as np
+
+from study.check.gradients.by_differences.directions import directions, random_moves
+from study.check.gradients.by_differences.slopes import QUICK_STEP, RealFunction
+from study.check.gradients.claim import Claim
+from study.check.gradients.measurement import Point
+from study.check.tolerances import BLUNT_SLOPE, SAME_SLOPE
+
+
+class Look(Enum):
+    RIGHT = auto()  # to SAME_SLOPE in each array: a hundredth of any gap that could fail there
+    BLANK = auto()  # the function has no slope there, or none but zero
+    ODD = auto()
+
+
+def look_at(claim: Claim, point: Point) -> Look:
+    """How the real gradient compares with one difference of the real function."""
+    results, gradient = claim.returned(point)
+    if np.isnan(results).any():
+        return Look.BLANK
+    if results.shape != point.weights.shape or not np.isfinite(gradient).all():
+        return Look.ODD
+    function = RealFunction(claim, point, widen=False)
+    for _, direction in directions(claim, random_moves(claim, point), gradient, groups=1):
+        slope, usual = (
+            function.difference(direction, QUICK_STEP),
+            direction.usual_slope_of(gradient),
+        )
+        if not abs(slope - direction.slope_of(gradient)) <= SAME_SLOPE * usual:
+            if claim.flat(point).any():  # a corner there is near the point, and not on it
+                return Look.ODD
+            ahead = function.one_sided(direction, QUICK_STEP)
+            is_kink = abs(ahead - slope) > BLUNT_SLOPE * max(abs(ahead), usual)
+            return Look.BLANK if is_kink else Look.ODD
+    return Look.RIGHT if gradient.any() else Look.BLANK

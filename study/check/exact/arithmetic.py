@@ -25,7 +25,7 @@ def _each(value: Callable, *slopes: Callable) -> Elementary:
 
 def _power(x: arb, p: arb) -> arb:
     if x.contains(0) and p > 0:
-        if p.is_integer():
+        if p.is_integer() and not x.mid().is_zero():  # FLINT has no power of a ball around 0
             return x ** p.unique_fmpz()
         return arb(0, (x.abs_upper() ** p).upper())
     return x**p

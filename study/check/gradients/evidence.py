@@ -142,9 +142,13 @@ def _further(claim: Claim, known: list[Measurement]) -> list[Measurement]:
 
 def _quick_look(claim: Claim, point: Point, first: Measurement) -> Look:
     """A rule that someone wrote is measured at every point; a framework's, where it looks odd."""
-    if claim.is_frameworks_own and claim.dtype == np.float64 and not first.gap:
-        with suppress(CallFailed, Endless), limited(claim):
-            return look_at(claim, point)
+    with suppress(CallFailed, Endless):
+        if claim.is_frameworks_own and claim.dtype == np.float64 and not first.gap:
+            with limited(claim):
+                return look_at(claim, point)
+        if first.replay and first.replay.tape.work > MUCH_WORK:  # a solver that diverges is slow
+            with limited(claim):
+                return Look.BLANK if np.isnan(claim.results(point)).any() else Look.ODD
     return Look.ODD
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -182,6 +183,26 @@ TORCH_LAYERS = {
     "solve": (torch.linalg.solve, SQUARE, A),
     "solve for a vector": (torch.linalg.solve, SQUARE[::-1].copy(), A[:, 0]),
     "factorisations": (lambda S: (S.inverse(), S.logdet(), torch.linalg.cholesky(S @ S.T)), SQUARE),
+    "the determinant of a slice": (lambda x: (x[:, :3].det(), x[:, 1:].slogdet()[1]), A),
+    "LU": (lambda S, x: torch.linalg.lu_solve(*torch.linalg.lu_factor(S), x), SQUARE[::-1] + 0, A),
+    "LU of a wide and a tall matrix": (
+        lambda x: [torch.linalg.lu_factor(y)[0] for y in (x, x.T)],
+        A,
+    ),
+    "the next float": (lambda x: x.nextafter(x + 1).sin(), A),
+    "a power of what may be zero": (lambda x: x + (x * 0.1 - x * 0.1) ** 5, A),
+    **{
+        f"sampling {len(image.shape) - 2}d, {padding}, {corners}": (
+            partial(F.grid_sample, padding_mode=padding, align_corners=corners),
+            *(image, rng.normal(size=grid)),
+        )
+        for image, grid in [(IMAGE, (2, 2, 3, 2)), (IMAGE[None], (1, 2, 1, 3, 3))]
+        for padding, corners in [("zeros", False), ("zeros", True), ("border", False)]
+    },
+    "sampling by reflection": (
+        partial(F.grid_sample, padding_mode="reflection", align_corners=True),
+        *(IMAGE, rng.normal(size=(2, 1, 3, 2))),
+    ),
     "order": (lambda x: (x.sort()[0], x.topk(2)[0], x.median(), x.max(0)[0], x.amin(1)), A),
     "running": (lambda x: (x.cumsum(1), x.cumprod(0), x.prod(), x.std(0)), A),
     "indexing": (lambda x: (x[[0, 0, 2]], x[x > 0], x.gather(1, torch.tensor(CLASS)[:, None])), A),

@@ -10,6 +10,8 @@ from study.check.gradients.claim import Claim
 from study.check.gradients.measurement import Point
 from study.check.tolerances import BLUNT_SLOPE, SAME_SLOPE
 
+NARROW_STEP = 2.0**-24  # which finds a smooth stretch among the many corners of a large model
+
 
 class Look(Enum):
     RIGHT = auto()  # to SAME_SLOPE in each array: a hundredth of any gap that could fail there
@@ -26,14 +28,12 @@ def look_at(claim: Claim, point: Point) -> Look:
         return Look.ODD
     function = RealFunction(claim, point, widen=False)
     for _, direction in directions(claim, random_moves(claim, point), gradient, groups=1):
-        slope, usual = (
-            function.difference(direction, QUICK_STEP),
-            direction.usual_slope_of(gradient),
-        )
-        if not abs(slope - direction.slope_of(gradient)) <= SAME_SLOPE * usual:
+        claimed, usual = direction.slope_of(gradient), direction.usual_slope_of(gradient)
+        slopes = (function.difference(direction, step) for step in (QUICK_STEP, NARROW_STEP))
+        if not any(abs(slope - claimed) <= SAME_SLOPE * usual for slope in slopes):
             if claim.flat(point).any():  # a corner there is near the point, and not on it
                 return Look.ODD
-            ahead = function.one_sided(direction, QUICK_STEP)
-            is_kink = abs(ahead - slope) > BLUNT_SLOPE * max(abs(ahead), usual)
+            ahead, behind = (function.one_sided(direction, k * QUICK_STEP) for k in (1, -1))
+            is_kink = abs(ahead - behind) > BLUNT_SLOPE * max(abs(ahead), abs(behind), usual)
             return Look.BLANK if is_kink else Look.ODD
     return Look.RIGHT if gradient.any() else Look.BLANK

@@ -122,7 +122,7 @@ class RealFunction:
             return np.nan
 
     def one_sided(self, direction: Direction, step: float) -> float:
-        """One forward difference."""
+        """One difference, forward or for a negative step backward."""
         return self._change_at(direction, step)[0] / step
 
     def _best_slope(

@@ -84,7 +84,7 @@ def _with_breach(finding: Finding) -> Finding:
     is_by_hand = claim.mode in (Mode.GRADIENT, Mode.JACOBIAN) and not claim.autodiff
     if not (is_by_hand and (name := contracts.written_by_function(claim))):
         return finding
-    if finding.mistake is Mistake.UNKNOWN:
+    if finding.mistake in (Mistake.UNKNOWN, Mistake.STEP):
         finding = replace(finding, diagnosis=Mistake.INPUTS_CHANGED.told(name=name))
     return replace(finding, written_to=name)
 

@@ -136,7 +136,7 @@ def _suspects(replay: Replay, true: Flow, claimed: Flow) -> Suspects | None:
 
     # Right from the result: a step whose cotangent is there, and all that is made from it.
     from_result, from_inputs = np.zeros((2, len(is_live)), bool)
-    right_until = None
+    last_right: list[Step] = []  # of the gradient, the furthest back first
     for step in steps:
         if len(live := step.first + np.flatnonzero(is_live[step.cells])):
             held = holders[:, live][(holders[:, live] >= 0).all(axis=1)]
@@ -144,8 +144,7 @@ def _suspects(replay: Replay, true: Flow, claimed: Flow) -> Suspects | None:
             if len(held) and from_inputs[live[0]] and not has_product[live].all():
                 return None  # both halves are there: the fault is a factor, or the entries' order
             from_result[live] = len(held) or any(from_result[x].any() for x in step.inputs)
-            if len(held) and right_until is None:
-                right_until = tape.steps[tape.step_of(held[0].max())]
+            last_right += [tape.steps[tape.step_of(cells.max())] for cells in held[:1]]
 
     # Right from the inputs: a step whose tangent is there, and all that it is made from.
     suspects = []
@@ -160,10 +159,10 @@ def _suspects(replay: Replay, true: Flow, claimed: Flow) -> Suspects | None:
 
     places = {step.operation.place for step in suspects}
     lines = sorted(filter(None, places))
-    is_by_hand = right_until is not None and right_until in replay.gradient_steps
-    until = right_until.operation.place if right_until and is_by_hand else None
-    every = {step.operation.place for step in steps if is_live[step.cells].any()}
-    if not lines or None in places or (until is None and every <= places):
+    worked_out = (x for x in last_right[:1] if x.inputs and x in replay.gradient_steps)
+    until = next((step.operation.place for step in worked_out), None)
+    others = {step.operation.place for step in steps if is_live[step.cells].any()} | {until}
+    if not lines or None in places or others <= {*places, None}:  # that would narrow nothing down
         return None
     counts = (np.unique(x[is_live[x]], return_counts=True)[1] for s in suspects for x in s.inputs)
     return Suspects(lines, until, any(len(set(each)) > 1 for each in counts))

@@ -82,7 +82,7 @@ def _hints(finding: Finding) -> Iterator[str]:
             "The function has a loop. If that is a solver's, it may have stopped too early for "
             "this check: tighten its tolerance, or allow it more iterations, and check again."
         )
-    if mistake is Mistake.UNKNOWN and libraries == {Library.JAX, Library.TORCH}:
+    if mistake in (Mistake.UNKNOWN, Mistake.STEP) and libraries == {Library.JAX, Library.TORCH}:
         yield (
             "The loss and the gradient are in different frameworks, where one name can mean two "
             "functions. To find the line where two losses part, call study.assert_same or run "

@@ -15,7 +15,8 @@ from typing import Any, TypedDict
 
 import pytest
 
-HOMES = ("torch.autograd.gradcheck", "torch.autograd", "jax.test_util")
+# JAX's own test_util, which many suites use, takes check_grads from the last of these.
+HOMES = ("torch.autograd.gradcheck", "torch.autograd", "jax.test_util", "jax._src.public_test_util")
 PEERS = ("gradcheck", "gradgradcheck", "check_grads")
 PASSES = PROVED, UNPROVED = "proved", "passed without a proof"
 NOT_CHECKED = "not checked"

@@ -20,7 +20,8 @@ from study.check.gradients.measurement import Entries, Measurement, Point, Whose
 from study.check.gradients.points import limited
 from study.check.running import progress
 from study.check.running.loop_limit import Endless
-from study.check.tolerances import LARGE_MODEL
+from study.check.running.trees import length
+from study.check.tolerances import ESTIMATE_MARGIN, LARGE_MODEL
 from study.check.verdict import Evidence
 from study.errors import BadInput, CallFailed, Degenerate, Unreplayable
 
@@ -193,13 +194,27 @@ def _like(first: Measurement, claim: Claim, point: Point) -> list[Measurement]:
             obstacle = "its replay is too blunt to tell"
     if (found := _by_differences(claim, point, obstacle)) is None:
         return []
-    if found.gap and point.whose is Whose.FURTHER:  # a branch is wrong beside it too
-        beside = _by_differences(claim, points.beside(claim, point), obstacle)
-        found = replace(found, guarded=beside is not None and not beside.gap)
+    if found.gap and point.whose is Whose.FURTHER:
+        found = replace(found, guarded=_is_singular(claim, found))
     # Where only this point can't be replayed, it may accuse but takes no proof away.
     if first.replay is None or point.whose is Whose.BESIDE or found.gap:
         return [_noting_convergence(found, replayed)]
     return [replayed] if replayed else []
+
+
+def _is_singular(claim: Claim, found: Measurement) -> bool:
+    """Whether a gap by differences comes of a corner or of rounding, as a replay would have shown.
+
+    A wrong branch is wrong beside the point too. And a framework's own rules are linear in the
+    incoming gradient, so what changes when that is tripled is rounding.
+    """
+    if claim.is_frameworks_own:
+        tripled = found.point.with_incoming([3 * each for each in found.point.incoming])
+        noise = claim.received(tripled) / 3 - claim.received(found.point)
+        if ESTIMATE_MARGIN * length(noise) > length(found.error[found.off]):
+            return True
+    beside = _by_differences(claim, points.beside(claim, found.point), found.obstacle)
+    return beside is not None and not beside.gap
 
 
 def _noting_convergence(found: Measurement, replayed: Measurement | None) -> Measurement:

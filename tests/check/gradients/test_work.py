@@ -65,6 +65,16 @@ def test_differences_on_a_singular_point_of_ours_accuse_nobody():
     holds(verdict, "PASS", proved=True)
 
 
+def test_rounding_that_differences_find_at_a_point_of_ours_is_a_remark():
+    def function(x):
+        flat = x[:1].expand(30) * (1 if x[0] > 0 else 1e14)
+        return x.sin() + (flat - flat.roll(1)) * torch.special.bessel_j0(x.detach() * 0 + 1)
+
+    verdict = answer(assert_autodiff, function, tensor(np.linspace(1, 2, 30)))
+    holds(verdict, "PASS", evidence="differences")
+    assert "only by a corner or by rounding" in verdict.remarks[0]
+
+
 def test_a_long_sums_rounding_sets_off_no_audit(tapes):
     def loss(w):
         return sum(np.sin(w[i % 3] * (i % 7)) for i in range(3000))

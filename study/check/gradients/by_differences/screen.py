@@ -10,7 +10,8 @@ from study.check.gradients.claim import Claim
 from study.check.gradients.measurement import Point
 from study.check.tolerances import BLUNT_SLOPE, SAME_SLOPE
 
-NARROW_STEP = 2.0**-24  # which finds a smooth stretch among the many corners of a large model
+# A wider step rises above rounding, and a narrower one finds a smooth stretch among many corners.
+STEPS = QUICK_STEP, 16 * QUICK_STEP, QUICK_STEP / 64
 
 
 class Look(Enum):
@@ -29,7 +30,7 @@ def look_at(claim: Claim, point: Point) -> Look:
     function = RealFunction(claim, point, widen=False)
     for _, direction in directions(claim, random_moves(claim, point), gradient, groups=1):
         claimed, usual = direction.slope_of(gradient), direction.usual_slope_of(gradient)
-        slopes = (function.difference(direction, step) for step in (QUICK_STEP, NARROW_STEP))
+        slopes = (function.difference(direction, step) for step in STEPS)
         if not any(abs(slope - claimed) <= SAME_SLOPE * usual for slope in slopes):
             if claim.flat(point).any():  # a corner there is near the point, and not on it
                 return Look.ODD

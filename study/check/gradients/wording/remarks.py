@@ -64,7 +64,7 @@ def _how_far_off(points: list[Measurement], excuse: Excuse) -> str:
         gap = number(max(each.gap for each in points), 1)
         return f"it is off by {gap} of its size. If that matters, check it there."
     if (replay := points[0].replay) is None:
-        return "it is off, but not just beside it, so the function may have a corner there."
+        return "it is off, but only by a corner or by rounding."
     if guards := branches.guards(replay.tape, replay.function_steps, replay.results):
         return f"{guards[0].operation} makes the function flat, and the gradient ignores that."
     return f"it is wrong: {replay.ties[0].operation} is exactly at a corner."

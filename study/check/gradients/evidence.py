@@ -88,7 +88,8 @@ def _near_by_differences(claim: Claim, point: Point, obstacle: str) -> list[Meas
 
 def _by_differences(claim: Claim, point: Point, obstacle: str) -> Measurement | None:
     """A documented convention is no fault, so it is the truth where the plain one is not met."""
-    found = None if claim.graph.frozen_rows else by_differences(claim, point, obstacle)
+    groups = 1 if point.whose is Whose.FURTHER and claim.has_loop else None  # it may be stiff there
+    found = None if claim.graph.frozen_rows else by_differences(claim, point, obstacle, groups)
     is_in_doubt = claim.graph.frozen_rows or (found and (found.gap or not found.finite))
     if is_in_doubt:
         documented = by_conventions(claim, point)

@@ -67,8 +67,8 @@ def test_differences_on_a_singular_point_of_ours_accuse_nobody():
 
 def test_rounding_that_differences_find_at_a_point_of_ours_is_a_remark():
     def function(x):
-        flat = x[:1].expand(30) * (1 if x[0] > 0 else 1e14)
-        return x.sin() + (flat - flat.roll(1)) * torch.special.bessel_j0(x.detach() * 0 + 1)
+        no_replay = torch.special.bessel_j0(x.detach() * 0)
+        return x.sin() * no_replay + (x / x - 1) * (1 if x[0] > 0 else 1e15)
 
     verdict = answer(assert_autodiff, function, tensor(np.linspace(1, 2, 30)))
     holds(verdict, "PASS", evidence="differences")

@@ -122,6 +122,11 @@ class Mistake(Enum):
         "It is right if all entries of the incoming gradient are equal, as they are behind a sum. "
         "Each result needs its own entry.{read}",
     )
+    INCOMING_CLIPPED = (
+        "the incoming gradient is clipped",
+        "An incoming gradient {factor} times as large must give a result {factor} times as large, "
+        "and here it doesn't. So the rule is wrong once the loss is scaled.",
+    )
     INCOMING_SIGN = (
         "the incoming gradient's sign is lost",
         "Minus the incoming gradient must give minus the result, and here it doesn't. Look for "

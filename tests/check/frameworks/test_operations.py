@@ -189,7 +189,7 @@ TORCH_LAYERS = {
         lambda x: [torch.linalg.lu_factor(y)[0] for y in (x, x.T)],
         A,
     ),
-    "the next float": (lambda x: x.nextafter(x + 1).sin(), A),
+    "the next float": (lambda x: x - x.detach() + x.detach().nextafter(x.detach() + 1), A),
     "a power of what may be zero": (lambda x: x + (x * 0.1 - x * 0.1) ** 5, A),
     **{
         f"sampling {len(image.shape) - 2}d, {padding}, {corners}": (

@@ -13,14 +13,16 @@ from study.check.exact.tape import Unaffordable
 from study.check.gradients import degenerate, points
 from study.check.gradients.by_differences.conventions import by_conventions
 from study.check.gradients.by_differences.measure import by_differences
+from study.check.gradients.by_differences.screen import Look, look_at
 from study.check.gradients.by_replay.measure import MUCH_WORK, by_replay, by_replay_after
 from study.check.gradients.by_replay.real_run import Misread
 from study.check.gradients.claim import Claim
-from study.check.gradients.measurement import Measurement, Point, Whose
+from study.check.gradients.measurement import Entries, Measurement, Point, Whose
 from study.check.gradients.points import limited
 from study.check.running import progress
 from study.check.running.loop_limit import Endless
-from study.check.tolerances import LARGE_MODEL
+from study.check.running.trees import length
+from study.check.tolerances import ESTIMATE_MARGIN, LARGE_MODEL
 from study.check.verdict import Evidence
 from study.errors import BadInput, CallFailed, Degenerate, Unreplayable
 
@@ -45,10 +47,23 @@ def near(claim: Claim, point: Point) -> list[Measurement]:
         if isinstance(obstacle, Misread) and any(each.gap for each in found):
             degenerate.refuse_if_arbitrary(claim, point)
     if not found:
-        raise BadInput(
-            f"The function has no finite value at {point.name}. Give an example inside its domain."
-        )
+        raise _without_value(claim, point)
     return found
+
+
+def _without_value(claim: Claim, point: Point) -> BadInput:
+    results, at = claim.results(point), f"at {point.name}"
+    if not len(results):
+        return BadInput(
+            f"The function's result is empty {at}, so there is no derivative to check. "
+            "Give an example at which it returns some numbers."
+        )
+    what = f"The function has no finite value {at}"
+    if np.isfinite(results).any() and len(nan := np.flatnonzero(np.isnan(results))):
+        names = [f"results[{k}]" for k in range(len(point.incoming))]
+        first = Entries.of(names if names[1:] else ["result"], point.incoming).label(nan[0])
+        what = f"The function is NaN {at} in {len(nan)} of {len(results)} entries, first in {first}"
+    return BadInput(f"{what}. Give an example inside its domain.")
 
 
 def _near_by_replay(claim: Claim, point: Point) -> list[Measurement]:
@@ -74,7 +89,8 @@ def _near_by_differences(claim: Claim, point: Point, obstacle: str) -> list[Meas
 
 def _by_differences(claim: Claim, point: Point, obstacle: str) -> Measurement | None:
     """A documented convention is no fault, so it is the truth where the plain one is not met."""
-    found = None if claim.graph.frozen_rows else by_differences(claim, point, obstacle)
+    groups = 1 if point.whose is Whose.FURTHER and claim.has_loop else None  # it may be stiff there
+    found = None if claim.graph.frozen_rows else by_differences(claim, point, obstacle, groups)
     is_in_doubt = claim.graph.frozen_rows or (found and (found.gap or not found.finite))
     if is_in_doubt:
         documented = by_conventions(claim, point)
@@ -114,13 +130,30 @@ def _around_degenerate(claim: Claim, point: Point, obstacle: str) -> list[Measur
 def _further(claim: Claim, known: list[Measurement]) -> list[Measurement]:
     first, found = next((each for each in known if each.replay), known[0]), list[Measurement]()
     on_ties = first.replay is not None and (bool(first.replay.ties) or first is not known[0])
+    has_second_look = False
     for point in filter(claim.is_made_at, _further_points(claim, first)):
         if on_ties and claim.flat(point).any():  # a multiple is on the same ties
             point = points.beside(claim, point)
-        found += _one_of_ours(claim, point, first)
-        if not _more_to_learn(known + found):
+        if (look := _quick_look(claim, point, first)) is Look.ODD:
+            found += _one_of_ours(claim, point, first)
+        has_second_look |= look is Look.RIGHT or any(x.is_telling or x.gap for x in found)
+        if has_second_look and not _more_to_learn(known + found):
             break
     return found
+
+
+def _quick_look(claim: Claim, point: Point, first: Measurement) -> Look:
+    """A rule that someone wrote is measured at every point; a framework's, where it looks odd."""
+    if claim.graph.may_never_end:  # a compiled loop, which only a replay can break off
+        return Look.ODD
+    with suppress(CallFailed, Endless):
+        if claim.is_frameworks_own and claim.dtype == np.float64 and not first.gap:
+            with limited(claim):
+                return look_at(claim, point)
+        if first.replay and first.replay.tape.work > MUCH_WORK:  # a solver that diverges is slow
+            with limited(claim):
+                return Look.BLANK if np.isnan(claim.results(point)).any() else Look.ODD
+    return Look.ODD
 
 
 def _further_points(claim: Claim, first: Measurement) -> Iterable[Point]:
@@ -163,10 +196,27 @@ def _like(first: Measurement, claim: Claim, point: Point) -> list[Measurement]:
             obstacle = "its replay is too blunt to tell"
     if (found := _by_differences(claim, point, obstacle)) is None:
         return []
+    if found.gap and point.whose is Whose.FURTHER:
+        found = replace(found, guarded=_is_singular(claim, found))
     # Where only this point can't be replayed, it may accuse but takes no proof away.
     if first.replay is None or point.whose is Whose.BESIDE or found.gap:
         return [_noting_convergence(found, replayed, first)]
     return [replayed] if replayed else []
+
+
+def _is_singular(claim: Claim, found: Measurement) -> bool:
+    """Whether a gap by differences comes of a corner or of rounding, as a replay would have shown.
+
+    A wrong branch is wrong beside the point too. And a framework's own rules are linear in the
+    incoming gradient, so what changes when that is tripled is rounding.
+    """
+    if claim.is_frameworks_own:
+        tripled = found.point.with_incoming([3 * each for each in found.point.incoming])
+        noise = claim.received(tripled) / 3 - claim.received(found.point)
+        if ESTIMATE_MARGIN * length(noise) > length(found.error[found.off]):
+            return True
+    beside = _by_differences(claim, points.beside(claim, found.point), found.obstacle)
+    return beside is not None and not beside.gap
 
 
 def _noting_convergence(
@@ -193,8 +243,7 @@ def _is_inside_domain(measurement: Measurement, first: Measurement) -> bool:
 def _more_to_learn(measurements: list[Measurement]) -> bool:
     """A formula with no branch that is right at two points of unlike size needs no third."""
     first = measurements[0]
-    further = [each for each in measurements if each.point.whose is Whose.FURTHER]
-    if first.replay is None or not any(each.is_telling or each.gap for each in further):
+    if first.replay is None:
         return True
     if first.replay.tape.work > MUCH_WORK:
         return bool(one_sided(measurements)) and not any(each.wrong.any() for each in measurements)

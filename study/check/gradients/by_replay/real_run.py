@@ -8,7 +8,7 @@ import numpy as np
 from study.check.exact import audit, iteration
 from study.check.exact.steps import Step
 from study.check.gradients.by_differences.directions import Direction, random_moves
-from study.check.gradients.by_differences.slopes import STEPS, RealFunction
+from study.check.gradients.by_differences.slopes import QUICK_STEP, STEPS, RealFunction
 from study.check.gradients.by_replay.formula import Comparison
 from study.check.gradients.by_replay.recording import Replay, replay_claim
 from study.check.gradients.claim import Claim
@@ -16,8 +16,6 @@ from study.check.gradients.measurement import Point
 from study.check.running.trees import length, roundoff_of
 from study.check.tolerances import BLUNT_SLOPE, ORDINARY_ROUNDINGS, ROUNDED_CONSTANTS, SAME_SLOPE
 from study.errors import Unreplayable
-
-QUICK_STEP = 2.0**-18  # at which one central difference of a smooth function is at its best
 
 
 class Misread(Unreplayable):
@@ -53,13 +51,19 @@ def slope_borne_out(
     return False
 
 
-def is_ordinary(real: np.ndarray, exact: np.ndarray, size: float, dtype: np.dtype) -> bool:
-    """Whether the two differ by no more than a few roundings of something of that size."""
+def is_ordinary(
+    real: np.ndarray, exact: np.ndarray, size: float, dtype: np.dtype, replay: Replay
+) -> bool:
+    """Whether the two differ by no more than a few roundings of something of that size.
+
+    A long program rounds more often, so each of its steps may add a rounding of float64's.
+    """
     if real.shape != exact.shape:
         return False
     with np.errstate(invalid="ignore"):
         gaps = np.where(real == exact, 0, real - exact)
-    return length(gaps) <= ORDINARY_ROUNDINGS * roundoff_of(dtype) * size
+    share = ORDINARY_ROUNDINGS * roundoff_of(dtype) + len(replay.tape.steps) * roundoff_of(float)
+    return length(gaps) <= share * size
 
 
 class Audit:
@@ -68,7 +72,7 @@ class Audit:
     def __init__(self, claim: Claim, point: Point, found: Comparison, dtype: np.dtype) -> None:
         assumed = replace(found.assumptions, constants=None, rounded=())
         self.replay: Replay = replay_claim(claim, point, assumed, np.inf, audited=True)
-        self.dtype = dtype
+        self.dtype, self.is_of_autodiff = dtype, claim.autodiff is not None
 
     def hold_function(self, results: np.ndarray, kernel_error: float) -> None:
         """Raises Misread unless each operation, and the whole function, bears the replay out."""
@@ -80,9 +84,22 @@ class Audit:
         self._hold(self.replay.gradient_steps, self.replay.formula, received, kernel_error)
 
     def culprit(self, entry: int) -> audit.Culprit | None:
-        assert self.replay.formula is not None
-        cell = int(self.replay.formula[entry])
-        return audit.culprit(self.replay.tape, cell, roundoff_of(self.dtype))
+        """The operation that cost this entry of the gradient the most digits."""
+        tape, formula = self.replay.tape, self.replay.formula
+        assert formula is not None
+        found = audit.culprit(tape, int(formula[entry]), roundoff_of(self.dtype))
+        if found is None:
+            return None
+        line = [x for x in self.replay.function_steps if x.operation.place == found.operation.place]
+        # JAX's gradient runs the function again, so a step back is told by its value.
+        is_forward = any(
+            np.isclose(tape.floats(x.first + np.arange(x.count)), found.exact, 1e-14, 0, True).any()
+            for x in line
+            if x.operation == found.operation
+        )
+        is_back = self.is_of_autodiff and bool(line) and not is_forward
+        edge = None if np.isfinite(found.real) else audit.edge_among(tape, line)
+        return replace(found, is_step_back=is_back, edge=edge)
 
     @np.errstate(all="ignore")
     def _hold(

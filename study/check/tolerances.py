@@ -6,7 +6,7 @@ import numpy as np
 SOLVER_GAP = 1e-5  # the tolerance where code iterates
 ENTRY_GAP = 1e-3  # but then no entry may be off by this share and that much more, as in `gradcheck`
 FAR_GAP = 1e-6  # a smaller gap at a point of ours is only a remark
-SETTLED_MARGIN = 1000  # tolerances: a solver that has converged there leaves no larger gap
+FAR_SOLVER_GAP = 0.01  # and where there is a tolerance: a solver's steps were chosen for the user's
 SHARP = 0.01  # a check counts only if it would have shown an error of this share
 NOTHING = 1e-100  # a gradient that is zero is pinned down to this
 NONLINEAR = 1e-3  # an adaptive solver's rule is not quite linear in its cotangent

@@ -1,6 +1,7 @@
 """After any outcome everything works as before, and no other thread sees a stand-in."""
 
 import builtins
+import cProfile
 import math
 import queue
 import random
@@ -219,3 +220,14 @@ def test_the_checker_stands_alone(framework, check):
         [sys.executable, "-c", script], capture_output=True, text=True, check=False
     )
     assert run.stdout.splitlines() == ["study", "check errors host results text"], run.stderr
+
+
+def test_a_profiler_goes_on_after_a_rule_is_watched():
+    def afterwards():
+        pass
+
+    with cProfile.Profile() as profile:
+        wrong = with_rule(torch.sin, lambda g, x: g * torch.sin(x))
+        assert answer(assert_autodiff, wrong, tensor([0.3, 0.8])).outcome.value == "FAIL"
+        afterwards()
+    assert any(entry.code is afterwards.__code__ for entry in profile.getstats())

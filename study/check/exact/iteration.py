@@ -31,6 +31,7 @@ def narrows_down(tape: Tape, steps: Sequence[Step]) -> bool:
     return False
 
 
+@np.errstate(all="ignore")
 def has_arrived(tape: Tape, steps: Sequence[Step]) -> bool:
     """Whether a result is at its limit in each entry, if its changes keep shrinking as they did."""
     for first, second, last in _iterates_of(tape, steps):

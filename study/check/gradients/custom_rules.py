@@ -15,7 +15,7 @@ from study.check.gradients.claim import Claim, Mode
 from study.check.gradients.decision import Decision, decide
 from study.check.gradients.evidence import gather
 from study.check.gradients.finding import Finding, WrongRule
-from study.check.gradients.measurement import Point
+from study.check.gradients.measurement import Point, Whose
 from study.check.gradients.solver_tolerance import tolerance_for
 from study.check.running import progress
 from study.check.running.loop_limit import Endless
@@ -69,9 +69,10 @@ def kind_of(call: RuleCall) -> tuple:
 def hidden_slip(claim: Claim, whole: Decision) -> Finding | None:
     """The failure of one of the user's rules alone, which the whole shows only as a small error.
 
-    Where the whole has no error at all, a rule may rely on its callers, and that is no fault.
+    Where the whole has no error at the example, a rule may rely on its callers, which is no fault.
     """
-    shows = whole.is_approximate or any(each.has_residue for each in whole.measurements)
+    near = [each for each in whole.measurements if each.point.whose is not Whose.FURTHER]
+    shows = any(each.gap or each.has_residue for each in near)
     if not (claim.graph.has_users_rules and shows):
         return None
     for call, own in of_each_kind(claim, only_users=True):
@@ -112,7 +113,14 @@ def wrong_in_mode(claim: Claim) -> WrongRule | None:
 
 
 def _failure_of(claim: Claim) -> Decision | None:
-    """The decision at its example alone, if that is a FAIL."""
+    """The decision at its example alone, if that is a FAIL.
+
+    A rule that returns an argument which is held still means nothing without its caller.
+    """
+    results, held = claim.results(claim.start), np.delete(range(len(claim.values)), claim.varied)
+    floats = (claim.start.flat([k]) for k in held if is_float(claim.values[k]))
+    if any(np.array_equal(results, each) for each in floats):
+        return None
     if claim.entries.size >= SCREENED:
         rough = by_differences(claim, claim.start, "", groups=1)
         if rough is None or not (rough.gap or rough.has_residue):

@@ -4,9 +4,9 @@
 2. The tolerance is `rtol`; or 1e-5 where the function iterates and no wrong constant explains the
    gap; or else 0.
 3. A gap over the tolerance is a FAIL. At a kink the doubt is as wide as the slopes are apart.
-4. At a point of ours it is only a remark if it is under 1e-6, if it lies behind a clip against
-   overflow or on a corner, if a solver has not converged there, or if the user's point needed the
-   tolerance. Where a solver has converged, that last excuses a thousand times the tolerance.
+4. At a point of ours it is only a remark if it is under 1e-6, or 1% where there is a tolerance; if
+   it lies behind a clip against overflow or on a corner; or if a solver has not converged there.
+   Where that can't be seen, it is taken to be so if the user's point needed the tolerance.
 5. Otherwise NaN, or half the digits lost, is UNSTABLE. A PASS needs a check at the user's point, or
    just beside it, that would have shown 1%, and any array's gradient to be missing. Anything else
    is INCONCLUSIVE.
@@ -19,7 +19,7 @@ from enum import Enum, auto
 import numpy as np
 
 from study.check.gradients.measurement import Measurement, Whose
-from study.check.tolerances import FAR_GAP, SETTLED_MARGIN
+from study.check.tolerances import FAR_GAP, FAR_SOLVER_GAP
 from study.check.verdict import Evidence, Outcome
 
 
@@ -42,8 +42,9 @@ class Decision:
 
     @property
     def is_approximate(self) -> bool:
-        """Whether a point agrees only thanks to the tolerance."""
-        return any(each.gap > 0 for each in self.agreeing)
+        """Whether a point has a gap that only the tolerance, or a solver, accounts for."""
+        excuses = [excuse for _, excuse in self.excused]
+        return Excuse.APPROXIMATE in excuses or any(each.gap > 0 for each in self.agreeing)
 
     @property
     def is_proved(self) -> bool:
@@ -92,7 +93,6 @@ def _excuse(
     unguarded = far.gaps_of(far.wrong, np.fmax.reduce([far.sizes, *usual])).max()
     if unguarded < FAR_GAP or far.gaps_of(far.wrong, far.sizes).max() <= tolerance:
         return Excuse.SMALL if np.array_equal(far.wrong, far.off) else Excuse.GUARDED
-    if far.has_converged is None:
-        return Excuse.APPROXIMATE if needed_tolerance else None
-    is_solvers = not far.has_converged or far.gap <= SETTLED_MARGIN * tolerance * needed_tolerance
-    return Excuse.APPROXIMATE if is_solvers else None
+    stopped_early = needed_tolerance if far.has_converged is None else not far.has_converged
+    is_near = tolerance > 0 and far.gap < FAR_SOLVER_GAP
+    return Excuse.APPROXIMATE if stopped_early or is_near else None

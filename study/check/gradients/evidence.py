@@ -216,7 +216,7 @@ def _is_singular(claim: Claim, found: Measurement) -> bool:
         if ESTIMATE_MARGIN * length(noise) > length(found.error[found.off]):
             return True
     beside = _by_differences(claim, points.beside(claim, found.point), found.obstacle)
-    return beside is not None and not beside.gap
+    return beside is not None and beside.is_telling and not beside.gap
 
 
 def _noting_convergence(

@@ -37,13 +37,7 @@ CASES = {  # the measurements, the tolerance, the outcome, the excuses, and how 
     "behind a clip": ([at(GIVEN), at(OURS, 1, **CLIPPED)], 0, "PASS", [Excuse.GUARDED], 1),
     "approximate": ([at(GIVEN, 1e-6), at(OURS, 1)], 1e-5, "PASS", [Excuse.APPROXIMATE], 1),
     "converged there": ([at(GIVEN, 1e-6), at(OURS, 1, **SETTLED)], 1e-5, "FAIL", [], 1),
-    "more loosely": (
-        [at(GIVEN, 1e-6), at(OURS, 1e-3, **SETTLED)],
-        1e-5,
-        "PASS",
-        [Excuse.APPROXIMATE],
-        1,
-    ),
+    "more loosely": ([at(GIVEN), at(OURS, 1e-3, **SETTLED)], 1e-5, "PASS", [Excuse.APPROXIMATE], 1),
     "not converged": ([at(GIVEN), at(OURS, 1, **UNSETTLED)], 1e-5, "PASS", [Excuse.APPROXIMATE], 1),
     "a tolerance that is not needed": ([at(GIVEN), at(OURS, 1)], 1e-5, "FAIL", [], 1),
     "NaN": ([at(GIVEN, received=np.nan)], 0, "UNSTABLE", [], 1),
@@ -71,3 +65,4 @@ def test_the_rule(case):
 def test_a_pass_that_needs_the_tolerance_is_no_proof():
     assert decide([at(GIVEN), at(OURS)], 1e-5).is_proved
     assert not decide([at(GIVEN), at(OURS, 1e-6)], 1e-5).is_proved
+    assert not decide([at(GIVEN), at(OURS, 1e-3)], 1e-5).is_proved

@@ -1,5 +1,6 @@
 """Each call of an `autograd.Function` in a real run, as a program by itself."""
 
+import cProfile
 import inspect
 import sys
 from collections import defaultdict
@@ -73,7 +74,10 @@ def watching_rules(note: Callable[[Applied], None]) -> Iterator[None]:
         try:
             yield
         finally:
-            sys.setprofile(usual)
+            if isinstance(usual, cProfile.Profile):  # which is no function, and hooks itself in
+                usual.enable()
+            else:
+                sys.setprofile(usual)
 
 
 def _arguments_of(frame: FrameType) -> tuple[tuple, dict]:
@@ -121,7 +125,7 @@ def rule_calls(function: Program, values: Sequence[Any]) -> list[RuleCall]:
         # A call that leads to no output keeps all, since an outer rule may go back through it.
         tracked = [k for k, y in enumerate(applied.results) if getattr(y, "grad_fn", None)]
         counted += sorted(used[applied.number]) or tracked
-    return [call for _, call, _ in calls if call.fed_by]
+    return [call for _, call, counted in calls if call.fed_by and counted]
 
 
 def _alone(applied: Applied, positions: dict[int, int], counted: list[int]) -> RuleCall:

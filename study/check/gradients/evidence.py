@@ -9,7 +9,7 @@ import numpy as np
 
 from study.check.exact import branches
 from study.check.exact.iteration import has_arrived
-from study.check.exact.tape import Unaffordable
+from study.check.exact.tape import MOST_WORK, Unaffordable
 from study.check.gradients import degenerate, points
 from study.check.gradients.by_differences.conventions import by_conventions
 from study.check.gradients.by_differences.measure import by_differences
@@ -22,7 +22,7 @@ from study.check.gradients.points import limited
 from study.check.running import progress
 from study.check.running.loop_limit import Endless
 from study.check.running.trees import length
-from study.check.tolerances import ESTIMATE_MARGIN, LARGE_MODEL
+from study.check.tolerances import ESTIMATE_MARGIN, LARGE_MODEL, SOLVER_GAP
 from study.check.verdict import Evidence
 from study.errors import BadInput, CallFailed, Degenerate, Unreplayable
 
@@ -32,7 +32,15 @@ def gather(claim: Claim, go_further: bool = True) -> list[Measurement]:
     found = near(claim, claim.start)
     if len(found) == 1 and not found[0].gap and _may_hide_all(claim, found[0]):
         found += _one_of_ours(claim, points.beside(claim, claim.start), found[0])
-    return found + _further(claim, found) if go_further else found
+    if not go_further or _fails_at_great_cost(claim, found[0]):
+        return found
+    return found + _further(claim, found)
+
+
+def _fails_at_great_cost(claim: Claim, first: Measurement) -> bool:
+    """Whether further points could only help to name the mistake, and would take seconds."""
+    is_large = first.replay is not None and first.replay.tape.work > MOST_WORK / 8
+    return is_large and first.gap > max(SOLVER_GAP, claim.options.rtol)
 
 
 def near(claim: Claim, point: Point) -> list[Measurement]:

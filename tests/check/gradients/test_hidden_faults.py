@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from jax import lax
+from jax.experimental.ode import odeint
 from torch import nn
 
 from study import assert_autodiff, assert_gradient
@@ -157,3 +158,48 @@ def test_a_result_that_rounding_holds_still_accuses_no_jacobian():
 
     verdict = answer(assert_gradient, jacobian, np.array([3, -1, 0.2]), loss=softmax)
     assert verdict.outcome.value != "FAIL", verdict
+
+
+@both
+def test_a_copy_in_half_precision_for_the_way_back_lowers_no_standard(is_right, outcome):
+    class Sine(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x if is_right else x.half())
+            return x.sin()
+
+        @staticmethod
+        def backward(ctx, g):
+            return g * ctx.saved_tensors[0].to(g.dtype).cos()
+
+    holds(answer(assert_autodiff, Sine.apply, tensor(x)), outcome)
+
+
+@both
+def test_a_rule_by_defjvps_inside_one_of_jaxs_own_is_checked_alone(is_right, outcome):
+    @jax.custom_jvp
+    def sine(x):
+        return jnp.sin(x)
+
+    sine.defjvps(lambda t, _, x: t * (jnp.cos(x) if is_right else 1 - x * x / 2))
+
+    def pendulum(start):
+        return odeint(lambda y, _: -sine(y), start, jnp.arange(2.0), rtol=1e-11, atol=1e-11)
+
+    with jax.enable_x64(True):
+        found = answer(assert_autodiff, pendulum, jnp.array([0.1, 0.2]))
+    holds(found, outcome)
+    assert is_right or "The fault is in the rule sine" in str(found)
+
+
+def test_a_rule_that_returns_what_its_caller_worked_out_is_not_accused_alone():
+    class Stitch(torch.autograd.Function):
+        forward = staticmethod(lambda _ctx, _x, value: value)
+        backward = staticmethod(lambda _ctx, g: (g, None))
+
+    def wrong_elsewhere(x):
+        return Stitch.apply(x, x.detach().clone()) + with_rule(torch.sin, lambda x, g: g * x)(x)
+
+    assert "The fault is in the rule Rule" in str(
+        answer(assert_autodiff, wrong_elsewhere, tensor(x))
+    )

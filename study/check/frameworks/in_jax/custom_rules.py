@@ -69,12 +69,15 @@ class RuleFinder(Interpreter):
 
 
 def _first_entered(equation: Any, inputs: list[Fed]) -> Any:
-    """The program that a call, a loop or a choice runs on these inputs; None for anything else."""
+    """The program that a call, a loop or a choice runs on these inputs; None for anything else.
+
+    A user's rule stands for all inside it. One of JAX's, as for `odeint`, uses the rules inside.
+    """
     name, params = equation.primitive.name, equation.params
     if name == "cond":
         return params["branches"][int(inputs[0].array)]
     holders = CALLS | {"scan": "jaxpr", "while": "body_jaxpr"}
-    return params[holders[name]] if name in holders and "custom" not in name else None
+    return params[holders[name]] if name in holders and not private.custom_rule(equation) else None
 
 
 def _reached(jaxpr: Any, used: list[bool] | None) -> set[Var]:
@@ -102,7 +105,7 @@ def _alone(
     values = [x if str(x.dtype).startswith("key<") else to_array(x) for x, _ in inputs]
     fed_by = {k: set(x.sources) for k, x in enumerate(inputs) if x.sources and is_float(values[k])}
     program = Program(call, Surroundings(), Arrays(Library.JAX), Library.JAX, tuple(fed_by))
-    names = [*private.argument_names(equation.params["call_jaxpr"])]
+    names = [*private.argument_names(equation)]
     if len(names) != len(values) or not all(names):
         names = [f"args[{k}]" for k in range(len(values))]
     is_forward = equation.primitive.name == "custom_jvp_call"

@@ -17,8 +17,11 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, Var, jaxpr_as_fun
 
 from study.check.running.source_lines import Frame, Place, is_users
 
-# Primitives with a derivative rule of their own, and the parameter that holds it.
-_RULES = {"custom_vjp_call": "bwd", "custom_jvp_call": "jvp_jaxpr_fun"}
+# Primitives with a derivative rule of their own, and the parameters that hold it and the function.
+_RULES = {
+    "custom_vjp_call": ("bwd", "call_jaxpr"),
+    "custom_jvp_call": ("jvp_jaxpr_fun", "call_jaxpr"),
+}
 
 
 def frames_of(equation: Any) -> Iterator[Frame]:
@@ -42,17 +45,26 @@ def source_of(program: Any) -> tuple[str, str]:
     return source.func_name, source.func_filename or ""
 
 
-def argument_names(program: Any) -> tuple[str, ...]:
-    """Those of the function that a jaxpr was traced from, as far as JAX knows them."""
-    return getattr(program, "jaxpr", program).debug_info.arg_names or ()
+def argument_names(equation: Any) -> tuple[str, ...]:
+    """Those of a function with a rule of its own, as far as JAX knows them."""
+    sources = (_debug_info(equation.params.get(key)) for key in ("call_jaxpr", "fwd_jaxpr_thunk"))
+    return next((each.arg_names for each in sources if each and each.arg_names), ())
 
 
 def custom_rule(equation: Any) -> tuple[str, Place] | None:
-    """The name and the line of the equation's derivative rule, if it is not a framework's own."""
-    holder = equation.params.get(_RULES.get(equation.primitive.name, ""))
-    source = getattr(getattr(holder, "debug_info", None), "func_src_info", "")
-    found = re.fullmatch(r"(\S+) at (.*):(\d+)", source)
-    return (found[1], Place(found[2], int(found[3]))) if found and is_users(found[2]) else None
+    """The name and the line of the equation's derivative rule, if it is not a framework's own.
+
+    Where JAX has wrapped the rule, as `defjvps` does, they are those of its function.
+    """
+    for key in _RULES.get(equation.primitive.name, ()):
+        source = getattr(_debug_info(equation.params.get(key)), "func_src_info", "")
+        if (found := re.fullmatch(r"(\S+) at (.*):(\d+)", source)) and is_users(found[2]):
+            return found[1], Place(found[2], int(found[3]))
+    return None
+
+
+def _debug_info(holder: Any) -> Any:
+    return getattr(getattr(holder, "jaxpr", holder), "debug_info", None)
 
 
 def as_function(equation: Any) -> Callable[..., list]:

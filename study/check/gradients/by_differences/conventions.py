@@ -9,6 +9,7 @@ from study.check.gradients.measurement import Point
 from study.check.running.trees import length
 
 
+@np.errstate(invalid="ignore")
 def by_conventions(claim: Claim, point: Point) -> Claim | None:
     """The claim for the moves that the documentation allows; None if it allows all.
 

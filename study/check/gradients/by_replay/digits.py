@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from study import SEED
+from study.check.exact import branches
 from study.check.exact.evaluation import are_short, evaluated, midpoints
 from study.check.exact.precision import working_precision
 from study.check.exact.steps import Apply, Collect, Constant, Copy, Input, Origin, Product, Step
@@ -45,7 +46,9 @@ def working_dtype(claim: Claim, replay: Replay) -> np.dtype:
 def narrowings(claim: Claim, replay: Replay) -> list[tuple[np.dtype, Step]]:
     """The casts, data and constants that have fewer digits than the inputs, each with its dtype."""
     tape = replay.tape
-    casts = _casts(replay, replay.function_steps, claim.roundoff)
+    if casts := _casts(replay, replay.function_steps, claim.roundoff):
+        in_results = branches.upstream(tape, [replay.results])  # unlike a copy for the way back
+        casts = [cast for cast in casts if in_results[cast.cells].any()]
     found: list[tuple[np.dtype, Step]] = [(_dtype_of(cast), cast) for cast in casts]
     narrow = [
         step

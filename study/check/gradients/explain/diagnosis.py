@@ -21,6 +21,7 @@ from study.check.gradients.measurement import Measurement
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.running.source_lines import Place
 from study.check.running.trees import length
+from study.check.tolerances import SHARP
 from study.check.verdict import Evidence
 from study.errors import BadInput, CallFailed
 
@@ -131,7 +132,8 @@ def _incoming_mixed(claim: Claim, measurements: list[Measurement]) -> Diagnosis 
     if not (claim.autodiff and len(point.weights) > 1):
         return None
     (even, *_) = near(claim, point.with_incoming([np.ones_like(x) for x in point.incoming]))
-    if even.gap or not (even.is_telling and even.true.any()):  # behind a softmax it is all zeros
+    is_sharp = even.resolution() < SHARP * measurements[0].gap
+    if even.gap or not (is_sharp and even.true.any()):  # behind a softmax it is all zeros
         return None
     if replay and replay.formula is not None:
         is_read = branches.upstream(replay.tape, [replay.formula])[replay.weights]

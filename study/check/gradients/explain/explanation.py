@@ -81,6 +81,11 @@ def _with_breach(finding: Finding) -> Finding:
     if claim.mode is Mode.FORWARD and claim.first_order:
         breach = contracts.of_forward_rules(claim.first_order)
         return replace(finding, diagnosis=breach or finding.diagnosis)
+    if claim.mode is Mode.GRADIENT and claim.autodiff and claim.graph.has_users_rules:
+        if finding.mistake is not Mistake.UNKNOWN:
+            return finding
+        breach = contracts.of_backward_rules(claim, finding.decision.tolerance)
+        return replace(finding, diagnosis=breach or finding.diagnosis)
     is_by_hand = claim.mode in (Mode.GRADIENT, Mode.JACOBIAN) and not claim.autodiff
     if not (is_by_hand and (name := contracts.written_by_function(claim))):
         return finding

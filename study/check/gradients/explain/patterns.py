@@ -44,10 +44,8 @@ def fitted(measurements: list[Measurement], term: Term) -> float | None:
     j = int(np.argmin(doubts[k]))
     constant = float(measurements[k].error[j] / term(measurements[k])[j])
     doubt = doubts[k][j] * (1 + abs(constant))
-    if (
-        sum(np.count_nonzero(term(f) * ~np.asarray(f.guarded)) for f in measurements) < 2
-        or not doubt < abs(constant) / 4
-    ):
+    tests = sum(np.count_nonzero(each < abs(constant)) for each in doubts)
+    if tests < 2 or not doubt < abs(constant) / 4:
         return None
     fits = explains(
         measurements, lambda f: constant * term(f), lambda f: _blur(f, term, doubt, constant)

@@ -11,6 +11,7 @@ that we fail to match only leaves more steps under suspicion.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -46,14 +47,13 @@ class Flow:
 @dataclass(frozen=True)
 class Suspects:
     lines: list[Place]  # of the function
-    right_until: Place | None  # a line of the gradient
+    right_until: str  # a line of the gradient, or one operation of it; empty if none is known
     are_indexed: bool  # their operands were picked by indices, which leaves no step on the tape
 
     def told(self) -> Diagnosis:
-        until = self.right_until
         return Mistake.STEP.told(
             self.lines[-1],
-            right=f"Right as far as {until}, `{until.code}`.\n" if until else "",
+            right=f"Right as far as {self.right_until}.\n" if self.right_until else "",
             lines=" or ".join(f"{place}, `{place.code}`," for place in self.lines),
             indexing=" or through the indexing before it," * self.are_indexed,
         )
@@ -74,7 +74,7 @@ def wrong_step(claim: Claim, first: Measurement) -> Suspects | None:
         found = [_suspects(replay, *flows) for flows in _flows(claim, replay, wrong)]
     best = min(filter(None, found), key=lambda each: len(each.lines), default=None)
     if best and claim.autodiff and claim.function.library is Library.JAX:
-        best = replace(best, right_until=None)  # JAX files a backward rule under its caller's line
+        best = replace(best, right_until="")  # JAX files a backward rule under its caller's line
     return best if best and len(best.lines) <= MOST_LINES else None
 
 
@@ -160,9 +160,21 @@ def _suspects(replay: Replay, true: Flow, claimed: Flow) -> Suspects | None:
     places = {step.operation.place for step in suspects}
     lines = sorted(filter(None, places))
     worked_out = (x for x in last_right[:1] if x.inputs and x in replay.gradient_steps)
-    until = next((step.operation.place for step in worked_out), None)
-    others = {step.operation.place for step in steps if is_live[step.cells].any()} | {until}
+    until = next(worked_out, None)
+    others = {step.operation.place for step in steps if is_live[step.cells].any()}
+    others.add(until and until.operation.place)
     if not lines or None in places or others <= {*places, None}:  # that would narrow nothing down
         return None
     counts = (np.unique(x[is_live[x]], return_counts=True)[1] for s in suspects for x in s.inputs)
-    return Suspects(lines, until, any(len(set(each)) > 1 for each in counts))
+    are_indexed = any(len(set(each)) > 1 for each in counts)
+    return Suspects(lines, _named(until, replay.gradient_steps) if until else "", are_indexed)
+
+
+def _named(step: Step, steps: Sequence[Step]) -> str:
+    """The step's line; or only its operation, if the line goes on and may be the wrong one."""
+    if (place := step.operation.place) is None:
+        return ""
+    following = (each for each in steps[steps.index(step) + 1 :] if each.inputs)
+    rest_of_line = takewhile(lambda each: each.operation.place == place, following)
+    is_last = all(each.operation == step.operation for each in rest_of_line)
+    return f"{'' if is_last else f'one `{step.operation.name}` on '}{place}, `{place.code}`"

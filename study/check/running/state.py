@@ -6,22 +6,20 @@ those calls leave behind, in a cache, a running mean or a random generator, must
 
 import dis
 import inspect
-import random
 import re
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
-from itertools import chain
-from operator import is_
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from study.check.running import progress
+from study.check.running import restoring
+from study.check.running.restoring import ABSENT, Undo
 from study.check.running.source_lines import is_installed, is_users, names_in
 from study.errors import BadInput
 
@@ -35,9 +33,6 @@ FIRST_CALLS = 8  # a large array that these leave alone is compared again only a
 ONE_AT_A_TIME = threading.RLock()
 
 _ATOMS = {type(None), bool, int, float, complex, str, bytes}
-_ABSENT = object()
-
-Undo = Callable[[], object]
 
 
 class Surroundings:
@@ -60,8 +55,8 @@ class Surroundings:
         self._calls = 0
         self._walk([*(("", root) for root in roots), *named])
         if keep:
-            self._rewind += _shared_generators(self.functions)
-            self._undo.append(_refiller(self._containers))
+            self._rewind += restoring.shared_generators(self.functions)
+            self._undo.append(restoring.refiller(self._containers))
             self._keep_numbers()
 
     @property
@@ -135,7 +130,7 @@ class Surroundings:
             self.tensors[id(value)] = name or "a tensor", value
         elif (jax := sys.modules.get("jax")) and isinstance(value, jax.Array):
             self.jax_arrays.append((name, value))
-        elif rewind := _rewinder(value):
+        elif rewind := restoring.rewinder(value):
             self._rewind.append(rewind)
         elif not issubclass(kind, ModuleType):
             return self._visit_instance(name, value)
@@ -175,9 +170,11 @@ class Surroundings:
                 yield from ((name, vars(module)[name]) for name in read if name in vars(module))
         for name in _assigned_in(code):
             if name in cells:
-                self._undo.append(partial(_set_content, cells[name], held[name]))
+                self._undo.append(partial(restoring.set_content, cells[name], held[name]))
             elif name in read:
-                self._undo.append(partial(_set_entry, names, name, names.get(name, _ABSENT)))
+                self._undo.append(
+                    partial(restoring.set_entry, names, name, names.get(name, ABSENT))
+                )
 
     def _visit_class(self, kind: type) -> Iterator[tuple[str, Any]]:
         for each in kind.__mro__:
@@ -186,7 +183,7 @@ class Surroundings:
                 continue
             attributes = dict(vars(each))
             if own := not is_installed(file):
-                self._undo.append(partial(_reset_class, each, attributes))
+                self._undo.append(partial(restoring.reset_class, each, attributes))
             for name, value in attributes.items():
                 value = value.__func__ if isinstance(value, staticmethod | classmethod) else value
                 value = value.fget if isinstance(value, property) else value
@@ -223,10 +220,10 @@ class Surroundings:
         """Copies arrays and tensors, which code may write to in place."""
         for array in self.arrays_of_numpy:
             if array.flags.writeable and array.dtype.kind in "biufc":
-                self._keep(array, array.size, _array_refiller(array))
-        for tensor in (x for _, x in self.tensors.values() if _is_plain(x)):
-            self._undo.append(_tensor_resetter(tensor))
-            self._keep(tensor, tensor.numel(), _tensor_refiller(tensor))
+                self._keep(array, array.size, restoring.array_refiller(array))
+        for tensor in (x for _, x in self.tensors.values() if restoring.is_plain(x)):
+            self._undo.append(restoring.tensor_resetter(tensor))
+            self._keep(tensor, tensor.numel(), restoring.tensor_refiller(tensor))
 
     def _keep(self, array: Any, size: int, refill: Undo) -> None:
         if size > LARGE:
@@ -275,13 +272,6 @@ def _is_own_file(file: str | None) -> bool:
     return bool(file and is_users(file) and not is_installed(file))
 
 
-def _is_plain(tensor: Any) -> bool:
-    """Whether it is dense and has numbers, which a lazy or a meta tensor has not."""
-    torch = sys.modules["torch"]
-    ordinary = type(tensor) in (torch.Tensor, torch.nn.Parameter)
-    return ordinary and tensor.layout == torch.strided and not tensor.is_meta
-
-
 def closure_of(function: FunctionType) -> dict[str, Any]:
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     return {name: _content(cell) for name, cell in cells}
@@ -290,131 +280,4 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
 def _content(cell: CellType) -> Any:
     with suppress(ValueError):  # a variable that is not yet assigned
         return cell.cell_contents
-    return _ABSENT
-
-
-def _set_content(cell: CellType, value: Any) -> None:
-    if value is not _ABSENT:
-        cell.cell_contents = value
-
-
-def _set_entry(table: dict, name: str, value: Any) -> None:
-    if value is _ABSENT:
-        table.pop(name, None)
-    else:
-        table[name] = value
-
-
-def _reset_class(kind: type, attributes: dict[str, Any]) -> None:
-    for name, now in list(vars(kind).items()):
-        if name.startswith("__") or now is attributes.get(name, _ABSENT):
-            continue
-        if name in attributes:
-            setattr(kind, name, attributes[name])
-        else:
-            delattr(kind, name)
-
-
-def _refiller(containers: list[Any]) -> Undo:
-    """A module has dozens and a call seldom changes any, so all are first looked at in one go."""
-    views = [*containers, *(each.values() for each in containers if isinstance(each, dict))]
-    lengths, contents = list(map(len, containers)), list(chain.from_iterable(views))
-    kept = [list(each.items() if isinstance(each, dict) else each) for each in containers]
-
-    def refill() -> None:
-        is_same_size = list(map(len, containers)) == lengths
-        if not (is_same_size and all(map(is_, chain.from_iterable(views), contents))):
-            for container, entries in zip(containers, kept, strict=True):
-                _refill(container, entries)
-
-    return refill
-
-
-def _refill(container: Any, entries: list) -> None:
-    if isinstance(container, dict):  # entry by entry, so that no other thread finds it empty
-        for key in set(container) - {key for key, _ in entries}:
-            del container[key]
-        for key, value in entries:
-            if key not in container or container[key] is not value:
-                container[key] = value
-    elif len(container) != len(entries) or not all(map(is_, container, entries)):
-        container.clear()
-        (container.update if isinstance(container, set) else container.extend)(entries)
-
-
-def _array_refiller(array: np.ndarray) -> Undo:
-    kept = array.copy()
-
-    def refill() -> bool:
-        if has_changed := array.shape == kept.shape and array.tobytes() != kept.tobytes():
-            array[...] = kept
-        return has_changed
-
-    return refill
-
-
-def _tensor_refiller(tensor: Any) -> Undo:
-    """It writes through `.data`, so that a graph which the user still holds stays valid."""
-    own = tensor.data
-    kept = own.clone()
-
-    def refill() -> bool:
-        if has_changed := own.shape == kept.shape and not own.equal(kept):
-            with sys.modules["torch"].inference_mode(own.is_inference()), suppress(RuntimeError):
-                own.copy_(kept)  # which refuses only an expanded tensor, that nobody can write to
-        return has_changed
-
-    return refill
-
-
-def _tensor_resetter(tensor: Any) -> Undo:
-    """Gives a tensor back its own storage, its `.grad` and its `requires_grad`."""
-    own, tracked = tensor.data, tensor.requires_grad
-    gradient = tensor.grad if tensor.is_leaf else None
-    refill = _tensor_refiller(gradient) if gradient is not None and _is_plain(gradient) else None
-
-    def reset() -> None:
-        if tensor.data_ptr() != own.data_ptr():  # as after `.double()`, or an interrupt in `lent`
-            tensor.data = own
-        if tensor.is_leaf and tensor.requires_grad != tracked:
-            tensor.requires_grad_(tracked)
-        if tensor.is_leaf and tensor.grad is not gradient:
-            tensor.grad = gradient
-        if refill:
-            refill()
-
-    return reset
-
-
-def _rewinder(value: Any) -> Undo | None:
-    """How to put a random generator back, if `value` is one."""
-    torch = sys.modules.get("torch")
-    if isinstance(value, np.random.Generator):
-        return partial(setattr, value.bit_generator, "state", value.bit_generator.state)
-    if type(value) is random.Random:
-        return partial(value.setstate, value.getstate())
-    if isinstance(value, np.random.RandomState) or (torch and isinstance(value, torch.Generator)):
-        return partial(value.set_state, value.get_state())
-    return None
-
-
-def _shared_generators(functions: Iterable[FunctionType]) -> list[Undo]:
-    """How to put back the generators that the whole process draws from.
-
-    Another thread would then draw its numbers twice. So beside one, a generator is put back only if
-    the functions set its seed, which leaves that thread no numbers of its own anyway.
-    """
-    names = {name for function in functions for name in names_in(function.__code__)}
-    is_alone = all(
-        thread is threading.current_thread() or thread.name == progress.THREAD
-        for thread in threading.enumerate()
-    )
-    found: list[Undo] = []
-    if is_alone or "seed" in names:
-        found.append(partial(random.setstate, random.getstate()))
-        found.append(partial(np.random.set_state, np.random.get_state()))
-    if (torch := sys.modules.get("torch")) and (is_alone or "manual_seed" in names):
-        found.append(partial(torch.set_rng_state, torch.get_rng_state()))
-        if torch.cuda.is_initialized():
-            found.append(partial(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all()))
-    return found
+    return ABSENT

@@ -162,7 +162,7 @@ def _suspects(replay: Replay, true: Flow, claimed: Flow) -> Suspects | None:
     worked_out = (x for x in last_right[:1] if x.inputs and x in replay.gradient_steps)
     until = next(worked_out, None)
     others = {step.operation.place for step in steps if is_live[step.cells].any()}
-    others.add(until and until.operation.place)
+    others.add(until.operation.place if until else None)
     if not lines or None in places or others <= {*places, None}:  # that would narrow nothing down
         return None
     counts = (np.unique(x[is_live[x]], return_counts=True)[1] for s in suspects for x in s.inputs)

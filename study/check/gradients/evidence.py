@@ -224,7 +224,7 @@ def _is_singular(claim: Claim, found: Measurement) -> bool:
         if ESTIMATE_MARGIN * length(noise) > length(found.error[found.off]):
             return True
     beside = _by_differences(claim, points.beside(claim, found.point), found.obstacle)
-    return beside is not None and beside.is_telling and not beside.gap
+    return beside is not None and not beside.gap and (beside.is_telling or claim.is_frameworks_own)
 
 
 def _noting_convergence(

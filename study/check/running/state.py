@@ -13,7 +13,15 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinMethodType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -119,6 +127,8 @@ class Surroundings:
             return self._visit_function(value)
         if kind is MethodType:
             return [(name, value.__self__), (name, value.__func__)]
+        if kind is BuiltinMethodType:  # as `Function.apply` is in some releases of PyTorch
+            return [(name, value.__self__)]
         if kind is partial:
             given = (f"{name}.args".removeprefix("."), value.args)
             return [(name, value.func), given, *value.keywords.items()]

@@ -13,7 +13,8 @@ from study.check.running.source_lines import Operation, is_installed
 from study.check.tolerances import EXPONENT_LIMIT, HUGE_LIMIT, TINY_LIMIT
 
 EXPONENTIALS = {"exp", "expm1", "expit", "sinh", "cosh", "tanh", "power"}
-_CHOICES = re.compile(r"[lg][te]|(less|greater).*|max(imum)?|min(imum)?|clamp.*|abs.*|relu")
+_BARE_COMPARISONS = re.compile(r"[lg][te]|(less|greater).*")
+_CHOICES = re.compile(rf"{_BARE_COMPARISONS.pattern}|max(imum)?|min(imum)?|clamp.*|abs.*|relu")
 _WRITTEN_CHOICES = re.compile(r"[<>]|\b(where|clip|clamp|abs|relu|sign|m(ax|in)imum)\b")
 
 Site = tuple[Operation, int]  # an operation, and which of its comparisons
@@ -91,8 +92,8 @@ def guards(tape: Tape, steps: Sequence[Step], results: np.ndarray) -> list[Caugh
 
 
 def may_be_guard(tape: Tape, step: Compare) -> bool:
-    """Whether it compares with a limit of the size that guards have."""
-    limit = _limit_of(tape, step)
+    """Whether it clips to a limit of the size that guards have. A `<` may pick any formula."""
+    limit = None if _BARE_COMPARISONS.fullmatch(step.operation.name) else _limit_of(tape, step)
     return bool(limit and (not limit.needs_exponential or any(map(_is_exponential, tape.steps))))
 
 

@@ -91,8 +91,7 @@ def _finding_on(claim: Claim, probing: Probing | None = None) -> Finding:
     elif claim.autodiff and claim.mode is Mode.GRADIENT and claim.graph.has_rules:
         if slip := custom_rules.hidden_slip(claim, decision):
             return slip
-        breach = contracts.of_rules_value(claim, decision)
-        if breach := breach or contracts.of_backward_rules(claim, decision.tolerance):
+        if breach := contracts.of_rules(claim, decision):
             return _in_breach(claim, breach)
     return Finding(claim, decision, skipped=tuple(probe.name for probe in skipped))
 

@@ -99,7 +99,12 @@ def of_forward_rules(claim: Claim) -> Diagnosis | None:
     return Mistake.NOT_LINEAR.told() if is_off else None
 
 
-def of_rules_value(claim: Claim, decision: Decision) -> Diagnosis | None:
+def of_rules(claim: Claim, decision: Decision) -> Diagnosis | None:
+    """The first way in which autodiff's custom rules misbehave, whatever their formulas."""
+    return _of_rules_value(claim, decision) or _of_backward_rules(claim, decision.tolerance)
+
+
+def _of_rules_value(claim: Claim, decision: Decision) -> Diagnosis | None:
     """The breach if, at any point, a rule's forward pass gives another value than its function."""
     if claim.autodiff is None or claim.autodiff.runs_function_itself:
         return None
@@ -111,8 +116,7 @@ def of_rules_value(claim: Claim, decision: Decision) -> Diagnosis | None:
     return None
 
 
-def of_backward_rules(claim: Claim, tolerance: float) -> Diagnosis | None:
-    """For autodiff, once its formula has been found right."""
+def _of_backward_rules(claim: Claim, tolerance: float) -> Diagnosis | None:
     assert claim.autodiff is not None
     start, slopes = claim.start, claim.received(claim.start)
     try:
@@ -126,12 +130,16 @@ def of_backward_rules(claim: Claim, tolerance: float) -> Diagnosis | None:
         with limited(claim):
             return claim.received(start.with_incoming([factor * x for x in start.incoming]))
 
+    def is_off(factor: float) -> bool:
+        found = scaled(factor)
+        found /= factor
+        return _differ(claim, slopes, found, max(NONLINEAR, 4 * claim.options.rtol))
+
     try:
-        for factor, mistake in _scalings(claim, tolerance):
-            found = scaled(factor)
-            found /= factor
-            if _differ(claim, slopes, found, max(NONLINEAR, 4 * claim.options.rtol)):
-                return mistake.told(factor=number(factor, 2))
+        if is_off(-1):
+            return (Mistake.INCOMING_IGNORED if is_off(2) else Mistake.INCOMING_SIGN).told()
+        if factor := next(filter(is_off, _scalings(claim, tolerance)), None):
+            return Mistake.INCOMING_CLIPPED.told(factor=number(factor, 2))
         of_zero = scaled(0)
     except (CallFailed, Endless) as failure:
         return Mistake.ZERO_INCOMING.told(result=f"an error ({failure or 'it never ends'})")
@@ -141,13 +149,12 @@ def of_backward_rules(claim: Claim, tolerance: float) -> Diagnosis | None:
     return None
 
 
-def _scalings(claim: Claim, tolerance: float) -> list[tuple[float, Mistake]]:
-    """Factors for the incoming gradient, each with the mistake that it shows.
+def _scalings(claim: Claim, tolerance: float) -> list[float]:
+    """Factors for the incoming gradient, at which a clip would show.
 
     A solver's own tolerance spoils the far ones, and so does the range of half precision.
     """
-    near = [(2.0, Mistake.INCOMING_IGNORED), (-1.0, Mistake.INCOMING_SIGN)]
     dtypes = [x.dtype for x in (*claim.start.incoming, *claim.values) if is_float(x)]
     if tolerance or not claim.graph.has_users_rules or np.float16 in (claim.dtype, *dtypes):
-        return near
-    return [*near, *((factor, Mistake.INCOMING_CLIPPED) for factor in FAR_SCALES)]
+        return [2]
+    return [2, *FAR_SCALES]

@@ -270,7 +270,10 @@ JAX_LAYERS = {
 @pytest.mark.parametrize("name", JAX_LAYERS)
 def test_jax_layers(float64, name):
     layer, *args = JAX_LAYERS[name]
-    proved(jax.jit(layer), *args)
+    if name == "log_ndtr" and "bitcast" in str(jax.make_jaxpr(layer)(*args)):  # from JAX 0.12
+        assert "no rule for JAX's `bitcast_convert_type`" in str(assert_autodiff(layer, *args))
+    else:
+        proved(jax.jit(layer), *args)
 
 
 def in_place(x):

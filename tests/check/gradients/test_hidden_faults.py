@@ -203,3 +203,42 @@ def test_a_rule_that_returns_what_its_caller_worked_out_is_not_accused_alone():
     assert "The fault is in the rule Rule" in str(
         answer(assert_autodiff, wrong_elsewhere, tensor(x))
     )
+
+
+@both
+@pytest.mark.parametrize("is_replayed", [True, False])
+def test_entries_of_one_array_may_be_in_any_units(is_right, outcome, is_replayed):
+    k = 1 / 3.3e-12
+
+    def loss(p):
+        ohms, farads = p if is_replayed else np.frombuffer(p.tobytes())
+        return ohms**2 + 1 / (1 + (k * farads) ** 2)
+
+    def gradient(p):
+        slope = -2 * k * k * p[1] / (1 + (k * p[1]) ** 2) ** 2
+        return np.array([2 * p[0], slope if is_right else slope / 2])
+
+    holds(answer(assert_gradient, gradient, np.array([21, 1 / k]), loss=loss), outcome)
+
+
+def test_an_untaken_tail_of_a_hand_written_gradient_is_remarked():
+    def gradient(x):
+        return np.where(x > 30, 0, 1 / (1 + np.exp(-x)))
+
+    verdict = assert_gradient(gradient, x, loss=lambda x: np.logaddexp(0, x).sum())
+    assert "was never taken" in "".join(verdict.remarks)
+
+
+def test_a_rule_that_a_library_wraps_is_named():
+    @jax.custom_gradient
+    def square(x):
+        return x * x, lambda g: g * x
+
+    found = answer(assert_autodiff, lambda x: jnp.sin(square(x)), jnp.array(x))
+    assert "The fault is in the rule square" in str(found)
+
+
+def test_a_clip_of_the_cotangents_norm_is_not_taken_for_ignoring_it():
+    clipped = jax_rule(lambda x: x, lambda g, _: (g / jnp.maximum(1, jnp.linalg.norm(g)),))
+    found = answer(assert_autodiff, clipped, jnp.array(x))
+    holds(found, "FAIL", mistake="the incoming gradient is clipped")

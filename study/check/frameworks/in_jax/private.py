@@ -15,13 +15,15 @@ from jax._src.lax.control_flow import loops
 from jax.extend import linear_util
 from jax.extend.core import ClosedJaxpr, Jaxpr, Var, jaxpr_as_fun
 
-from study.check.running.source_lines import Frame, Place, is_users
+from study.check.running.source_lines import Frame, Place, innermost, is_users
 
 # Primitives with a derivative rule of their own, and the parameters that hold it and the function.
 _RULES = {
     "custom_vjp_call": ("bwd", "call_jaxpr"),
     "custom_jvp_call": ("jvp_jaxpr_fun", "call_jaxpr"),
 }
+# The files that wrap the function too, as for `custom_gradient` and `filter_custom_vjp`.
+_WRAPPERS = re.compile(r"\b(custom_derivatives|_ad|lift|autodiff)\.py:")
 
 
 def frames_of(equation: Any) -> Iterator[Frame]:
@@ -54,12 +56,23 @@ def argument_names(equation: Any) -> tuple[str, ...]:
 def custom_rule(equation: Any) -> tuple[str, Place] | None:
     """The name and the line of the equation's derivative rule, if it is not a framework's own.
 
-    Where JAX has wrapped the rule, as `defjvps` does, they are those of its function.
+    Where a library has wrapped the rule, as `defjvps` does, they are those of its function.
     """
+    source = ""
     for key in _RULES.get(equation.primitive.name, ()):
         source = getattr(_debug_info(equation.params.get(key)), "func_src_info", "")
         if (found := re.fullmatch(r"(\S+) at (.*):(\d+)", source)) and is_users(found[2]):
             return found[1], Place(found[2], int(found[3]))
+    return _function_inside(equation) if _WRAPPERS.search(source) else None
+
+
+def _function_inside(equation: Any) -> tuple[str, Place] | None:
+    """The name and a line of the user's function that the call runs, if it runs one."""
+    program, caller = equation.params["call_jaxpr"], innermost(frames_of(equation))
+    for inner in getattr(program, "jaxpr", program).eqns:
+        if (place := innermost(frames_of(inner))) and place != caller:
+            names = (name for file, line, name in frames_of(inner) if (file, line) == place)
+            return next(names).rpartition(".")[2], place
     return None
 
 

@@ -143,6 +143,8 @@ class Replaying(Interceptor):
         kernel = _kernel(op)
         if kernel.is_view or kernel.name in UNFILLED:
             return self._unchanged(op, args, kwargs)
+        if self.depth and kernel.name.startswith("_assert"):  # the real kernel checks its inputs
+            return None
         tensors = tensors_in((args, tuple(kwargs.values())))
         floats = [x for x in tensors if x.is_floating_point() or x.is_complex()]
         if not floats:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -46,19 +47,35 @@ def _length_of_product(a: np.ndarray, b: np.ndarray) -> float:
     return float(np.einsum("i,i,i,i", a, a, b, b)) ** 0.5
 
 
-def random_moves(claim: Claim, point: Point) -> np.ndarray:
-    """For each entry, a move of either sign, scaled to it and never small beside its array."""
+def random_moves(
+    claim: Claim, point: Point, gradient: np.ndarray | None = None, size: float = 0
+) -> np.ndarray:
+    """For each entry, a move of either sign, scaled to it and seldom small beside its array.
+
+    It is so only where the `gradient` shows that more would dwarf results of that `size`, as for
+    a capacity in farads beside a resistance in ohms.
+    """
     rng, moves = np.random.default_rng(SEED), np.empty(claim.entries.size, np.float32)
     for k, block in zip(claim.varied, claim.entries.blocks, strict=True):
         with np.errstate(over="ignore"):
             reach = np.abs(as_real(point.values[k]).ravel(), dtype=np.float32)
         movable = np.isfinite(reach)
         reach[~movable] = 0
-        reach += (reach.mean(dtype=float) or typical_size(claim.values[k])) / 4
+        least = (reach.mean(dtype=float) or typical_size(claim.values[k])) / 4
+        if gradient is not None:
+            least = _short_of_dwarfing(least, np.abs(gradient[block]), reach, size)
+        reach += least
         share = rng.random(len(reach), np.float32) - 0.5
         share += np.copysign(np.float32(0.5), share)
         np.multiply(reach * movable, share, out=moves[block])
     return moves
+
+
+@np.errstate(all="ignore")
+def _short_of_dwarfing(move: float, slopes: np.ndarray, values: np.ndarray, size: float) -> Any:
+    """`move`, cut for each entry to what changes the results by no more than all the values do."""
+    effect = size + np.einsum("i,i", slopes, values)
+    return np.fmin(move, effect / slopes) if 0 < effect < move * slopes.max(initial=0) else move
 
 
 MOST_ENTRIES, MOST_LINES = 64, 20_000  # that move one by one, and that one call of each may run

@@ -50,7 +50,7 @@ def by_differences(
     if np.isnan(function.centre).any() or not np.isfinite(function.centre).any():
         return None
     gradient, share, stability, finite = _gradient(claim, point, function)
-    moves = random_moves(claim, point)
+    moves = random_moves(claim, point, gradient, function.size)
     effect = np.nan_to_num(Direction.along(moves).usual_slope_of(gradient))
     named = list(directions(claim, moves, gradient, groups or affordable_groups(claim)))
     rows = []

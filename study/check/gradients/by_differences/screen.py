@@ -8,6 +8,7 @@ from study.check.gradients.by_differences.directions import directions, random_m
 from study.check.gradients.by_differences.slopes import QUICK_STEP, RealFunction
 from study.check.gradients.claim import Claim
 from study.check.gradients.measurement import Point
+from study.check.running.trees import length
 from study.check.tolerances import BLUNT_SLOPE, SAME_SLOPE
 
 # A wider step rises above rounding, and a narrower one finds a smooth stretch among many corners.
@@ -28,7 +29,8 @@ def look_at(claim: Claim, point: Point) -> Look:
     if results.shape != point.weights.shape or not np.isfinite(gradient).all():
         return Look.ODD
     function = RealFunction(claim, point, widen=False)
-    for _, direction in directions(claim, random_moves(claim, point), gradient, groups=1):
+    moves = random_moves(claim, point, gradient, length(results * point.weights))
+    for _, direction in directions(claim, moves, gradient, groups=1):
         claimed, usual = direction.slope_of(gradient), direction.usual_slope_of(gradient)
         slopes = (function.difference(direction, step) for step in STEPS)
         if not any(abs(slope - claimed) <= SAME_SLOPE * usual for slope in slopes):

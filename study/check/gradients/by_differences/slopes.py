@@ -84,7 +84,8 @@ class RealFunction:
         return max(map(roundoff_of, [inputs, *(y.dtype for y in self._results if is_float(y))]))
 
     @cached_property
-    def _size(self) -> float:
+    def size(self) -> float:
+        """Of the finite terms of the sum."""
         finite = np.isfinite(self.centre)
         return length(self.centre[finite] * self.point.weights[finite])
 
@@ -94,7 +95,7 @@ class RealFunction:
 
     def noise_at(self, step: float) -> float:
         """What rounding the results does to a difference at this step."""
-        return ESTIMATE_MARGIN * self.roundoff * self._size / (step / 2)
+        return ESTIMATE_MARGIN * self.roundoff * self.size / (step / 2)
 
     def slope(
         self,
@@ -112,7 +113,7 @@ class RealFunction:
         """
         found = self._best_slope(direction, steps, usual, noise)
         if abs(found.value - claimed) > found.doubt + allowed:
-            unseen = self.roundoff * self._size  # a result that stays put may hide so much
+            unseen = self.roundoff * self.size  # a result that stays put may hide so much
             noise = max(noise, unseen, self._measured_noise(direction, found.step))
             found = self._best_slope(direction, steps, usual, noise)
         return found._replace(doubt=np.inf) if found.is_kink else found
@@ -159,7 +160,7 @@ class RealFunction:
         (whole, wide_gap), (half, narrow_gap) = central_and_apart(1), central_and_apart(1 / 2)
         slope, doubt = (4 * half - whole) / 3, ESTIMATE_MARGIN * abs(half - whole)
         changed = self._change_at(direction, step)[1]
-        size = (changed or self._size) + max(usual, abs(slope))
+        size = (changed or self.size) + max(usual, abs(slope))
         rounding = ESTIMATE_MARGIN * self.roundoff * size / (step / 2)
         if max(doubt, abs(2 * narrow_gap - wide_gap)) > max(
             SETTLED * min(usual, 1e3 * abs(slope)), rounding

@@ -30,7 +30,8 @@ def slope_borne_out(
     Raises Misread if they refute it. `noise` is how far the real value is from the exact one.
     """
     replay, is_narrow = found.truth.replay, dtype != np.float64
-    direction = Direction.along(claim.restricted(random_moves(claim, point)))
+    moves = random_moves(claim, point, found.true, abs(replay.value))
+    direction = Direction.along(claim.restricted(moves))
     function = RealFunction(claim, point, widen=is_narrow)
     expected, usual = direction.slope_of(found.true), direction.usual_slope_of(found.true)
     allowed = (ROUNDED_CONSTANTS if is_narrow else SAME_SLOPE) * usual

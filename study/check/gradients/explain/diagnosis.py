@@ -18,6 +18,7 @@ from study.check.gradients.explain.least_squares import PATTERNS as OF_LEAST_SQU
 from study.check.gradients.explain.patterns import Pattern
 from study.check.gradients.explain.wrong_step import wrong_step
 from study.check.gradients.measurement import Measurement
+from study.check.gradients.solver_tolerance import iterates
 from study.check.mistakes import Diagnosis, Mistake
 from study.check.running.source_lines import Place
 from study.check.running.trees import length
@@ -73,6 +74,8 @@ def _where(claim: Claim | None, measurements: list[Measurement]) -> Diagnosis | 
     step = wrong_step(claim, measurements[0]) if claim else None
     if step and step.right_until:
         return step.told()
+    if claim and measurements[0].gap < SHARP and iterates(claim, measurements[0]):
+        return None  # a solver's test for stopping is no branch to derive
     tried = (pattern(measurements) for pattern in (_branch, _two_branches, patterns.one_entry))
     return next(filter(None, tried), step.told() if step else None)
 
@@ -117,8 +120,8 @@ def _incoming_ignored(claim: Claim, measurements: list[Measurement]) -> Diagnosi
     if not (claim.takes_incoming and first.finite):
         return None
     once = claim.received(first.point)
-    doubled = first.point.with_incoming([2 * each for each in first.point.incoming])
-    fixed_part = 2 * once - claim.received(doubled)
+    other = first.point.with_incoming([-2 * each for each in first.point.incoming])
+    fixed_part = (2 * once + claim.received(other)) / 3
     if first.entries.are_directions:
         is_ignored = length(fixed_part - once) <= claim.roundoff**0.5 * length(once)
     else:

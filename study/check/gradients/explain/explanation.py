@@ -82,9 +82,9 @@ def _with_breach(finding: Finding) -> Finding:
         breach = contracts.of_forward_rules(claim.first_order)
         return replace(finding, diagnosis=breach or finding.diagnosis)
     if claim.mode is Mode.GRADIENT and claim.autodiff and claim.graph.has_users_rules:
-        if finding.mistake is not Mistake.UNKNOWN:
+        if finding.mistake not in (Mistake.UNKNOWN, Mistake.STEP, Mistake.FACTOR):
             return finding
-        breach = contracts.of_backward_rules(claim, finding.decision.tolerance)
+        breach = contracts.of_rules(claim, finding.decision)
         return replace(finding, diagnosis=breach or finding.diagnosis)
     is_by_hand = claim.mode in (Mode.GRADIENT, Mode.JACOBIAN) and not claim.autodiff
     if not (is_by_hand and (name := contracts.written_by_function(claim))):
@@ -106,6 +106,7 @@ def _with_blocks(call: Call | None, finding: Finding) -> Finding:
 def _with_loop(finding: Finding) -> Finding:
     """A solver that stops early fails with a right rule, or is too coarse for differences."""
     is_open = finding.mistake is Mistake.UNKNOWN or finding.outcome is Outcome.INCONCLUSIVE
-    if finding.claim is None or not is_open:
+    is_wild = any(each.gap >= 1 for each in finding.decision.failed[:1])
+    if finding.claim is None or is_wild or not is_open:
         return finding
     return replace(finding, has_loop=iterates(finding.claim, finding.decision.measurements[0]))

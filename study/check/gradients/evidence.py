@@ -77,7 +77,7 @@ def _without_value(claim: Claim, point: Point) -> BadInput:
 def _near_by_replay(claim: Claim, point: Point) -> list[Measurement]:
     if (first := by_replay(claim, point)) is None:
         if np.isfinite(claim.results(point)).all():
-            raise Unreplayable("it is finite in floats, and has no slope in exact arithmetic")
+            raise Unreplayable("exact arithmetic can't pin its slope down here")
         return []
     if first.is_telling or first.gap:
         return [first]

@@ -7,6 +7,8 @@ from study.check.running.source_lines import Place
 
 
 class Mistake(Enum):
+    """Each has its name, and a template for what to tell the user."""
+
     # Scale
     SIGN = "sign flipped", "It is minus the right value. Carry the sign of each subtraction."
     TWO = "a factor of 2", "It is {times} the right value. Is there a ½ on one side only?"
@@ -174,6 +176,8 @@ class Mistake(Enum):
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """A mistake, with its advice filled in and any line that is to blame."""
+
     mistake: Mistake
     advice: str
     place: Place | None = None

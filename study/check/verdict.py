@@ -25,6 +25,8 @@ class Evidence(Enum):
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
+    """The outcome of a check, as fields and as the text that is printed."""
+
     outcome: Outcome
     headline: str
     lines: tuple[str, ...] = ()

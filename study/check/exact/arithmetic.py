@@ -14,6 +14,8 @@ from flint import acb, arb
 
 @dataclass(frozen=True)
 class Elementary:
+    """A smooth function of one or two balls, beside its derivative."""
+
     value: Callable[..., np.ndarray]
     slopes: tuple[Callable[..., Any], ...]  # by each operand, from the operands and the value
     always_finite: bool = False  # given finite operands, as balls never overflow

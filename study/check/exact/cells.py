@@ -229,6 +229,7 @@ def from_floats(tape: Tape, ids: np.ndarray) -> Cells:
 
 
 def apply(name: str, *operands: Any) -> Cells:
+    """The elementary function of that name, entry by entry, with a step on the tape."""
     cells = lifted(*operands)
     if cells[0].is_complex or cells[-1].is_complex:
         if name not in complex_numbers.OF_COMPLEX:

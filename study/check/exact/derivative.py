@@ -29,10 +29,12 @@ Shares = Iterator[tuple[np.ndarray, np.ndarray]]  # cells, and the cells of what
 
 
 def never(_: Detour) -> bool:
+    """The choice of detours for the true derivative: none."""
     return False
 
 
 def conventions(detour: Detour) -> bool:
+    """The choice of detours that a framework's documentation promises."""
     return detour.reason is Reason.CONVENTION
 
 

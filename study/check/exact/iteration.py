@@ -19,6 +19,7 @@ def iterates(tape: Tape, steps: Sequence[Step]) -> bool:
 
 
 def converges(tape: Tape, steps: Sequence[Step]) -> bool:
+    """Whether a loop has nearly stopped changing its result."""
     return narrows_down(tape, steps) or _settles(tape, steps, CONVERGED)
 
 

@@ -10,6 +10,8 @@ from study.check.running.trees import as_real
 
 
 class Returned(NamedTuple):
+    """What one of the framework's operations really returned."""
+
     operation: Operation
     first: int  # of the cells that it made
     inputs: list[np.ndarray]  # cells
@@ -22,6 +24,8 @@ def _parts(cells: np.ndarray) -> np.ndarray:
 
 
 class RealRun:
+    """The framework's own floats for each cell, which an audit holds the replay to."""
+
     def __init__(self, balls: Balls) -> None:
         self.returned: list[Returned] = []
         self._balls = balls

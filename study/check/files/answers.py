@@ -18,6 +18,8 @@ COLOURS = {Outcome.PASS: "green", Outcome.FAIL: "red"}
 
 @dataclass(frozen=True)
 class Answer:
+    """What a command has to say of one file."""
+
     file: str
     verdict: Verdict | None
     error: str = ""  # why there is no verdict
@@ -46,6 +48,7 @@ def answer(
 
 
 def answered(file: str, verdict: Callable[[], Verdict]) -> Answer:
+    """The verdict, or the message of the error that prevents one."""
     try:
         with own_faults_admitted():
             return Answer(file, verdict())

@@ -31,6 +31,8 @@ assert_gradient(gradient, w, X, y, loss=loss)"""
 
 @dataclass(frozen=True)
 class UserFile(Script):
+    """A file with a gradient to check."""
+
     loss: str | None  # a function in the file, or a convention of least squares
     device: str
 

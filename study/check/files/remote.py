@@ -35,6 +35,8 @@ class _Host:
 
 
 class RemoteMethod:
+    """A user's least-squares gradient, whose calls go to a child process."""
+
     def __init__(self, file: UserFile, child: Child[_Host], probe: Probe) -> None:
         self._file, self._child, self._binds = file, child, 0
         self.about, self.loss = self._call(_Host.load, file, probe)

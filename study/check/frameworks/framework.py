@@ -27,6 +27,8 @@ class Variant:
 
 @dataclass(frozen=True)
 class Framework:
+    """All that the checker and the benchmark need of NumPy, JAX or PyTorch."""
+
     name: str
     array: Callable[[np.ndarray, str], Any]  # on a device, sharing memory where it can
 

@@ -20,6 +20,8 @@ class Returns(Enum):
 
 @dataclass(frozen=True)
 class Options:
+    """What the user may ask of a check."""
+
     order: int = 1
     rtol: float = 0.0  # the share of the true derivative's size that it may be off by
     dtype: str | None = None  # that the user demands, or else the function's own
@@ -35,6 +37,8 @@ class Options:
 
 @dataclass(frozen=True)
 class Call:
+    """A function, its derivative and their inputs, with nothing left to guess."""
+
     names: list[str]  # of the values, for the verdict alone
     values: list[Any]  # arrays are NumPy's, whatever the programs take
     function: Program

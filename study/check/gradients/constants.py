@@ -46,6 +46,7 @@ def closes(measurement: Measurement, error: np.ndarray) -> bool:
 
 
 def constant_left_out(claim: Claim, measurements: list[Measurement]) -> Diagnosis | None:
+    """The diagnosis, if the gap closes once a small added constant is 0 on both sides."""
     pairs = replayed(measurements)
     suspects = dict(_small_terms(pairs[0][1])) if pairs else {}
     for value, place in list(suspects.items())[:MOST_SUSPECTS]:

@@ -33,6 +33,8 @@ class Excuse(Enum):
 
 @dataclass(frozen=True)
 class Decision:
+    """An outcome, and the measurements sorted by what they did for it."""
+
     outcome: Outcome
     measurements: tuple[Measurement, ...] = ()  # the first is at the user's point
     tolerance: float = 0

@@ -13,6 +13,8 @@ from study.check.verdict import Outcome
 
 @dataclass(frozen=True)
 class WrongRule:
+    """A custom rule that fails by itself."""
+
     name: str
     place: Place | None
     harmed: tuple[str, ...] = ()  # the arguments and parameters whose gradients it spoils

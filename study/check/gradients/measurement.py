@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Whose(Enum):
+    """Who chose a point."""
+
     GIVEN = "given"  # the user's example, or the usual inputs that stand for one
     BESIDE = "beside"  # so near to it that it counts as much
     FURTHER = "further"  # one of ours, to reach other branches
@@ -26,6 +28,8 @@ class Whose(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Point:
+    """Values for the arguments, and a cotangent."""
+
     name: str
     values: list[Any]
     incoming: list[np.ndarray]  # the incoming gradient: an array for each of the results
@@ -88,6 +92,8 @@ class Entries:
 
 
 class Kink(NamedTuple):
+    """An entry by which the function has two slopes."""
+
     entry: int
     low: float  # the slopes on either side
     high: float
@@ -105,6 +111,8 @@ class Stability:
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
+    """The true and the claimed gradient at one point. Its arrays are flat."""
+
     point: Point
     entries: Entries
     evidence: Evidence

@@ -48,6 +48,7 @@ def _by_hand(call: Call) -> Claim:
 def reverse_mode(
     names: list[str], values: list, function: Program, options: Options, example: str
 ) -> Claim:
+    """The claim that the framework's VJP of `function` is right."""
     make = function.library.framework.autodiff
     assert make is not None
     gradient = (autodiff := make()).pull_back(function, len(values))

@@ -13,6 +13,8 @@ CLASSES = 4
 
 
 class Ones(Enum):
+    """Where the intercept's column of ones is."""
+
     IN_TABLE = ""  # or there is no intercept
     APART = "b"
     ADDED_FIRST = "first"

@@ -19,6 +19,8 @@ from study.errors import BadInput, CallFailed
 
 @dataclass(frozen=True)
 class Attempt:
+    """Inputs that the user's functions have run on, with what they returned."""
+
     example: Example
     loss: Invocation | None
     gradient: Invocation | None

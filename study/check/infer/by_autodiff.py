@@ -18,6 +18,7 @@ from study.errors import BadInput
 
 
 def call_of(request: Request, attempt: Attempt, around: Surroundings) -> Call:
+    """The explicit call that checks the framework's own derivative."""
     loss, example = attempt.last, attempt.example
     refuse_opaque(loss.result)
     wanted = [k for k in parts_of(loss.result) if is_float(to_array(part(loss.result, k), False))]

@@ -23,6 +23,7 @@ from study.text import printable
 
 
 def call_of(request: Request, attempt: Attempt, reading: Reading, around: Surroundings) -> Call:
+    """The explicit call that checks a derivative by hand, as `reading` takes it."""
     refuse_misplaced(attempt.last.result, attempt.example, reading.match)
     example, varied = attempt.example.varying(reading.varied), reading.varied
     loss = reading.loss or least_squares.as_loss(request, example, attempt.arrangement)

@@ -90,6 +90,8 @@ def handed_over(request: Request) -> Iterator[tuple[Request, Surroundings]]:
 
 @dataclass(frozen=True)
 class Candidate:
+    """One way to call the user's functions and to read their results."""
+
     request: Request
     surroundings: Surroundings
     attempt: Attempt

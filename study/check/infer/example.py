@@ -27,6 +27,8 @@ DEVICES = ("cpu", "cuda", "gpu")
 
 @dataclass(frozen=True)
 class Example:
+    """The arguments to check at, as a tree by name."""
+
     arguments: dict[str, Any]
     roles: dict[str, Role | None]
     name: str = "your inputs"

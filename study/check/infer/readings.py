@@ -29,6 +29,8 @@ ECHO = 1e-3  # a part of a result that is this near to the loss is the loss agai
 
 @dataclass(frozen=True)
 class Reading:
+    """Which part of a result is the derivative of what, and by which argument."""
+
     loss: Invocation | None  # None for least squares
     value: list[Keys]  # the parts of its result that the derivative is of
     varied: list[int]

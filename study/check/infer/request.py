@@ -21,6 +21,8 @@ Wrt = int | str | Sequence[int | str] | None
 
 @dataclass(frozen=True)
 class Request:
+    """What the user handed over, before any guess."""
+
     gradient: Callable | None  # None: the loss returns it too, or its framework works it out
     loss: Callable | None
     arguments: dict[str, Any] | None = None  # the example, by name

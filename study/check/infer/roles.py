@@ -9,6 +9,8 @@ from typing import Any
 
 
 class Role(Enum):
+    """What an argument is for. Each value lists its usual names."""
+
     WEIGHTS = (
         "w weight weights theta thetas θ beta betas β param params parameters "
         "coef coefs coeff coeffs coefficients slope"

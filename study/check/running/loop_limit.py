@@ -35,6 +35,8 @@ class Endless(BaseException):
 
 @dataclass(frozen=True)
 class PythonCost:
+    """What one call did in Python."""
+
     lines: int
     rounds: frozenset[int]  # how often each of the user's lines ran that is in a loop
     compiled: bool  # it goes through torch.compile

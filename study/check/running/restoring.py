@@ -41,6 +41,7 @@ def set_entry(table: dict, name: str, value: Any) -> None:
 
 
 def reset_class(kind: type, attributes: dict[str, Any]) -> None:
+    """Gives a class these attributes again, and takes away any that it has gained."""
     for name, now in list(vars(kind).items()):
         if name.startswith("__") or now is attributes.get(name, ABSENT):
             continue
@@ -51,7 +52,10 @@ def reset_class(kind: type, attributes: dict[str, Any]) -> None:
 
 
 def refiller(containers: list[Any]) -> Undo:
-    """A module has dozens and a call seldom changes any, so all are first looked at in one go."""
+    """A function that gives each container its present entries again.
+
+    A module has dozens and a call seldom changes any, so all are first looked at in one go.
+    """
     views = [*containers, *(each.values() for each in containers if isinstance(each, dict))]
     lengths, contents = list(map(len, containers)), list(chain.from_iterable(views))
     kept = [list(each.items() if isinstance(each, dict) else each) for each in containers]
@@ -78,6 +82,7 @@ def _refill(container: Any, entries: list) -> None:
 
 
 def array_refiller(array: np.ndarray) -> Undo:
+    """A function that writes its numbers back, and returns whether they had changed."""
     kept = array.copy()
 
     def refill() -> bool:
@@ -89,7 +94,7 @@ def array_refiller(array: np.ndarray) -> Undo:
 
 
 def tensor_refiller(tensor: Any) -> Undo:
-    """It writes through `.data`, so that a graph which the user still holds stays valid."""
+    """The same for a tensor. It writes through `.data`, so that the user's graphs stay valid."""
     own = tensor.data
     kept = own.clone()
 

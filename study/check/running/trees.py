@@ -174,6 +174,7 @@ def _is_tensor_or_array(value: Any) -> bool:
 
 
 def leaves(tree: Any, path: tuple = ()) -> Iterator[tuple[tuple, Any]]:
+    """Each leaf of a tree, with the keys that lead to it."""
     if (branches := _branches(tree)) is None:
         yield path, tree
         return
@@ -190,6 +191,7 @@ def rebuilt(tree: Any, values: Iterator[Any]) -> Any:
 
 
 def part(tree: Any, path: tuple) -> Any:
+    """The part of a tree that these keys lead to."""
     if path == NOWHERE:
         return None
     for key in path:

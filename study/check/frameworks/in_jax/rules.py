@@ -20,6 +20,7 @@ from study.errors import Unreplayable
 
 
 def _either(move: Callable) -> Callable:
+    """A NumPy function that only moves entries, made to take cells as well as plain arrays."""
     return lambda x, *_, **p: x.moved(move, **p) if isinstance(x, Cells) else move(x, **p)
 
 
@@ -66,6 +67,7 @@ IN_NUMPY: dict[str, Callable] = {
     "iota": lambda dtype, shape, dimension, **_: np.indices(shape)[dimension].astype(dtype),
     "stop_gradient": lambda x: x.stopped() if isinstance(x, Cells) else x,
 }
+# A loop's counters and tests, which NumPy works out far sooner than JAX.
 OF_WHOLE_NUMBERS: dict[str, Callable] = {
     **{
         name: getattr(operator, name)
@@ -78,6 +80,7 @@ OF_WHOLE_NUMBERS: dict[str, Callable] = {
         "convert_element_type": np.asarray,
     },
 }
+# These only move entries, so JAX's own kernel runs on the cell numbers.
 MOVES = {
     *("gather", "scatter", "pad", "stack", "unstack", "tile", "copy", "copy_p", "device_put"),
     *("name", "optimization_barrier"),
@@ -138,6 +141,7 @@ def _pool(reduce: Callable, fill: float, x: Cells, **p: Any) -> Cells:
 
 
 def _unpool(outer: Cells, x: Cells, select_prim: Any, **p: Any) -> Cells:
+    """The VJP of pooling by the maximum or the minimum."""
     name = "reduce_window_max" if select_prim.name == "ge" else "reduce_window_min"
     return pull_back(partial(RULES[name], **p), [x], outer)[0]
 
@@ -195,6 +199,7 @@ def _over_axes(reduce: Callable) -> Callable:
     return lambda x, axes, **_: reduce(x, axes)
 
 
+# Each takes a primitive's inputs and parameters, and returns its results as cells.
 RULES: dict[str, Callable] = {
     **IN_NUMPY,
     "convert_element_type": lambda x, new_dtype, **_: ops.cast(x, new_dtype),

@@ -31,6 +31,8 @@ CONVERSIONS: dict[str, Callable] = DECISIONS | {
 
 
 class Trace(NamedTuple):
+    """A jaxpr of the user's function, or of as much of it as has been followed."""
+
     closed: ClosedJaxpr
     is_whole: bool  # or else its one result is what the function asked for next
     leaks: bool  # floats went to Python, and not straight out as results

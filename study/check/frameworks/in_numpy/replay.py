@@ -46,6 +46,8 @@ def _tape() -> Tape:
 
 
 class Number(NDArrayOperatorsMixin):
+    """What the user's NumPy code gets in place of a float: a cell of the tape."""
+
     __slots__ = ("_cell", "_tape")
     shape, ndim, size = (), 0, 1
 
@@ -174,6 +176,7 @@ def _part(value: Any, name: str) -> Any:
 
 
 def wrap(result: Any) -> Any:
+    """Cells as the user's code is to see them: a `Number`, or an array of those."""
     if isinstance(result, tuple):
         return getattr(result, "_make", tuple)(map(wrap, result))
     if not isinstance(result, Cells):
@@ -193,6 +196,7 @@ def is_traced(value: Any) -> bool:
 
 
 def unwrap(value: Any) -> Cells:
+    """The cells of a value from the user's code. Plain numbers become constants."""
     tape = _tape()
     if isinstance(value, Number):
         return Cells(tape, value.cell)
@@ -359,6 +363,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 
 def dispatch(function: Callable, args: tuple, kwargs: dict) -> Any:
+    """The result of one of NumPy's functions on traced arrays."""
     name = function.__name__
     if name in _FUNCTIONS:
         count, rule = _FUNCTIONS[name]

@@ -97,6 +97,7 @@ def has_forward_rule(kind: type[Function]) -> bool:
 
 
 def place_of_rule(rule: Callable) -> Place | None:
+    """The line of its `def`; None if it is PyTorch's own."""
     code = getattr(inspect.unwrap(rule), "__code__", None)
     if code is None or not source_lines.is_users(code.co_filename):
         return None

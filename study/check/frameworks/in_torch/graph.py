@@ -49,6 +49,7 @@ def leaves_of(outputs: Sequence[Tensor]) -> list[Tensor]:
 
 
 def backward(outputs: list[Tensor], inputs: list, incoming: list, **options: bool) -> list[Tensor]:
+    """The VJP by each input, with zeros for one that no gradient reaches."""
     pairs = zip(outputs, incoming, strict=True)
     reached = [(y, weights.to(y.dtype)) for y, weights in pairs if y.requires_grad]
     slopes: Sequence[Tensor | None] = [None] * len(inputs)

@@ -16,6 +16,7 @@ def is_inexact(tensor: Tensor) -> bool:
 
 
 def is_plain(tensor: Tensor) -> bool:
+    """Whether its storage holds its values as they are, with no pair and no pending sign."""
     return not (tensor.is_complex() or tensor.is_neg())
 
 

@@ -83,6 +83,7 @@ GROUPS = 6  # in which more entries than that move together
 
 
 def affordable_groups(claim: Claim) -> int:
+    """How many directions to take differences along."""
     size = claim.entries.size
     if GROUPS < size <= MOST_ENTRIES and size * claim.gradient_cost.lines <= MOST_LINES:
         return size
@@ -133,6 +134,7 @@ def _alike(effects: np.ndarray, arrays: range) -> Iterator[dict[int, float]]:
 
 
 def as_entries(names: list[str]) -> Entries:
+    """The `Entries` of a measurement that has one slope for each named direction."""
     counts = {name: names.count(name) for name in names}
     shapes = tuple((count,) for count in counts.values())
     return Entries(tuple(counts), shapes, (False,) * len(counts), are_directions=True)

@@ -35,6 +35,8 @@ UNEVEN = (
 
 
 class Slope(NamedTuple):
+    """An estimate of the slope along one direction, with its error bound."""
+
     value: float = np.nan
     doubt: float = np.inf
     step: float = STEPS[0]

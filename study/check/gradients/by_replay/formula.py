@@ -83,11 +83,13 @@ def as_documented(claim: Claim, found: Comparison) -> Comparison | None:
 
 
 def under(claim: Claim, truth: Truth, assumptions: Assumptions) -> Comparison:
+    """The comparison, with the same steps evaluated under other assumptions."""
     return compare(claim, truth, evaluated(truth.replay.tape.steps, assumptions))
 
 
 @np.errstate(all="ignore")
 def compare(claim: Claim, truth: Truth, balls: Balls) -> Comparison:
+    """The formula's error, and its doubt, from these balls for the replay's cells."""
     formula, least = truth.replay.formula, assumptions_for(claim).constants or 0
     with working_precision(balls.assumptions.bits):
         slopes = claim.restricted(truth.slopes(balls))

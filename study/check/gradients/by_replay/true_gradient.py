@@ -25,6 +25,8 @@ _union = np.frompyfunc(arb.union, 2, 1)
 
 @dataclass(frozen=True)
 class Truth:
+    """The replays that the true gradient is read from."""
+
     replay: Replay
     sides: tuple[Replay, ...] = ()  # a hair's breadth away, if the point is on a tie
     kinks: tuple[Kink, ...] | None = None  # empty, if they can't be measured

@@ -21,6 +21,7 @@ MOST_ROWS = 64  # that are looked at one by one
 
 
 def is_transposed(call: Call, claim: Claim) -> bool:
+    """Whether a square Jacobian passes once its rows are read as columns."""
     if len(claim.start.weights) != claim.entries.size:
         return False
     decision = decide(gather(modes.of_jacobian(call, transposed=True)), claim.options.rtol)
@@ -28,7 +29,10 @@ def is_transposed(call: Call, claim: Claim) -> bool:
 
 
 def wrong_blocks(claim: Claim, point: Point, result_names: Sequence[str]) -> list[WrongBlock]:
-    """An incoming gradient that is zero but in some rows shows the errors of those rows alone."""
+    """The blocks that are wrong, each with its wrong rows and columns.
+
+    An incoming gradient that is zero but in some rows shows the errors of those rows alone.
+    """
     height = len(point.weights)
     results = Entries.of(result_names, point.incoming) if result_names else None
     spans = results.blocks if results else [slice(0, height)]
@@ -63,7 +67,7 @@ def _wrong_columns(claim: Claim, point: Point, rows: Sequence[int]) -> np.ndarra
 
 
 def _first_wrong(claim: Claim, point: Point, rows: range, columns: slice) -> int:
-    """By halving."""
+    """The first of these rows that is wrong in these columns, found by halving."""
     while len(rows) > 1:
         upper, lower = rows[: len(rows) // 2], rows[len(rows) // 2 :]
         rows = upper if _wrong_columns(claim, point, upper)[columns].any() else lower

@@ -92,6 +92,7 @@ def _counts(
 
 
 def factor(measurements: list[Measurement]) -> Diagnosis | None:
+    """The diagnosis, if each wrong array is the true one times one number."""
     mask = in_wrong_blocks(measurements)
 
     def true(measurement: Measurement) -> np.ndarray:

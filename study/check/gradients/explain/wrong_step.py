@@ -46,6 +46,8 @@ class Flow:
 
 @dataclass(frozen=True)
 class Suspects:
+    """The lines among which a step back is wrong."""
+
     lines: list[Place]  # of the function
     right_until: str  # a line of the gradient, or one operation of it; empty if none is known
     are_indexed: bool  # their operands were picked by indices, which leaves no step on the tape

@@ -21,6 +21,7 @@ BLOCK_ENTRIES = 2**17
 
 
 def gamma(k: int, dtype: Any) -> float:
+    """Higham's γₖ: the most that k roundings in a row change a number by, as a share of it."""
     ku = k * float(np.finfo(dtype).eps) / 2
     return ku / (1 - ku) if ku < 1 else np.inf
 

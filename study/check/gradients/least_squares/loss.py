@@ -23,6 +23,8 @@ _half_means: WeakKeyDictionary[Probe, References] = (
 
 @dataclass(frozen=True)
 class SquaredError:
+    """One convention for the loss of least squares, such as half the mean."""
+
     name: str
     formula: str
     constant: int

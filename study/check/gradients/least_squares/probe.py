@@ -23,6 +23,8 @@ class Reference:
 
 @dataclass(frozen=True, eq=False)
 class Probe:
+    """A table, and the weights at which a gradient of least squares is tried on it."""
+
     name: str
     args: tuple[np.ndarray, ...]  # the first has a row for each example
     points: dict[str, np.ndarray]

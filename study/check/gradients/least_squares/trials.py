@@ -165,6 +165,7 @@ class Trial(Measurement):
 
 
 def trials_on(method: Method, loss: SquaredError, probe: Probe) -> Iterator[Trial]:
+    """Each result of the method at each of the probe's points, beside the exact one."""
     references = loss.references(probe)
     for quantity in method.about.quantities:
         replies = method.observe(quantity, list(probe.points.values()), probe.args)

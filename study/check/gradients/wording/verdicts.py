@@ -259,7 +259,7 @@ def _wrong(finding: Finding) -> Verdict:
         lines += [*_extent(failed[0], finding.decision.tolerance), "", *_table(failed[0], badness)]
     near = [each for each in failed if each.point.whose is not Whose.FURTHER]
     if failed and not (near or trials) and finding.decision.agreeing:
-        lines.append(f"At {finding.decision.agreeing[0].point.name} it is right.")
+        lines.append(f"At {finding.decision.agreeing[0].point.name} it shows no error.")
     return Verdict(
         *(Outcome.FAIL, headline, tuple(lines)),
         dtype=finding.claim.dtype.name if finding.claim and not failed else "",

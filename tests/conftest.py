@@ -42,6 +42,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("study"))
 
 
+@pytest.fixture(autouse=True)
+def seeded_weights():
+    """A module's first weights must not depend on which tests ran before."""
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+
+
 def run_process(*arguments, cwd):
     command = [sys.executable, "-m", "study", *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)

@@ -166,7 +166,7 @@ def same_steps(found: Optimisers) -> str:
 
 def always_agree(found: Disagreements, versions: dict[str, str]) -> Markup:
     """For the first screen. A library's next release may mend it, so the releases are named."""
-    tried = f"{found.cases} functions that we tried"
+    tried = f"{found.cases} functions whose slopes we tried"
     if found.most_surprising is None:
         return Markup(f"Of the {tried}, none has its slope right in one and lost in the other.")
     bad, good = found.most_surprising

@@ -12,10 +12,11 @@ from study.check.ports.decide import layouts
 from study.check.ports.decide.pairs import Pair, differences
 from study.check.ports.decide.weights import array_of, names_of
 from study.check.ports.known import Known
-from study.check.ports.locate.assignments import assignments_behind, has_literal, keyword_line
-from study.check.ports.locate.region import MOST_LINES, Region
+from study.check.ports.locate.assignments import has_literal, keyword_line, setup_of
+from study.check.ports.locate.region import Region
 from study.check.ports.locate.repairs import LIFTABLE, PLAIN, Repair, own_numbers, own_stops
 from study.check.ports.locate.search import Divergence
+from study.check.ports.locate.suspects import MOST_LINES, suspects
 from study.check.ports.record.fingerprint import apart
 from study.check.ports.record.journal import Intermediate, Made, ancestors, origin
 from study.check.ports.verdict import Cause, Difference, Entry, Location
@@ -85,16 +86,11 @@ def _at(step: Intermediate | None, lines: Sequence[Place] | None = None) -> Loca
     )
 
 
-def _with_setup(step: Intermediate, region: Region, in_file: bool = False) -> Location:
-    """A step's location, and the lines without steps that set up what it uses, two deep."""
-    if (place := step.site.place) is None:
-        return _at(step)
-    ran = {x.site.place for x in region.journal.steps if x.made is Made.COMPUTED}
-    near = [x for x in assignments_behind(place, in_file) if x not in ran]
-    far = [y for x in near for y in assignments_behind(x) if y not in {*ran, *near}]
-    callers = step.site.callers[:1]
-    passed = [y for x in callers if in_file for y in assignments_behind(x, True) if y not in ran]
-    return _at(step, [place, *near[:2], *passed[:1], *far[:2], *callers, *near[2:], *passed[1:]])
+def _with_setup(step: Intermediate, region: Region) -> Location:
+    """A step's location, with its caller and the lines without steps that set up what they use."""
+    place, caller = [*filter(None, [step.site.place])], step.site.callers[:1]
+    near, passed = (setup_of(each, region.busy_lines) for each in (place, caller))
+    return _at(step, [*place, *near[:2], *passed[:1], *caller, *near[2:], *passed[1:]])
 
 
 def _of_known(difference: Known, first: Usage, second: Usage, regions: Regions) -> Difference:
@@ -128,7 +124,7 @@ def _of_constant(regions: Regions, repair: Repair) -> Difference:
         if ours not in step.numbers:  # it is inside a kernel
             return _at(step)
         is_here = step.site.place is None or has_literal(step.site.place, ours)
-        found = _at(step) if is_here else _with_setup(step, regions[k], in_file=True)
+        found = _at(step) if is_here else _with_setup(step, regions[k])
         advice = "" if step.is_backward else arguments.in_place_of(theirs, ours)
         return replace(found, constants=(ours,), advice=advice)
 
@@ -143,7 +139,7 @@ def _of_weight(regions: Regions, repair: Repair) -> Difference:
     weights = [matching.journals[1].sources[key] for key in repair.changes.sources]
     twins = [origin(x) for x in [matching.twin(1, weights[-1])] if x and origin(x).source]
     first = replace(_at(theirs), weights=names_of(twins))
-    second = _with_setup(ours, regions[1], in_file=True)
+    second = _with_setup(ours, regions[1])
     moves = [x for x in regions[1].journal.steps[: ours.index] if origin(x) is weights[0]]
     lines = [*filter(None, (x.site.place for x in moves[:1])), *second.places]
     second = replace(_at(ours, lines), weights=names_of(weights), advice=repair.code)
@@ -162,9 +158,9 @@ def _of_unpaired_weights(regions: Regions) -> Difference | None:
         weights = [x for x in region.steps if is_unpaired(region.side, x)]
         uses = [x for x in region.computed if any(origin(p) in weights for p in x.parents)]
         if not weights:
-            return _at(region.opening, region.suspects())
-        found = _with_setup([*uses, *weights][0], region, in_file=True)
-        lines = [*found.places[:2], *region.suspects(), *found.places[2:]]
+            return _at(region.opening, suspects(region))
+        found = _with_setup([*uses, *weights][0], region)
+        lines = [*found.places[:2], *suspects(region), *found.places[2:]]
         return replace(_at([*uses, *weights][0], lines), weights=names_of(weights))
 
     first, second = map(location, regions)
@@ -189,7 +185,7 @@ def _of_order(regions: Regions) -> Difference | None:
                     x for x in region.arranging(ours)[::-1] if x.value is not None and x.is_float
                 ]
                 blamed = next((x for x in moves if is_scrambled(x, theirs)), [ours, *moves][-1])
-                lines = [*filter(None, [blamed.site.place]), *region.suspects()]
+                lines = [*filter(None, [blamed.site.place]), *suspects(region)]
                 locations.append(replace(_at(blamed, lines), shape=blamed.shape))
             return Difference(Cause.ORDER, locations[0], locations[1])
     return None
@@ -206,7 +202,7 @@ def _of_operation(regions: Regions, result: Pair | None) -> Difference:
         earlier = [x for x in ancestors(step.parents) if x.layer and x.layer != step.layer]
         agreed = (x.layer for x in earlier[::-1] if ours.matching.agrees(ours.side, x))
         return replace(
-            _at(step, ours.suspects(is_bounded=result is None)),
+            _at(step, suspects(ours, is_bounded=result is None)),
             shape=step.shape,
             agreed=next(agreed, ""),
             constants=tuple(x for x in numbers if x not in PLAIN or len(ours.computed) <= 2),

@@ -13,8 +13,6 @@ from study.check.ports.tolerances import TIGHT
 from study.check.ports.verdict import Cause, Difference
 
 MOST_DIFFERENCES = 20
-_MOST_VAGUE = 3  # differences with no cause but other operations
-_LONG = 25  # steps of a region that could well hold a second difference
 _OF_WEIGHTS = (Cause.WEIGHT, Cause.TRANSPOSED, Cause.FLIPPED, Cause.SWAPPED_WEIGHTS)
 
 
@@ -31,9 +29,8 @@ class _Group:
     difference: Difference
     changes: list[Changes] = field(default_factory=lambda: [Changes(), Changes()])
     times: int = 0
-    covered: set[tuple[int, int]] = field(default_factory=set)  # its steps, by side and index
 
-    def holds(self, other: Difference, divergence: Divergence) -> bool:
+    def holds(self, other: Difference) -> bool:
         """Whether another difference is this one again: one slip in loading spoils many weights."""
         ours = self.difference
         pairs = list(zip(ours.locations, other.locations, strict=True))
@@ -43,11 +40,7 @@ class _Group:
             return other.cause is ours.cause and other.second.advice == ours.second.advice
         if other.cause is Cause.CONSTANT and ours.cause is Cause.CONSTANT and not ours.known:
             return all(a.places == b.places for a, b in pairs)
-        starts = {(x.side, step.index) for x in divergence.regions for step in x.frontier}
-        is_consequence = other.cause is Cause.OPERATION and not self.covered.isdisjoint(starts)
-        is_vague = other.cause is ours.cause is Cause.OPERATION and not ours.known
-        is_consequence |= is_vague and any(b.place in a.places for a, b in pairs)
-        return is_consequence or all(b.place in (None, *a.places) for a, b in pairs)
+        return all(b.place in (None, *a.places) for a, b in pairs)
 
     def add(self, other: Difference, divergence: Divergence) -> None:
         first, second = (
@@ -55,7 +48,6 @@ class _Group:
             for a, b in zip(self.difference.locations, other.locations, strict=True)
         )
         self.difference = replace(self.difference, first=first, second=second)
-        self.covered |= {(x.side, step.index) for x in divergence.regions for step in x.soon}
         if repair := divergence.repair:
             self.changes[repair.side] |= divergence.undoing
             journal, numbers = divergence.regions[repair.side].journal, repair.changes.numbers
@@ -69,31 +61,35 @@ class _Group:
             self.times += max(1, len(uses), len(repair.changes.steps))
 
 
+def _grouped(search: Search) -> tuple[list[_Group], bool]:
+    """The differences, and whether the search was let run to its end.
+
+    Giving one side the other's value may leave the slip at work elsewhere. So after a difference
+    with no other repair, only its repeats can be told from its consequences.
+    """
+    groups, is_in_doubt = list[_Group](), False
+    for divergence in search:
+        for difference in differences_at(divergence):
+            group = next((x for x in groups if x.holds(difference)), None)
+            if group is None:
+                if len(groups) == MOST_DIFFERENCES or is_in_doubt:
+                    return groups, False
+                groups.append(group := _Group(difference))
+            group.add(difference, divergence)
+            is_forced = divergence.repair is not None and bool(divergence.repair.changes.steps)
+            is_in_doubt |= is_forced and not difference.known
+    return groups, True
+
+
 def explain(comparison: Comparison) -> Explanation:
     """The differences that make some results wrong."""
     if uncopied := results.of_uncopied_weights(comparison.weights):
         return Explanation((uncopied,), is_complete=False)
     comparison, found = results.of_swapped_outputs(comparison)
-    search, groups, is_complete = Search(comparison), list[_Group](), True
-    for divergence in search:
-        is_long = min(len(region.computed) for region in divergence.regions) > _LONG
-        for difference in differences_at(divergence):
-            group = next((x for x in groups if x.holds(difference, divergence)), None)
-            if group is None:
-                groups.append(group := _Group(difference))
-            group.add(difference, divergence)
-            is_shown = difference.second.place in (None, *group.difference.second.places)
-            is_complete &= is_shown or bool(difference.second.weights)
-            is_long &= difference.known is None
-        vague = [
-            x for x in groups if x.difference.cause is Cause.OPERATION and not x.difference.known
-        ]
-        is_enough = len(groups) >= MOST_DIFFERENCES or len(vague) >= _MOST_VAGUE
-        if is_long or is_enough:  # what follows may only be its consequences
-            is_complete = False
-            break
+    search = Search(comparison)
+    groups, is_complete = _grouped(search)
     for group in groups:
-        moves = search.effect(group.changes if len(groups) > 1 else None) if group.times else None
+        moves = search.effect(group.changes if len(groups) > 1 or not is_complete else None) if group.times else None
         found.append(replace(group.difference, times=max(1, group.times), moves=moves))
     if any(each.moves and each.moves > TIGHT for each in found):  # the rest are rounding's echoes
         found = [each for each in found if each.moves is None or not 0 < each.moves < TIGHT / 10]

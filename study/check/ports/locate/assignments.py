@@ -1,44 +1,29 @@
-"""The lines that set up what a line uses. No step shows an offset or a layer's settings."""
+"""What the source says of a line. No step shows an offset, a condition or a layer's settings."""
 
 import ast
 import linecache
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
 from study.check.running.source_lines import Place, is_editable
 
-_Assignment = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.For
+_DEPTH = 3
 
 
-def assignments_behind(place: Place, in_file: bool = False) -> list[Place]:
-    """The latest assignment to each name on the line, the nearest first.
+def setup_of(places: Iterable[Place], barred: Collection[Place | None]) -> list[Place]:
+    """The lines that set what these use, and then theirs, short of those that are `barred`."""
+    found, latest = list[Place](), list(places)
+    for _ in range(_DEPTH):
+        behind = dict.fromkeys(y for x in latest if is_editable(x) for y in _assignments(x))
+        latest = [x for x in behind if x not in barred and x not in found]
+        found += latest
+    return found
 
-    They are looked for in its function, and for attributes of `self` in its class. With `in_file`,
-    or for a name that the line calls, they may be anywhere before it.
-    """
-    scopes = _scopes(place) if is_editable(place) else []
-    if not scopes:
-        return []
-    function = next((x for x in scopes[::-1] if isinstance(x, ast.FunctionDef)), scopes[0])
-    owner = next((x for x in scopes[::-1] if isinstance(x, ast.ClassDef)), scopes[0])
-    nodes, found = _on_line(place), set[int]()
-    others = (x for x in ast.walk(function) if isinstance(x, ast.If) and x not in scopes)
-    branches = {n for x in others for n in range(x.lineno, (x.end_lineno or 0) + 1)}  # may not run
-    called = {_name(x.func) for x in nodes if isinstance(x, ast.Call)}
-    for name in {_name(x) for x in nodes if isinstance(getattr(x, "ctx", 0), ast.Load)} - {""}:
-        if name.startswith("self."):
-            lines = _assigning(name, ast.walk(owner))
-        else:
-            lines = [n for n in _assigning(name, _own_nodes(function)) if n < place.line]
-            certain = [n for n in lines if n not in branches]
-            lines = certain or lines[:1]
-        for scope in scopes[::-1] if in_file or name in called else ():
-            if lines or _is_argument(name, scope):
-                break
-            lines = _assigning(name, _own_nodes(scope))
-        found.update(sorted(lines, key=lambda n: (n < place.line, n))[-1:])
-    nearest = sorted(found - {place.line}, key=lambda n: abs(n - place.line))
-    return [Place(place.file, line) for line in nearest]
+
+def conditions_of(place: Place) -> list[Place]:
+    """The `if`, `for` and `while` lines that decide whether it runs, the innermost first."""
+    blocks = (x for x in _scopes(place)[::-1] if isinstance(x, ast.If | ast.For | ast.While))
+    return [Place(place.file, x.lineno) for x in blocks if is_editable(place)]
 
 
 def next_use(place: Place) -> list[Place]:
@@ -62,6 +47,48 @@ def has_literal(place: Place, number: float) -> bool:
     return any(isinstance(x, ast.Constant) and x.value == abs(number) for x in _on_line(place))
 
 
+def _assignments(place: Place) -> list[Place]:
+    """For each name on the line, the latest line that set it, and the last in its loop.
+
+    Attributes of `self` come first, as they hold a layer's settings, and then the nearest.
+    """
+    scopes, found = _scopes(place), list[tuple[bool, int, int]]()
+    loop = next((x for x in scopes if isinstance(x, ast.For | ast.While)), None)
+    for name in {_name(x) for x in _on_line(place) if type(getattr(x, "ctx", 0)) is ast.Load}:
+        is_local = not name.startswith("self.")
+        kinds = ast.Module | (ast.FunctionDef if is_local else ast.ClassDef)
+        for scope in (x for x in scopes[::-1] if isinstance(x, kinds) and name not in ("", "self")):
+            nodes = list(_own_nodes(scope) if is_local else ast.walk(scope))
+            if not any(_name(x) == name and type(getattr(x, "ctx", 0)) is not ast.Load for x in nodes):
+                continue
+            setting = [x for x in nodes if isinstance(x, ast.stmt) and name in _set_by(x)]
+            lines = sorted(x.lineno for x in setting)
+            earlier = [n for n in lines if n < place.line or not is_local]
+            others = (x for x in nodes if is_local and isinstance(x, ast.If) and x not in scopes)
+            branches = {n for x in others for n in range(x.lineno, (x.end_lineno or 0) + 1)}
+            earlier = [n for n in earlier if n not in branches] or earlier[:1]  # those may not run
+            carried = [n for n in lines if loop and place.line < n <= (loop.end_lineno or 0)]
+            found += [(is_local, abs(n - place.line), n) for n in [*earlier[-1:], *carried[-1:]]]
+            break
+    return [Place(place.file, line) for *_, line in sorted(found)]
+
+
+def _set_by(statement: ast.stmt) -> set[str]:
+    """The names that it assigns, stores into, or calls a method of for its effect."""
+    match statement:
+        case ast.Assign(value=ast.Constant(value=None)):  # only a stand-in for what is not there
+            return set()
+        case ast.Assign(targets=targets):
+            changed = [y for x in targets for y in getattr(x, "elts", [x])]
+        case ast.AugAssign(target=x) | ast.AnnAssign(target=x) | ast.For(target=x):
+            changed = list(getattr(x, "elts", [x]))
+        case ast.Expr(value=ast.Call(func=x)):
+            changed = [getattr(x, "value", statement)]
+        case _:
+            return set()
+    return {_name(x) or _name(getattr(x, "value", x)) for x in changed}
+
+
 def _on_line(place: Place) -> list[ast.AST]:
     """All the parts of the statements that the line is in, short of those inside a block."""
     found: list[ast.AST] = []
@@ -82,38 +109,21 @@ def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
 
 def _scopes(place: Place) -> list[ast.AST]:
     """The file and the statements around the line, the outermost first."""
-    tree = _parsed("".join(linecache.getlines(place.file)))
-    statements = (x for x in ast.walk(tree) if isinstance(x, ast.stmt))
-    around = [x for x in statements if x.lineno <= place.line <= (x.end_lineno or 0)]
-    return [tree, *around] if around else []
+    tree, statements = _parsed("".join(linecache.getlines(place.file)))
+    return [tree, *(x for x in statements if x.lineno <= place.line <= (x.end_lineno or 0))]
 
 
 @lru_cache(maxsize=16)
-def _parsed(text: str) -> ast.AST:
+def _parsed(text: str) -> tuple[ast.AST, list[ast.stmt]]:
     try:
-        return ast.parse(text)
+        tree = ast.parse(text)
     except SyntaxError:  # a notebook's cell, or a file that has been edited since it ran
-        return ast.parse("")
-
-
-def _assigning(name: str, nodes: Iterable[ast.AST]) -> list[int]:
-    return [
-        node.lineno
-        for node in nodes
-        if isinstance(node, _Assignment)
-        and getattr(getattr(node, "value", 0), "value", 0) is not None
-        for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
-        if name in (_name(x) for x in ast.walk(target) if type(getattr(x, "ctx", 0)) is ast.Store)
-    ]
-
-
-def _is_argument(name: str, scope: ast.AST) -> bool:
-    arguments = ast.walk(scope.args) if isinstance(scope, ast.FunctionDef) else ()
-    return any(isinstance(x, ast.arg) and x.arg == name for x in arguments)
+        tree = ast.parse("")
+    return tree, [x for x in ast.walk(tree) if isinstance(x, ast.stmt)]
 
 
 def _name(node: ast.AST) -> str:
     """A plain name or an attribute of `self`, and otherwise nothing."""
     if isinstance(node, ast.Attribute) and _name(node.value) == "self":
         return f"self.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
+    return node.id if isinstance(node, ast.Name) else node.arg if isinstance(node, ast.arg) else ""

@@ -3,15 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import chain
 
 from study.check.frameworks import Library
-from study.check.ports.locate.assignments import assignments_behind, next_use
 from study.check.ports.locate.matching import Matching
 from study.check.ports.record.journal import Intermediate, Journal, Made, ancestors, origin
-from study.check.running.source_lines import Place, is_editable
+from study.check.running.source_lines import Place
 
-MOST_LINES = 5
 _SOON = 200  # steps, after which a line is only wrong because an earlier one is
 _KEEPING_ORDER = {
     *("convert_element_type", "squeeze", "unsqueeze", "expand_dims", "copy", "clone", "_to_copy"),
@@ -63,7 +61,13 @@ class Region:
 
     @cached_property
     def places(self) -> list[Place]:
-        return _places(self.computed)
+        return places_of(self.computed)
+
+    @cached_property
+    def busy_lines(self) -> set[Place | None]:
+        """The lines of the whole run that work something out."""
+        steps = (x for x in self.journal.steps if x.made is Made.COMPUTED)
+        return {x.site.place for x in steps if x.operation not in _KEEPING_ORDER}
 
     @cached_property
     def frontier(self) -> list[Intermediate]:
@@ -103,7 +107,7 @@ class Region:
             arranges = not matching.has_numbers(each) or matching.is_move(each)
             arranges = arranges or not matching.agrees(k, each)  # floats that an index is made of
             twin = (
-                matching.twin(k, each) if _is_index(each) and each.fingerprint.is_telling else None
+                matching.twin(k, each) if is_index(each) and each.fingerprint.is_telling else None
             )
             if twin is not None and twin.size != each.size:  # the same indices, only broadcast
                 return True
@@ -113,7 +117,7 @@ class Region:
             twin = matching.twin(k, each) if each.fingerprint.is_telling else None
             if matching.has_numbers(each):
                 return 3, -each.index
-            if _is_index(each):  # like floats, an index is wrong from its first such step on
+            if is_index(each):  # like floats, an index is wrong from its first such step on
                 return (0 if twin is not None and twin.size == each.size else 1), each.index
             return 2, -each.index
 
@@ -122,75 +126,8 @@ class Region:
         found = [x for x in found if x.operation not in _KEEPING_ORDER and not _is_of_weight(x)]
         return sorted(found, key=rank)
 
-    def suspects(self, is_bounded: bool = True) -> list[Place]:
-        """The lines on which the slip may be, the likeliest first.
 
-        A step that only moves numbers is never itself the first that is wrong, and Python's own
-        numbers are in no step. So besides the wrong steps, these are the lines that arranged their
-        operands, that last agreed, that set up what they use, and that called them. A region
-        `is_bounded` if it ends where the two can be compared again, and not at the results.
-        """
-        if (opening := self.opening) is None:
-            return []
-        matching, k, first = self.matching, self.side, self.frontier[:8] or [opening]
-        place = opening.site.place
-        on_line = self._on_line(first)
-        nearest = [x for x in self.arranging(*self._on_line([opening])) if x.site.place != place]
-        moves = [*nearest, *(x for x in self.arranging(*on_line) if x.site.place != place)]
-        behind = ancestors(first, lambda step: matching.agrees(k, step))
-        beside = [x for x in behind if x not in first and not x.source and matching.has_numbers(x)]
-        operands = [origin(x) for step in on_line for x in step.parents if x not in on_line]
-        agreed = (x for x in operands if matching.has_numbers(x) and matching.agrees(k, x))
-        last = _places(sorted((x for x in agreed if not x.source), key=lambda x: -x.index))
-        wrong = _places([opening, *first, *(x for x in self.soon if x.index > opening.index)])
-        arranging, tables = _places(moves), _places(beside[::-1] if opening.is_backward else beside)
-        ran = {x.site.place for x in self.journal.steps if x.made is Made.COMPUTED}
-        setting = [y for x in [*wrong[:1], *arranging, *tables] for y in assignments_behind(x)]
-        ended = [*last, *wrong[: matching.agrees(k, opening)]]  # a step may be missing after these
-        ended += [y for x in on_line[:1] for z in x.parents for y in origin(z).site.callers[:1]]
-        setting += [y for x in ended for y in next_use(x)]
-        setting = [x for x in setting if x not in ran]
-
-        lead, likely = wrong[:1], list[Place]()
-        is_partly_right = 0 < (matching.share(k, opening) or 0) < 1
-        if matching.is_move(opening):  # its numbers are all right, so it was handed the wrong ones
-            lead = [*_places(sorted(nearest, key=lambda x: -x.index))[:1], *lead]
-        elif any(map(_is_index, nearest[:1])) or (is_partly_right and self._is_rearranged(opening)):
-            lead = [*arranging[:1], *lead]
-        if opening.is_backward:  # a custom function may work its gradient out in advance
-            forward = set(ancestors(output.step for output in self.journal.outputs))
-            lead = [*_places(x for x in beside[::-1] if x not in forward)[:1], *lead]
-        else:
-            likely += tables[:2]
-        if opening.site.own_place != place:  # it is in a library, and the slip is seldom there
-            own = (x.site.own_place for x in self.computed if x.index >= opening.index)
-            likely[:0] = [x for x in dict.fromkeys(own) if x and is_editable(x)][:3]
-        likely += arranging[:2] if is_partly_right else []
-        has_constant = any(any(x.numbers) for x in self.soon if x.site.place == place)
-        likely += setting[:1] if has_constant else []
-        moved = _places(x for x in nearest if x.is_float and matching.is_move(x))
-        likely += [*wrong[:2], *moved[:1], *wrong[2:MOST_LINES]] if is_bounded else []
-        kinds = [wrong, last, arranging, setting, tables, list(opening.site.callers[:1])]
-        taken = [*lead, *likely]
-        in_turn = zip_longest(*([x for x in kind if x not in taken] for kind in kinds))
-        lines = list(dict.fromkeys(filter(None, chain(taken, *in_turn))))
-        # A line that both programs have, to the letter, is less likely to be what differs.
-        shared = {x.code for x in _places(matching.journals[1 - k].steps)} - {""}
-        return [*lines[:1], *sorted(lines[1:], key=lambda x: x.code in shared)][:MOST_LINES]
-
-    @staticmethod
-    def _on_line(steps: list[Intermediate]) -> list[Intermediate]:
-        """These steps and the earlier ones of their lines, as what goes into a line counts."""
-        places = _places(steps)
-        return ancestors(steps, lambda step: step.site.place not in places)[-_SOON:]
-
-    def _is_rearranged(self, step: Intermediate) -> bool:
-        """Whether an operand is a whole array of the other's, but in an order that it never has."""
-        k, operands = self.side, (x for x in step.parents if x.is_float and not _is_of_weight(x))
-        return any(self.matching.twin(k, x) and not self.matching.has_copy(k, x) for x in operands)
-
-
-def _is_index(step: Intermediate) -> bool:
+def is_index(step: Intermediate) -> bool:
     return step.value is not None and step.value.dtype.kind in "iu"
 
 
@@ -198,5 +135,5 @@ def _is_of_weight(step: Intermediate) -> bool:
     return step.made is Made.REARRANGED and origin(step).made is Made.HELD and step.is_float
 
 
-def _places(steps: Iterable[Intermediate]) -> list[Place]:
+def places_of(steps: Iterable[Intermediate]) -> list[Place]:
     return list(dict.fromkeys(step.site.place for step in steps if step.site.place))

@@ -159,7 +159,9 @@ def _factors(regions: Sequence[Region]) -> Iterator[tuple]:
     matching, soon = regions[0].matching, [each.soon[:_FIRST_ENDS] for each in regions]
     for k in (1, 0):
         others = matching.journals[1 - k]
-        for step in (x for x in soon[k] if x.operation in _SCALING and len(x.numbers) == 1):
+        shared = {x.numbers for x in regions[1 - k].soon if x.operation in _SCALING}
+        scaling = (x for x in soon[k] if x.operation in _SCALING and len(x.numbers) == 1)
+        for step in (x for x in scaling if x.numbers not in shared):
             ratios = others.fingerprints[:, 2] / (step.fingerprint.rms or math.nan)
             scaled = np.array(step.fingerprint) * ratios[:, None]
             alike = np.flatnonzero(distance(scaled, others.fingerprints) < matching.tolerance)

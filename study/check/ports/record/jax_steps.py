@@ -27,9 +27,16 @@ Operand = tuple[Any, Intermediate | float]  # an array, and its step or the lite
 class JaxRun(Interpreter):
     """The handler that journals. A value is an `Operand`, or a `Source` until it is first used."""
 
-    def __init__(self, journal: Journal, sites: dict[int, tuple[Any, Site]]) -> None:
+    def __init__(self, journal: Journal, sites: dict[tuple, tuple[Any, Site]]) -> None:
         super().__init__()
         self.journal, self._sites, self._constants = journal, sites, 0
+        self._running: list[Any] = []  # an equation, and those that it is inside
+
+    def step(self, equation: Any, inputs: list) -> list:
+        self._running.insert(0, equation)
+        results = super().step(equation, inputs)
+        del self._running[0]
+        return results
 
     def apply(self, equation: Any, inputs: list[Operand]) -> list[Operand]:
         name, params = equation.primitive.name, equation.params
@@ -106,11 +113,12 @@ class JaxRun(Interpreter):
         return (array if changed is None else changed), step
 
     def _site(self, equation: Any) -> Site:
-        if equation is None:
-            return Site(None)
-        if id(equation) not in self._sites:
-            self._sites[id(equation)] = equation, site_of(private.frames_of(equation))
-        return self._sites[id(equation)][1]
+        """JAX ends the stack of an inner equation at its call, so the callers' are added."""
+        inner = [] if equation is None else [equation]
+        nest = inner + [each for each in self._running if each is not equation]
+        if (key := tuple(map(id, nest))) not in self._sites:
+            self._sites[key] = nest, site_of(x for each in nest for x in private.frames_of(each))
+        return self._sites[key][1]
 
 
 def is_key(array: Any) -> bool:

@@ -49,6 +49,7 @@ class Intermediate:
     cast: str = ""  # the narrow float that the code asked for here, and didn't get
     # The rest is filled in by the journal.
     index: int = -1
+    given_on: tuple[Place | None, ...] = ()  # the lines that made its constants, the latest first
     shape: tuple[int, ...] = ()
     is_float: bool = True
     is_backward: bool = False  # it depends on the gradient that we sent in
@@ -223,6 +224,7 @@ class Journal:
         numbers = [*step.numbers, *(x.fingerprint.mean for x in filled if x.is_float)]
         back = [self._escaped[number] for number in numbers if number in self._escaped]
         step.numbers = tuple(float(number) for number in numbers if number not in self._escaped)
+        step.given_on = tuple({y: 0 for x in filled for y in (x.site.place, *x.given_on)})
         step.parents = (*(x for x in step.parents if x.made is not Made.CONSTANT), *back)
 
     def _changed(self, index: int, value: np.ndarray) -> np.ndarray | None:

@@ -32,7 +32,7 @@ class JaxSide(Side):
 
     def __init__(self, *side: Any) -> None:
         super().__init__(*side)
-        self._sites: dict[int, tuple[Any, Site]] = {}  # of equations, by their ids
+        self._sites: dict[tuple, tuple[Any, Site]] = {}  # of nested equations, by their ids
         self._programs: dict[tuple, tuple[Any, list[int]]] = {}  # that give gradients
 
     def run_as_written(self) -> list[Output]:

@@ -37,6 +37,7 @@ class Location:
     ran_on: Place | None = None  # its line, which need not be the likeliest
     shape: tuple[int, ...] | None = None  # of what that gives
     agreed: str = ""  # the last module whose result the other program has too
+    masked: int = 0  # how many entries a mask hides there, if the other's hides another number
     constants: tuple[float, ...] = ()  # that the other program hasn't
     settings: tuple[str, ...] = ()  # likewise
     weights: tuple[str, ...] = ()  # that are at fault

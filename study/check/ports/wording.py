@@ -200,6 +200,8 @@ def _title(difference: Difference, outputs: str) -> str:
 
 
 def _what_each_does(first: Location, second: Location) -> str:
+    if first.masked:
+        return "They mask other entries"
     ours, theirs = (_OPERATIONS.get(x.operation, f"`{x.operation}`") for x in (first, second))
     if not (first.operation and second.operation):
         side, does = (SIDES[0], ours) if first.operation else (SIDES[1], theirs)
@@ -255,6 +257,7 @@ def _facts(location: Location) -> str:
     elif location.constants:
         facts.append("with " + _listed([f"{each:.12g}" for each in location.constants]))
     facts += location.settings
+    facts += [f"with {location.masked:,} masked"] if location.masked else []
     facts += [f"of {_listed(location.weights)}"] if location.weights else []
     facts += [f"shape {location.shape}"] if location.shape else []
     return ", ".join(facts)

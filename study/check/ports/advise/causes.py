@@ -12,12 +12,13 @@ from study.check.ports.decide import layouts
 from study.check.ports.decide.pairs import Pair, differences
 from study.check.ports.decide.weights import array_of, names_of
 from study.check.ports.known import Known
-from study.check.ports.locate.assignments import has_literal, keyword_line, setup_of
-from study.check.ports.locate.region import Region
+from study.check.ports.locate.assignments import has_literal, keyword_line, setup_of, statements
+from study.check.ports.locate.matching import Matching
+from study.check.ports.locate.region import Region, places_of
 from study.check.ports.locate.repairs import LIFTABLE, PLAIN, Repair, own_numbers, own_stops
 from study.check.ports.locate.search import Divergence
 from study.check.ports.locate.suspects import MOST_LINES, suspects
-from study.check.ports.record.fingerprint import apart
+from study.check.ports.record.fingerprint import MASKED, apart, is_round
 from study.check.ports.record.journal import Intermediate, Made, ancestors, origin
 from study.check.ports.verdict import Cause, Difference, Entry, Location
 from study.check.running.source_lines import Place
@@ -46,8 +47,11 @@ def differences_at(divergence: Divergence) -> list[Difference]:
     difference = (
         _of_unliftable_stop(regions)
         or _of_unpaired_weights(near)
+        or _of_mask(near)
         or _of_order(near)
-        or _of_operation(regions, matching.wrong[0] if repair is None else None)
+        or _of_operation(
+            [x.narrowed() for x in regions], matching.wrong[0] if repair is None else None
+        )
     )
     if repair and (end := repair.steps[1]):
         entries = first_entries(repair.changes.steps[end.index], array_of(end))
@@ -99,8 +103,9 @@ def _of_known(difference: Known, first: Usage, second: Usage, regions: Regions) 
         advice = arguments.advice(difference, ours, theirs, region.library)
         name = step.site.library_call or step.operation
         is_named = place is not None and f"{name}(" in place.code and not ours.value
-        found = _at(step) if is_named else _with_setup(step, region)
         is_elsewhere = ours.value and place and not has_literal(place, ours.value)
+        is_here = is_named or (ours.value and not is_elsewhere)
+        found = _at(step) if is_here else _with_setup(step, region)
         lines = [x for x in found.places if is_elsewhere or x not in step.site.callers]
         return replace(
             _at(step, [keyword_line(x, advice.partition("=")[0]) for x in lines]),
@@ -121,11 +126,13 @@ def _of_constant(regions: Regions, repair: Repair) -> Difference:
     def location(k: int, ours: float, theirs: float) -> Location:
         step = repair.steps[k]
         assert step is not None
-        if ours not in step.numbers:  # it is inside a kernel
-            return _at(step)
+        if ours not in step.numbers:  # it is inside a kernel, or was applied on an earlier line
+            behind = Region.behind(regions[k].matching, k, step)
+            return _at(step, [*places_of([step]), *suspects(behind)])
         is_here = step.site.place is None or has_literal(step.site.place, ours)
         found = _at(step) if is_here else _with_setup(step, regions[k])
-        advice = "" if step.is_backward else arguments.in_place_of(theirs, ours)
+        is_librarys = step.site.library_call and not is_round(ours)  # so no argument sets it
+        advice = "" if step.is_backward or is_librarys else arguments.in_place_of(theirs, ours)
         return replace(found, constants=(ours,), advice=advice)
 
     numbers = (new, old) if repair.side else (old, new)
@@ -154,17 +161,40 @@ def _of_weight(regions: Regions, repair: Repair) -> Difference:
 
 def _of_unpaired_weights(regions: Regions) -> Difference | None:
     def location(region: Region) -> Location:
+        likely = suspects(region)
         is_unpaired = region.matching.comparison.weights.is_unpaired
         weights = [x for x in region.steps if is_unpaired(region.side, x)]
         uses = [x for x in region.computed if any(origin(p) in weights for p in x.parents)]
         if not weights:
-            return _at(region.opening, suspects(region))
+            return _at(region.opening, likely)
         found = _with_setup([*uses, *weights][0], region)
-        lines = [*found.places[:2], *suspects(region), *found.places[2:]]
+        lines = [*found.places[:2], *likely, *found.places[2:]]
         return replace(_at([*uses, *weights][0], lines), weights=names_of(weights))
 
     first, second = map(location, regions)
     return Difference(Cause.WEIGHT, first, second) if first.weights or second.weights else None
+
+
+def _of_mask(regions: Regions) -> Difference | None:
+    """Numbers that both have, of which one masks more than the other."""
+
+    def hidden(step: Intermediate) -> int:
+        is_read = step.value is not None and Matching.has_numbers(step)
+        return int((array_of(step).real < MASKED).sum()) if is_read else 0
+
+    def location(region: Region, step: Intermediate) -> Location:
+        masks = places_of(x for x in region.feeding([step]) if not Matching.has_numbers(x))
+        given = setup_of(masks, region.busy_lines)
+        lines = statements([*masks, step.site.place, *step.site.callers[:1], *given])
+        return replace(_at(step, lines), shape=step.shape, masked=hidden(step))
+
+    first, second = (
+        next(filter(hidden, x.opening.parents if x.opening else ()), None) for x in regions
+    )
+    if first and second and first.size == second.size and hidden(first) != hidden(second):
+        locations = location(regions[0], first), location(regions[1], second)
+        return Difference(Cause.OPERATION, *locations)
+    return None
 
 
 def _of_order(regions: Regions) -> Difference | None:
@@ -202,7 +232,7 @@ def _of_operation(regions: Regions, result: Pair | None) -> Difference:
         earlier = [x for x in ancestors(step.parents) if x.layer and x.layer != step.layer]
         agreed = (x.layer for x in earlier[::-1] if ours.matching.agrees(ours.side, x))
         return replace(
-            _at(step, suspects(ours, is_bounded=result is None)),
+            _at(step, suspects(ours)),
             shape=step.shape,
             agreed=next(agreed, ""),
             constants=tuple(x for x in numbers if x not in PLAIN or len(ours.computed) <= 2),

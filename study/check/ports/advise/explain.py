@@ -8,7 +8,7 @@ from study.check.ports.advise.causes import differences_at
 from study.check.ports.decide.comparison import Comparison
 from study.check.ports.decide.weights import names_of
 from study.check.ports.locate.search import Divergence, Search
-from study.check.ports.record.journal import Changes, Made
+from study.check.ports.record.journal import Changes, Made, origin
 from study.check.ports.tolerances import TIGHT
 from study.check.ports.verdict import Cause, Difference
 
@@ -72,13 +72,25 @@ def _grouped(search: Search) -> tuple[list[_Group], bool]:
         for difference in differences_at(divergence):
             group = next((x for x in groups if x.holds(difference)), None)
             if group is None:
-                if len(groups) == MOST_DIFFERENCES or is_in_doubt:
+                if (
+                    len(groups) == MOST_DIFFERENCES
+                    or is_in_doubt
+                    or _is_echo(difference, divergence)
+                ):
                     return groups, False
                 groups.append(group := _Group(difference))
             group.add(difference, divergence)
             is_forced = divergence.repair is not None and bool(divergence.repair.changes.steps)
             is_in_doubt |= is_forced and not difference.known
     return groups, True
+
+
+def _is_echo(difference: Difference, divergence: Divergence) -> bool:
+    """Whether it starts from a value that we gave, which may lie the wrong way round."""
+    region = divergence.regions[1]
+    given = region.journal.changes.steps
+    is_vague = difference.cause in (Cause.OPERATION, Cause.ORDER) and not difference.known
+    return is_vague and any(origin(x).index in given for x in region.operands)
 
 
 def explain(comparison: Comparison) -> Explanation:
@@ -89,7 +101,11 @@ def explain(comparison: Comparison) -> Explanation:
     search = Search(comparison)
     groups, is_complete = _grouped(search)
     for group in groups:
-        moves = search.effect(group.changes if len(groups) > 1 or not is_complete else None) if group.times else None
+        moves = (
+            search.effect(group.changes if len(groups) > 1 or not is_complete else None)
+            if group.times
+            else None
+        )
         found.append(replace(group.difference, times=max(1, group.times), moves=moves))
     if any(each.moves and each.moves > TIGHT for each in found):  # the rest are rounding's echoes
         found = [each for each in found if each.moves is None or not 0 < each.moves < TIGHT / 10]
@@ -97,10 +113,9 @@ def explain(comparison: Comparison) -> Explanation:
         sources = comparison.journals[0].sources
         names = names_of(sources[x.by[0][0]] for x in comparison.wrong if len(found) == 1)
         found = [replace(each, in_gradient=True, gradients=names) for each in found]
-    left = search.matching.comparison
-    for pair in left.wrong:
+    for pair in search.matching.comparison.wrong:
         if pair.is_plain_number:
             found.append(results.of_plain_number(pair))
         elif pair.is_reordered and not (comparison.is_backward and found):
-            found.append(results.of_reordered(pair, left))
+            found.append(results.of_reordered(pair, search.matching))
     return Explanation(tuple(found), is_complete and not search.matching.wrong)

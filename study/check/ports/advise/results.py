@@ -10,6 +10,9 @@ from study.check.ports.decide import layouts
 from study.check.ports.decide.comparison import Comparison
 from study.check.ports.decide.pairs import Kind, Pair, largest_gap, likeliest_order
 from study.check.ports.decide.weights import Weights, is_named, names_of
+from study.check.ports.locate.matching import Matching
+from study.check.ports.locate.region import Region, places_of
+from study.check.ports.locate.suspects import MOST_LINES
 from study.check.ports.record.journal import Made
 from study.check.ports.tolerances import TIGHT
 from study.check.ports.verdict import Cause, Difference, Location
@@ -45,14 +48,17 @@ def of_plain_number(pair: Pair) -> Difference:
     return Difference(cause, first, second, subject=pair.name)
 
 
-def of_reordered(pair: Pair, comparison: Comparison) -> Difference:
+def of_reordered(pair: Pair, matching: Matching) -> Difference:
     """The difference in a result with the same numbers. The advice was seen to fit."""
     locations = []
     for k, value in enumerate(pair.values):
         found, step = layouts.fitting(value, pair.values[1 - k]), next(iter(pair.steps[k]), None)
-        code = _code(found, value, comparison.sides[k].library) if found else ""
+        region = Region.behind(matching, k, step)
+        code = _code(found, value, region.library) if found else ""
         place, operation = (step.site.own_place, step.operation) if step else (None, "")
-        locations.append(Location(place, (), operation, shape=value.shape, advice=code))
+        moves = [] if found else places_of(region.feeding(region.steps[-1:]))
+        also = tuple(x for x in moves if x != place)[: MOST_LINES - 1]
+        locations.append(Location(place, also, operation, shape=value.shape, advice=code))
     first, second = locations
     in_gradient = pair.kind is Kind.GRADIENT
     return Difference(Cause.OUTPUT_ORDER, first, second, None, in_gradient, pair.name)

@@ -20,12 +20,6 @@ def setup_of(places: Iterable[Place], barred: Collection[Place | None]) -> list[
     return found
 
 
-def conditions_of(place: Place) -> list[Place]:
-    """The `if`, `for` and `while` lines that decide whether it runs, the innermost first."""
-    blocks = (x for x in _scopes(place)[::-1] if isinstance(x, ast.If | ast.For | ast.While))
-    return [Place(place.file, x.lineno) for x in blocks if is_editable(place)]
-
-
 def next_use(place: Place) -> list[Place]:
     """The next line of its function that reads what this one assigns, if there is one."""
     scopes = _scopes(place) if is_editable(place) else []
@@ -42,6 +36,33 @@ def keyword_line(place: Place, name: str) -> Place:
     return Place(place.file, next(lines, place.line))
 
 
+def called_lines(place: Place) -> list[Place]:
+    """The lines of the functions of its own file that it calls by name."""
+    called = {_name(x.func) for x in _on_line(place) if isinstance(x, ast.Call)}
+    functions = (
+        x
+        for x in ast.iter_child_nodes(_scopes(place)[0])
+        if isinstance(x, ast.FunctionDef) and x.name in called
+    )
+    statements = (y for x in functions for y in x.body if not isinstance(y, ast.Expr))
+    return [Place(place.file, x.lineno) for x in statements]
+
+
+def start_of(place: Place) -> Place:
+    """The first line of its statement."""
+    statement = _scopes(place)[-1]
+    is_simple = isinstance(statement, ast.stmt) and not hasattr(statement, "body")
+    return Place(place.file, statement.lineno) if is_simple else place
+
+
+def statements(places: Iterable[Place | None]) -> list[Place]:
+    """One line for each statement among these: the first that is given."""
+    found: dict[Place, Place] = {}
+    for place in filter(None, places):
+        found.setdefault(start_of(place), place)
+    return list(found.values())
+
+
 def has_literal(place: Place, number: float) -> bool:
     """Whether the number is written on the line."""
     return any(isinstance(x, ast.Constant) and x.value == abs(number) for x in _on_line(place))
@@ -56,10 +77,12 @@ def _assignments(place: Place) -> list[Place]:
     loop = next((x for x in scopes if isinstance(x, ast.For | ast.While)), None)
     for name in {_name(x) for x in _on_line(place) if type(getattr(x, "ctx", 0)) is ast.Load}:
         is_local = not name.startswith("self.")
-        kinds = ast.Module | (ast.FunctionDef if is_local else ast.ClassDef)
+        kinds = ast.Module | ast.FunctionDef if is_local else ast.ClassDef
         for scope in (x for x in scopes[::-1] if isinstance(x, kinds) and name not in ("", "self")):
             nodes = list(_own_nodes(scope) if is_local else ast.walk(scope))
-            if not any(_name(x) == name and type(getattr(x, "ctx", 0)) is not ast.Load for x in nodes):
+            if not any(
+                _name(x) == name and type(getattr(x, "ctx", 0)) is not ast.Load for x in nodes
+            ):
                 continue
             setting = [x for x in nodes if isinstance(x, ast.stmt) and name in _set_by(x)]
             lines = sorted(x.lineno for x in setting)
@@ -70,14 +93,13 @@ def _assignments(place: Place) -> list[Place]:
             carried = [n for n in lines if loop and place.line < n <= (loop.end_lineno or 0)]
             found += [(is_local, abs(n - place.line), n) for n in [*earlier[-1:], *carried[-1:]]]
             break
-    return [Place(place.file, line) for *_, line in sorted(found)]
+    places = (Place(place.file, line) for *_, line in sorted(found))
+    return [x for x in places if not x.code.endswith("= None")]  # which only stands in for a value
 
 
 def _set_by(statement: ast.stmt) -> set[str]:
     """The names that it assigns, stores into, or calls a method of for its effect."""
     match statement:
-        case ast.Assign(value=ast.Constant(value=None)):  # only a stand-in for what is not there
-            return set()
         case ast.Assign(targets=targets):
             changed = [y for x in targets for y in getattr(x, "elts", [x])]
         case ast.AugAssign(target=x) | ast.AnnAssign(target=x) | ast.For(target=x):

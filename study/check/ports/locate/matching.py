@@ -68,7 +68,8 @@ class Matching:
         """The share of its numbers that the other program has, or None if that can't be told."""
         if step not in self._shares:
             share = self._share(k, step, _FEW)
-            is_open = share in (1, None) and step.size > _FEW
+            is_whole = share == 1 and self.twins[k][step.index] >= 0
+            is_open = share in (1, None) and step.size > _FEW and not is_whole
             self._shares[step] = self._share(k, step, _MANY) if is_open else share
         return self._shares[step]
 
@@ -106,11 +107,11 @@ class Matching:
     def _share(self, k: int, step: Intermediate, count: int) -> float | None:
         if self._has_other_shapes:  # one is then apt to have all the other's numbers, and more
             return None
-        numbers = _telling(step, count)
+        numbers = np.sort(_telling(step, count))  # which makes the search quick
         entries = self.journals[1 - k].entries if numbers.size else numbers
         if not 0 < entries.size * self.tolerance < _MOST_BY_CHANCE:
             return None
-        margin = self.tolerance * (np.abs(numbers) + 1e-2 * np.median(np.abs(numbers)))
+        margin = self.tolerance * (np.abs(numbers) + np.median(np.abs(numbers)))
         nearest = entries[np.searchsorted(entries, numbers - margin).clip(max=entries.size - 1)]
         return float(np.mean(np.abs(nearest - numbers) <= margin))
 
@@ -120,4 +121,5 @@ def _telling(step: Intermediate, count: int) -> np.ndarray:
     if step.value is None or not step.is_float:
         return np.zeros(0)
     numbers = sample(step.value, count).real.astype(float)
-    return numbers[(np.abs(numbers) < -MASKED) & (numbers * 64 != np.round(numbers * 64))]
+    numbers = numbers[np.abs(numbers) < -MASKED]
+    return numbers[numbers * 64 != np.round(numbers * 64)]

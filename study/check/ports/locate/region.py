@@ -11,6 +11,7 @@ from study.check.ports.record.journal import Intermediate, Journal, Made, ancest
 from study.check.running.source_lines import Place
 
 _SOON = 200  # steps, after which a line is only wrong because an earlier one is
+_PART = 0.1  # of a step's numbers, which fewer could match by chance
 _KEEPING_ORDER = {
     *("convert_element_type", "squeeze", "unsqueeze", "expand_dims", "copy", "clone", "_to_copy"),
     *("astype", "detach", "stop_gradient", "asarray", "_unsafe_view", "alias"),
@@ -43,6 +44,7 @@ class Region:
     def soon(self) -> list[Intermediate]:
         """Its first steps that work out floats: of the backward pass, if it reaches into that."""
         floats = [step for step in self.computed if step.is_float]
+        floats = list(filter(Matching.has_numbers, floats)) or floats
         return ([step for step in floats if step.is_backward] or floats)[:_SOON]
 
     @cached_property
@@ -76,11 +78,11 @@ class Region:
         Masks and tables are made beside the way, and don't count as having gone wrong before.
         """
         shared = set(filter(Matching.has_numbers, self.operands))
-        later, found = set[Intermediate](), []
-        for step in self.soon:
+        soon, later, found = set(self.soon), set[Intermediate](), []
+        for step in self.steps:
             if not later.isdisjoint(step.parents):
                 later.add(step)
-            elif not shared.isdisjoint(step.parents):
+            elif step in soon and not shared.isdisjoint(step.parents):
                 later.add(step)
                 found.append(step)
         return found
@@ -89,6 +91,29 @@ class Region:
     def opening(self) -> Intermediate | None:
         """Its first wrong step."""
         return next(chain(self.frontier, self.soon, self.computed, self.steps[::-1]), None)
+
+    def narrowed(self) -> "Region":
+        """The part up to its first step that is partly right, if it stays so to the end.
+
+        A wrong mask or index spoils some rows. The steps that carry the others on are innocent.
+        """
+        matching, k = self.matching, self.side
+        partly = (x for x in self.soon if _PART <= (matching.share(k, x) or 0) < 1)
+        first = next((x for x in partly if not matching.is_move(x)), None)
+        if first and (matching.share(k, self.steps[-1]) or 0) >= _PART:
+            return Region.behind(matching, k, first)
+        return self
+
+    def feeding(self, steps: list[Intermediate]) -> list[Intermediate]:
+        """The steps that pick, mask or move the numbers that these get, the latest first."""
+        matching = self.matching
+
+        def is_new_and_right(x: Intermediate) -> bool:
+            is_new = matching.has_numbers(x) and not matching.is_move(x)
+            return x.source is not None or (is_new and matching.agrees(self.side, x))
+
+        found = [x for x in ancestors(steps, is_new_and_right) if x not in steps]
+        return [x for x in found[::-1] if x.operation not in _KEEPING_ORDER]
 
     def having(self, *operations: str) -> list[Intermediate]:
         return [step for step in self.steps if step.operation in operations]

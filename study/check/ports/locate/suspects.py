@@ -1,86 +1,85 @@
-"""The lines of a region on which the slip may be, ranked by the clues that point to each."""
+"""The lines of a region on which the slip may be, ranked by the clues that point to each.
+
+The weights were fitted to some hundreds of planted slips, and rounded.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from study.check.ports.locate.assignments import conditions_of, next_use, setup_of
+from study.check.ports.locate.assignments import (
+    called_lines,
+    next_use,
+    setup_of,
+    start_of,
+    statements,
+)
 from study.check.ports.locate.region import Region, is_index, places_of
+from study.check.ports.locate.repairs import PLAIN, own_numbers
 from study.check.ports.record.journal import Intermediate, Made, ancestors, origin
 from study.check.running.source_lines import Place, is_editable
 
 MOST_LINES = 5
 _NEAR = 40  # steps, beyond which a line is only wrong because an earlier one is
-_IN_BOTH = 0.25  # what is left to a line that the other program has too, to the letter
+_FALLOFF = 0.6  # what each further line of a clue counts for, as a share of the one before
+_IN_BOTH = 0.3  # what is left to a line that the other program has too, to the letter
 
 
 class Clue(NamedTuple):
     """Lines that one kind of evidence points to, the likeliest first."""
 
     places: Iterable[Place | None]
-    weight: float  # about how often the first is the slip
-    falloff: float  # what each further one counts for, as a share of the one before
+    weight: float
 
 
-def suspects(region: Region, is_bounded: bool = True) -> list[Place]:
-    """The likeliest few lines, in order.
-
-    A region `is_bounded` if it ends where the two can be compared again, and not at the results.
-    """
+def suspects(region: Region) -> list[Place]:
+    """The likeliest few lines, in order. The user's own come before a library's."""
     if (opening := region.opening) is None:
         return []
     theirs = places_of(region.matching.journals[1 - region.side].steps)
     in_both = {x.code for x in [*theirs, *setup_of(theirs, ())]} - {""}
     scores = defaultdict[Place, float](float)
-    for places, weight, falloff in _clues(region, opening, is_bounded):
-        for n, place in enumerate(dict.fromkeys(filter(None, places))):
-            scores[place] += weight * falloff**n * (_IN_BOTH if place.code in in_both else 1)
+    for places, weight in _clues(region, opening):
+        for n, place in enumerate(statements(places)):
+            share = _FALLOFF**n * (_IN_BOTH if place.code in in_both else 1)
+            scores[start_of(place)] += weight * share
     lines = sorted(scores, key=lambda x: (not is_editable(x), -scores[x]))
-    return list(dict.fromkeys([*places_of([_lead(region, opening), opening]), *lines]))[:MOST_LINES]
+    return statements([_lead(region, opening).site.place, *lines])[:MOST_LINES]
 
 
-def _clues(region: Region, opening: Intermediate, is_bounded: bool) -> Iterator[Clue]:
+def _clues(region: Region, opening: Intermediate) -> Iterator[Clue]:
     matching, k, busy = region.matching, region.side, region.busy_lines
-    first = region.frontier[:8] or [opening]
-    steps = [opening, *first, *(x for x in region.soon if x.index > opening.index)]
+    steps = [opening, *(x for x in region.soon if x.index > opening.index)]
     wrong = places_of(steps)
-    yield Clue(wrong[1:], 0.16, 0.85 if is_bounded else 0.5)
-    yield Clue((x.site.own_place for x in steps if not is_editable(x.site.place)), 0.16, 0.85)
+    yield Clue((x.site.own_place for x in steps), 0.1)
+    yield Clue(places_of(region.frontier), 0.4)
 
-    # A step that only moves numbers is never wrong itself, and nor is a piece of the right array.
-    def is_whole(step: Intermediate) -> bool:
-        return bool(matching.twin(k, step)) and not matching.is_move(step)
+    # A step that only moves numbers agrees, and may still hand on the wrong ones.
+    line = [*_on_line(opening), *(x for x in steps[:_NEAR] if x.site.place == opening.site.place)]
+    fed = region.feeding(line)
+    moves = places_of(x for x in region.arranging(*line, *steps[:_NEAR]) if x not in steps)
+    yield Clue(moves, 0.7)
+    picks = (x for x in fed if x.made is Made.COMPUTED and matching.has_numbers(x))
+    yield Clue(places_of(picks), 0.4)
 
-    moves = places_of(x for x in region.arranging(*steps[:_NEAR]) if x not in steps)
-    behind = [x for x in ancestors([opening], is_whole)[-_NEAR:] if x.made is Made.COMPUTED]
-    pieces = [x for x in places_of(filter(matching.is_move, behind[::-1])) if x not in wrong[:1]]
-    yield from (Clue(moves, 0.2, 0.65), Clue(pieces, 0.08, 0.6))
+    # A step may be missing after the last that agree.
+    operands = {origin(x) for step in [*line, *fed, *region.frontier] for x in step.parents}
+    last = [x for x in operands - {*fed} if matching.has_numbers(x) and matching.agrees(k, x)]
+    agreed = places_of(sorted((x for x in last if not x.source), key=lambda x: -x.index))
+    yield Clue(agreed, 0.1)
+    yield Clue((y for x in [*agreed, *wrong[:3]] for y in next_use(x) if y not in busy), 0.04)
 
-    # Right numbers may be the wrong ones to use, above all if another line works them out too.
-    def is_twice(step: Intermediate) -> bool:
-        alike = (x for x in region.journal.steps if x.operation == step.operation)
-        others = (x for x in alike if x.site.place != step.site.place)
-        return not matching.is_move(step) and any(x.fingerprint == step.fingerprint for x in others)
+    # A constant that the other program has nowhere, and where that comes from.
+    theirs = list(matching.journals[1 - k].numbers)
+    odd = [x for x in region.soon if set(own_numbers(x.numbers, theirs)) - {*PLAIN}]
+    yield Clue(places_of(odd), 1)
+    yield Clue(setup_of(places_of(odd)[:2], busy), 3)
+    yield Clue((place for x in odd for place in x.given_on), 0.25)
 
-    on_line = [x for x in steps[:_NEAR] if x.site.place == opening.site.place]
-    operands = {origin(x) for step in [*_on_line(opening), *on_line, *first] for x in step.parents}
-    agreed = [x for x in operands if matching.has_numbers(x) and matching.agrees(k, x)]
-    agreed = sorted((x for x in agreed if not x.source), key=lambda x: -x.index)
-    yield from (Clue(places_of(agreed), 0.1, 0.9), Clue(places_of(filter(is_twice, agreed)), 0.5, 1))
-    passed = {place for x in agreed for place in (x.site.place, *x.site.callers)}
-    yield Clue([x for x in opening.site.callers[:2] if x not in passed], 0.15, 0.3)
-
-    # Python's own work is in no step: a setting, an offset, a cache, a condition, a line left out.
-    constants = [place for x in steps[:_NEAR] for place in x.given_on if place]
-    later = places_of(x for x in matching.astray[k] if x.index > opening.index)
-    later = [x for x in later if x not in wrong]
-    yield Clue(setup_of(wrong[:1], busy), 0.1, 0.7)
-    yield Clue(setup_of([*moves[:2], *places_of(agreed), *opening.site.callers[:1]], busy), 0.04, 0.8)
-    yield Clue(setup_of(pieces[:2], busy), 0.07, 0.5)
-    yield Clue([*setup_of(constants, busy)[:1], *constants], 0.15, 0.6)
-    yield Clue((y for x in [*later[:3], *moves[:3]] for y in conditions_of(x)), 0.08, 0.3)
-    uses = (y for x in [*places_of(agreed), *wrong[:3]] for y in next_use(x))
-    yield Clue((x for x in uses if x not in busy), 0.08, 0.3)
+    # Python's own work is in no step: a setting, an offset, a table made beforehand.
+    yield Clue(setup_of(wrong[:1], busy), 0.2)
+    yield Clue(setup_of(moves[:2], busy), 0.12)
+    yield Clue((y for x in setup_of(places_of(fed), busy) for y in called_lines(x)), 0.25)
 
 
 def _lead(region: Region, opening: Intermediate) -> Intermediate:

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from study.check.ports.advise import recognise
+from study.check.ports.compare import compare
 from study.check.ports.verdict import Cause
 from tests.check.ports.helpers import import_nnx, marks, normal, passing, plain, the_difference
 
@@ -80,6 +81,42 @@ def test_a_cache_gets_the_line_of_its_mask():
     passing(full, partial(cached, is_causal=False), X[None])
     found = the_difference(full, partial(cached, is_causal=True), X[None])
     assert marks(found)[1] == "mask" and found.entries[0].at == (0, 1, 0)
+
+
+def test_a_mask_that_hides_other_entries_is_named_with_both_counts():
+    def attention(x, diagonal):
+        future = torch.ones(6, 6).triu(diagonal).bool()  # mask
+        scores = (x @ x.T / 8).masked_fill(future, -torch.inf)
+        return scores.softmax(-1) @ x
+
+    verdict = compare(partial(attention, diagonal=1), partial(attention, diagonal=2), X)
+    (found,) = verdict.differences
+    assert (found.first.masked, found.second.masked, marks(found)[1]) == (15, 10, "mask")
+    assert "They mask other entries" in str(verdict)
+
+
+def test_outputs_in_another_order_get_the_line_that_ordered_them():
+    def by_length(x):
+        order = x.norm(dim=1).argsort()
+        rows = x[order].tanh()
+        back = order  # not inverted
+        restored = rows[back]  # restore
+        return restored.reshape(3, 2, 8)
+
+    found = the_difference(lambda x: x.tanh().reshape(3, 2, 8), by_length, torch.tensor(X))
+    assert found.cause is Cause.OUTPUT_ORDER and "restore" in shown(found.second)
+
+
+def test_a_constant_that_a_library_works_out_gets_no_advice():
+    def port(x):
+        return jax.nn.dot_product_attention(x, x, x)
+
+    def original(x):
+        x = x.transpose(0, 1)
+        return ((x @ x.mT / 3).softmax(-1) @ x).transpose(0, 1)
+
+    found = the_difference(original, port, normal(6, 2, 8))
+    assert found.cause is Cause.CONSTANT and found.second.advice == ""
 
 
 def test_a_tile_for_a_repeat():

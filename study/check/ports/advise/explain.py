@@ -39,7 +39,9 @@ class _Group:
         if other.cause in _OF_WEIGHTS or other.second.weights:
             return other.cause is ours.cause and other.second.advice == ours.second.advice
         if other.cause is Cause.CONSTANT and ours.cause is Cause.CONSTANT and not ours.known:
-            return all(a.places == b.places for a, b in pairs)
+            return all(
+                a.places == b.places if b.constants else a.place == b.place for a, b in pairs
+            )
         return all(b.place in (None, *a.places) for a, b in pairs)
 
     def add(self, other: Difference, divergence: Divergence) -> None:
@@ -72,11 +74,8 @@ def _grouped(search: Search) -> tuple[list[_Group], bool]:
         for difference in differences_at(divergence):
             group = next((x for x in groups if x.holds(difference)), None)
             if group is None:
-                if (
-                    len(groups) == MOST_DIFFERENCES
-                    or is_in_doubt
-                    or _is_echo(difference, divergence)
-                ):
+                is_in_doubt |= _is_echo(difference, divergence)
+                if is_in_doubt or len(groups) == MOST_DIFFERENCES:
                     return groups, False
                 groups.append(group := _Group(difference))
             group.add(difference, divergence)
@@ -100,12 +99,9 @@ def explain(comparison: Comparison) -> Explanation:
     comparison, found = results.of_swapped_outputs(comparison)
     search = Search(comparison)
     groups, is_complete = _grouped(search)
+    is_alone = len(groups) == 1 and is_complete  # so that taking it away closes the whole gap
     for group in groups:
-        moves = (
-            search.effect(group.changes if len(groups) > 1 or not is_complete else None)
-            if group.times
-            else None
-        )
+        moves = search.effect(None if is_alone else group.changes) if group.times else None
         found.append(replace(group.difference, times=max(1, group.times), moves=moves))
     if any(each.moves and each.moves > TIGHT for each in found):  # the rest are rounding's echoes
         found = [each for each in found if each.moves is None or not 0 < each.moves < TIGHT / 10]

@@ -51,8 +51,9 @@ def called_lines(place: Place) -> list[Place]:
 def start_of(place: Place) -> Place:
     """The first line of its statement."""
     statement = _scopes(place)[-1]
-    is_simple = isinstance(statement, ast.stmt) and not hasattr(statement, "body")
-    return Place(place.file, statement.lineno) if is_simple else place
+    if isinstance(statement, ast.stmt) and not hasattr(statement, "body"):
+        return Place(place.file, statement.lineno)
+    return place
 
 
 def statements(places: Iterable[Place | None]) -> list[Place]:

@@ -376,3 +376,14 @@ def test_the_shortcuts_give_what_jax_gives():
                 np.testing.assert_allclose(quick, real, rtol=1e-13, strict=True)
                 tried.add(equation.primitive.name)
     assert {"dot_general", "select_n", "reduce_max", "transpose", "rsqrt"} <= tried
+
+
+def test_a_mask_filled_with_the_least_number_of_the_inputs_dtype():
+    def masked(x):
+        mask = torch.full((8,), torch.finfo(x.dtype).min).masked_fill(torch.arange(8) < 4, 0)
+        return (x + mask.to(x.dtype)).softmax(-1)
+
+    def cut(x):
+        return F.pad(x[:, :4].softmax(-1), (0, 4))
+
+    passing(masked, cut, normal(6, 8))

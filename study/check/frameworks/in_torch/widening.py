@@ -48,6 +48,8 @@ class Widening(Interceptor):
         for tensor in narrow:
             self.twins.of(tensor)
         wide_args, wide_kwargs = self.wide((args, kwargs))
+        if op is torch.ops.aten.full.default and isinstance(args[1], float):
+            wide_kwargs["dtype"] = wide_kwargs.get("dtype") or torch.float64  # it may not fit less
         result = private.run_kernel(op, wide_args, wide_kwargs)
         for tensor in narrow:
             tensor.copy_(self.wide(tensor))

@@ -128,7 +128,7 @@ def _of_constant(regions: Regions, repair: Repair) -> Difference:
         assert step is not None
         if ours not in step.numbers:  # it is inside a kernel, or was applied on an earlier line
             behind = Region.behind(regions[k].matching, k, step)
-            return _at(step, [*places_of([step]), *suspects(behind)])
+            return _at(step, [*places_of([step]), *suspects(behind, regions[1 - k])])
         is_here = step.site.place is None or has_literal(step.site.place, ours)
         found = _at(step) if is_here else _with_setup(step, regions[k])
         is_librarys = step.site.library_call and not is_round(ours)  # so no argument sets it
@@ -161,7 +161,7 @@ def _of_weight(regions: Regions, repair: Repair) -> Difference:
 
 def _of_unpaired_weights(regions: Regions) -> Difference | None:
     def location(region: Region) -> Location:
-        likely = suspects(region)
+        likely = suspects(region, regions[1 - region.side])
         is_unpaired = region.matching.comparison.weights.is_unpaired
         weights = [x for x in region.steps if is_unpaired(region.side, x)]
         uses = [x for x in region.computed if any(origin(p) in weights for p in x.parents)]
@@ -215,7 +215,10 @@ def _of_order(regions: Regions) -> Difference | None:
                     x for x in region.arranging(ours)[::-1] if x.value is not None and x.is_float
                 ]
                 blamed = next((x for x in moves if is_scrambled(x, theirs)), [ours, *moves][-1])
-                lines = [*filter(None, [blamed.site.place]), *suspects(region)]
+                lines = [
+                    *filter(None, [blamed.site.place]),
+                    *suspects(region, regions[1 - region.side]),
+                ]
                 locations.append(replace(_at(blamed, lines), shape=blamed.shape))
             return Difference(Cause.ORDER, locations[0], locations[1])
     return None
@@ -228,11 +231,12 @@ def _of_operation(regions: Regions, result: Pair | None) -> Difference:
         step, other = ours.opening, theirs.opening
         if step is None:
             return Location()
-        numbers = own_numbers(ours.numbers, theirs.numbers) if result is None else step.numbers
+        on_line = [n for x in ours.steps if x.site.place == step.site.place for n in x.numbers]
+        numbers = own_numbers(on_line, theirs.numbers) if result is None else step.numbers
         earlier = [x for x in ancestors(step.parents) if x.layer and x.layer != step.layer]
         agreed = (x.layer for x in earlier[::-1] if ours.matching.agrees(ours.side, x))
         return replace(
-            _at(step, suspects(ours)),
+            _at(step, suspects(ours, theirs)),
             shape=step.shape,
             agreed=next(agreed, ""),
             constants=tuple(x for x in numbers if x not in PLAIN or len(ours.computed) <= 2),

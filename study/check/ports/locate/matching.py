@@ -89,6 +89,14 @@ class Matching:
         atol = self.tolerance * step.fingerprint.peak
         return any(np.allclose(x.clip(MASKED), value.clip(MASKED), 0, atol) for x in alike)
 
+    def holds(self, whole: Intermediate, part: Intermediate) -> bool:
+        """Whether one step has a few numbers taken from another. One that is unread may have."""
+        if whole.value is None or part.value is None:
+            return whole.size == part.size
+        numbers = sample(_telling(part, _FEW), 4)
+        near = (np.isclose(whole.value, x, 10 * self.tolerance, 0).any() for x in numbers)
+        return whole.is_float and numbers.size > 0 and all(near)
+
     @staticmethod
     def has_numbers(step: Intermediate) -> bool:
         """Whether it has floats that tell where they come from, which a mask has not."""

@@ -92,6 +92,15 @@ class Region:
         """Its first wrong step."""
         return next(chain(self.frontier, self.soon, self.computed, self.steps[::-1]), None)
 
+    @property
+    def is_partly_right(self) -> bool:
+        """Whether the other program has some of the numbers that it ends with."""
+        return any((self.matching.share(self.side, x) or 0) >= _PART for x in self.steps[-1:])
+
+    def starts_from(self, step: Intermediate) -> bool:
+        """Whether the numbers of a step of the other program are among its operands'."""
+        return any(self.matching.holds(x, step) for x in self.operands)
+
     def narrowed(self) -> "Region":
         """The part up to its first step that is partly right, if it stays so to the end.
 
@@ -100,9 +109,7 @@ class Region:
         matching, k = self.matching, self.side
         partly = (x for x in self.soon if _PART <= (matching.share(k, x) or 0) < 1)
         first = next((x for x in partly if not matching.is_move(x)), None)
-        if first and (matching.share(k, self.steps[-1]) or 0) >= _PART:
-            return Region.behind(matching, k, first)
-        return self
+        return Region.behind(matching, k, first) if first and self.is_partly_right else self
 
     def feeding(self, steps: list[Intermediate]) -> list[Intermediate]:
         """The steps that pick, mask or move the numbers that these get, the latest first."""

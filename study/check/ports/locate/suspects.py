@@ -14,6 +14,7 @@ from study.check.ports.locate.assignments import (
     start_of,
     statements,
 )
+from study.check.ports.locate.matching import Matching
 from study.check.ports.locate.region import Region, is_index, places_of
 from study.check.ports.locate.repairs import PLAIN, own_numbers
 from study.check.ports.record.journal import Intermediate, Made, ancestors, origin
@@ -32,14 +33,14 @@ class Clue(NamedTuple):
     weight: float
 
 
-def suspects(region: Region) -> list[Place]:
-    """The likeliest few lines, in order. The user's own come before a library's."""
+def suspects(region: Region, other: Region) -> list[Place]:
+    """Its likeliest few lines, in order. The user's own come before a library's."""
     if (opening := region.opening) is None:
         return []
-    theirs = places_of(region.matching.journals[1 - region.side].steps)
+    theirs = places_of(other.journal.steps)
     in_both = {x.code for x in [*theirs, *setup_of(theirs, ())]} - {""}
     scores = defaultdict[Place, float](float)
-    for places, weight in _clues(region, opening):
+    for places, weight in _clues(region, other, opening):
         for n, place in enumerate(statements(places)):
             share = _FALLOFF**n * (_IN_BOTH if place.code in in_both else 1)
             scores[start_of(place)] += weight * share
@@ -47,7 +48,7 @@ def suspects(region: Region) -> list[Place]:
     return statements([_lead(region, opening).site.place, *lines])[:MOST_LINES]
 
 
-def _clues(region: Region, opening: Intermediate) -> Iterator[Clue]:
+def _clues(region: Region, other: Region, opening: Intermediate) -> Iterator[Clue]:
     matching, k, busy = region.matching, region.side, region.busy_lines
     steps = [opening, *(x for x in region.soon if x.index > opening.index)]
     wrong = places_of(steps)
@@ -61,6 +62,15 @@ def _clues(region: Region, opening: Intermediate) -> Iterator[Clue]:
     yield Clue(moves, 0.7)
     picks = (x for x in fed if x.made is Made.COMPUTED and matching.has_numbers(x))
     yield Clue(places_of(picks), 0.4)
+    masks = (x for x in fed if x.value is not None and x.value.dtype == bool)
+    yield Clue(places_of(masks), 0.5 if region.is_partly_right else 0)
+
+    # Right numbers are the wrong ones to use if the other side starts from others.
+    for operand in _foreign(line, region, other)[:1]:
+        made_in = {operand.site.place, *operand.site.callers}
+        yield Clue([x for x in opening.site.callers if x not in made_in], 0.5)
+        behind = ancestors([operand], other.starts_from)[::-1][:_NEAR]
+        yield Clue(places_of(x for x in behind if x.made is Made.COMPUTED), 0.3)
 
     # A step may be missing after the last that agree.
     operands = {origin(x) for step in [*line, *fed, *region.frontier] for x in step.parents}
@@ -70,7 +80,7 @@ def _clues(region: Region, opening: Intermediate) -> Iterator[Clue]:
     yield Clue((y for x in [*agreed, *wrong[:3]] for y in next_use(x) if y not in busy), 0.04)
 
     # A constant that the other program has nowhere, and where that comes from.
-    theirs = list(matching.journals[1 - k].numbers)
+    theirs = list(other.journal.numbers)
     odd = [x for x in region.soon if set(own_numbers(x.numbers, theirs)) - {*PLAIN}]
     yield Clue(places_of(odd), 1)
     yield Clue(setup_of(places_of(odd)[:2], busy), 3)
@@ -78,8 +88,16 @@ def _clues(region: Region, opening: Intermediate) -> Iterator[Clue]:
 
     # Python's own work is in no step: a setting, an offset, a table made beforehand.
     yield Clue(setup_of(wrong[:1], busy), 0.2)
+    yield Clue(setup_of(wrong[:1], ()), 0.1)
     yield Clue(setup_of(moves[:2], busy), 0.12)
     yield Clue((y for x in setup_of(places_of(fed), busy) for y in called_lines(x)), 0.25)
+
+
+def _foreign(steps: list[Intermediate], region: Region, other: Region) -> list[Intermediate]:
+    """The floats that these steps start from and the other side's steps don't, the latest first."""
+    given = {x for step in steps for x in step.parents} & {*region.operands}
+    found = (x for x in given if Matching.has_numbers(x) and not other.starts_from(x))
+    return sorted(found, key=lambda x: -x.index)
 
 
 def _lead(region: Region, opening: Intermediate) -> Intermediate:

@@ -12,7 +12,13 @@ from study.check.ports.decide import layouts
 from study.check.ports.decide.pairs import Pair, differences
 from study.check.ports.decide.weights import array_of, names_of
 from study.check.ports.known import Known
-from study.check.ports.locate.assignments import has_literal, keyword_line, setup_of, statements
+from study.check.ports.locate.assignments import (
+    has_literal,
+    keyword_line,
+    making_of,
+    setup_of,
+    statements,
+)
 from study.check.ports.locate.matching import Matching
 from study.check.ports.locate.region import Region, places_of
 from study.check.ports.locate.repairs import LIFTABLE, PLAIN, Repair, own_numbers, own_stops
@@ -21,7 +27,7 @@ from study.check.ports.locate.suspects import MOST_LINES, suspects
 from study.check.ports.record.fingerprint import MASKED, apart, is_round
 from study.check.ports.record.journal import Intermediate, Made, ancestors, origin
 from study.check.ports.verdict import Cause, Difference, Entry, Location
-from study.check.running.source_lines import Place
+from study.check.running.source_lines import Place, is_editable
 
 _SETTINGS = (
     *("dim", "axis", "axes", "dimension", "dimensions", "padding", "stride", "window_strides"),
@@ -39,7 +45,8 @@ def differences_at(divergence: Divergence) -> list[Difference]:
         return [_of_stop(regions, repair.side, repair.steps[repair.side])]
     if repair and repair.changes.sources:
         return [_of_weight(regions, repair)]
-    near = regions if repair else [Region.behind(matching, x.side, x.opening) for x in regions]
+    regions = regions[0].beyond(regions[1]), regions[1].beyond(regions[0])
+    near = regions if repair else [x.up_to(x.opening) for x in regions]
     if found := [_of_known(*each, near) for each in recognised(*near)]:
         return found
     if repair and repair.cause is Cause.CONSTANT:
@@ -168,7 +175,9 @@ def _of_unpaired_weights(regions: Regions) -> Difference | None:
         if not weights:
             return _at(region.opening, likely)
         found = _with_setup([*uses, *weights][0], region)
-        lines = [*found.places[:2], *likely, *found.places[2:]]
+        making = making_of(found.ran_on, region.busy_lines) if found.ran_on else []
+        lines = [*found.places[:1], *making[:3], *likely, *found.places[1:]]
+        lines = [x for x in lines if is_editable(x) or x == found.ran_on]
         return replace(_at([*uses, *weights][0], lines), weights=names_of(weights))
 
     first, second = map(location, regions)

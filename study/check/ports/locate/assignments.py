@@ -7,17 +7,23 @@ from functools import lru_cache
 
 from study.check.running.source_lines import Place, is_editable
 
-_DEPTH = 3
 
-
-def setup_of(places: Iterable[Place], barred: Collection[Place | None]) -> list[Place]:
+def setup_of(
+    places: Iterable[Place], barred: Collection[Place | None], depth: int = 3
+) -> list[Place]:
     """The lines that set what these use, and then theirs, short of those that are `barred`."""
     found, latest = list[Place](), list(places)
-    for _ in range(_DEPTH):
+    for _ in range(depth):
         behind = dict.fromkeys(y for x in latest if is_editable(x) for y in _assignments(x))
         latest = [x for x in behind if x not in barred and x not in found]
         found += latest
     return found
+
+
+def making_of(place: Place, barred: Collection[Place | None]) -> list[Place]:
+    """The lines that made a table which this one reads. Those with arithmetic come first."""
+    lines = [y for x in setup_of([place], barred, depth=6) for y in (x, *called_lines(x))]
+    return sorted(lines, key=lambda x: not any(map(_is_arithmetic, _on_line(x))))
 
 
 def next_use(place: Place) -> list[Place]:
@@ -81,11 +87,10 @@ def _assignments(place: Place) -> list[Place]:
         kinds = ast.Module | ast.FunctionDef if is_local else ast.ClassDef
         for scope in (x for x in scopes[::-1] if isinstance(x, kinds) and name not in ("", "self")):
             nodes = list(_own_nodes(scope) if is_local else ast.walk(scope))
-            if not any(
-                _name(x) == name and type(getattr(x, "ctx", 0)) is not ast.Load for x in nodes
-            ):
-                continue
             setting = [x for x in nodes if isinstance(x, ast.stmt) and name in _set_by(x)]
+            bound = (x for x in nodes if type(getattr(x, "ctx", 0)) is not ast.Load)
+            if is_local and name not in map(_name, bound):
+                continue
             lines = sorted(x.lineno for x in setting)
             earlier = [n for n in lines if n < place.line or not is_local]
             others = (x for x in nodes if is_local and isinstance(x, ast.If) and x not in scopes)
@@ -105,6 +110,10 @@ def _set_by(statement: ast.stmt) -> set[str]:
             changed = [y for x in targets for y in getattr(x, "elts", [x])]
         case ast.AugAssign(target=x) | ast.AnnAssign(target=x) | ast.For(target=x):
             changed = list(getattr(x, "elts", [x]))
+        case ast.Expr(value=ast.Call(func=x, args=[ast.Constant(value=str(name)), *_])) if (
+            _name(x) == "self.register_buffer"
+        ):
+            return {f"self.{name}"}
         case ast.Expr(value=ast.Call(func=x)):
             changed = [getattr(x, "value", statement)]
         case _:
@@ -143,6 +152,10 @@ def _parsed(text: str) -> tuple[ast.AST, list[ast.stmt]]:
     except SyntaxError:  # a notebook's cell, or a file that has been edited since it ran
         tree = ast.parse("")
     return tree, [x for x in ast.walk(tree) if isinstance(x, ast.stmt)]
+
+
+def _is_arithmetic(node: ast.AST) -> bool:
+    return isinstance(node, ast.BinOp) or type(getattr(node, "value", None)) in (int, float)
 
 
 def _name(node: ast.AST) -> str:

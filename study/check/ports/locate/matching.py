@@ -97,6 +97,11 @@ class Matching:
         near = (np.isclose(whole.value, x, 10 * self.tolerance, 0).any() for x in numbers)
         return whole.is_float and numbers.size > 0 and all(near)
 
+    def maker(self, k: int, step: Intermediate) -> Intermediate | None:
+        """Side `k`'s first step that has the numbers of a step of the other side."""
+        read = (x for x in self.journals[k].steps if x.value is not None)
+        return next((x for x in read if step.value is not None and self.holds(x, step)), None)
+
     @staticmethod
     def has_numbers(step: Intermediate) -> bool:
         """Whether it has floats that tell where they come from, which a mask has not."""

@@ -101,6 +101,22 @@ class Region:
         """Whether the numbers of a step of the other program are among its operands'."""
         return any(self.matching.holds(x, step) for x in self.operands)
 
+    def up_to(self, end: Intermediate | None) -> "Region":
+        """The part that leads to one of its steps."""
+        inside = set(self.steps)
+        return Region(self.matching, self.side, ancestors([end], lambda x: x not in inside))
+
+    def beyond(self, other: "Region") -> "Region":
+        """The part after the steps that work out what the other starts from, and more besides.
+
+        A padded batch has all the numbers of its sequences, and others that are never used.
+        """
+        matching, k = self.matching, self.side
+        wanted = other.opening.parents if other.opening else ()
+        partly = {x for x in self.soon if 0 < (matching.share(k, x) or 0) < 1}
+        innocent = set(ancestors({matching.maker(k, x) for x in wanted if partly} & partly))
+        return Region(matching, k, [x for x in self.steps if x not in innocent] or self.steps)
+
     def narrowed(self) -> "Region":
         """The part up to its first step that is partly right, if it stays so to the end.
 
@@ -109,7 +125,7 @@ class Region:
         matching, k = self.matching, self.side
         partly = (x for x in self.soon if _PART <= (matching.share(k, x) or 0) < 1)
         first = next((x for x in partly if not matching.is_move(x)), None)
-        return Region.behind(matching, k, first) if first and self.is_partly_right else self
+        return self.up_to(first) if first and self.is_partly_right else self
 
     def feeding(self, steps: list[Intermediate]) -> list[Intermediate]:
         """The steps that pick, mask or move the numbers that these get, the latest first."""
@@ -156,7 +172,19 @@ class Region:
         found = [x for x in ancestors(steps, is_settled) if x not in steps or not is_settled(x)]
         found += [x for x in steps[-1:] if matching.is_move(x) and x not in found]
         found = [x for x in found if x.operation not in _KEEPING_ORDER and not _is_of_weight(x)]
-        return sorted(found, key=rank)
+        return sorted(found, key=lambda x: (x in self._vouched_for and is_index(x), rank(x)))
+
+    @cached_property
+    def _vouched_for(self) -> set[Intermediate]:
+        """The steps that have led to new numbers that are right."""
+        matching = self.matching
+        given = (x for x in map(origin, self.operands) if matching.has_numbers(x))
+        right = (
+            x
+            for x in ancestors(given)[-_SOON:]
+            if matching.has_numbers(x) and not matching.is_move(x)
+        )
+        return set(ancestors(x for x in right if matching.agrees(self.side, x)))
 
 
 def is_index(step: Intermediate) -> bool:

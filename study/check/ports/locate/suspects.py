@@ -5,6 +5,7 @@ The weights were fitted to some hundreds of planted slips, and rounded.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from study.check.ports.locate.assignments import (
@@ -56,7 +57,9 @@ def _clues(region: Region, other: Region, opening: Intermediate) -> Iterator[Clu
     yield Clue(places_of(region.frontier), 0.4)
 
     # A step that only moves numbers agrees, and may still hand on the wrong ones.
-    line = [*_on_line(opening), *(x for x in steps[:_NEAR] if x.site.place == opening.site.place)]
+    later = region.journal.steps[opening.index : opening.index + _NEAR]
+    line = [*_on_line(opening), *takewhile(lambda x: x.site.place == opening.site.place, later)]
+    line += [x for x in steps[:_NEAR] if x.site.place == opening.site.place]
     fed = region.feeding(line)
     moves = places_of(x for x in region.arranging(*line, *steps[:_NEAR]) if x not in steps)
     yield Clue(moves, 0.7)

@@ -268,3 +268,54 @@ def test_an_optimiser_gets_its_cause_and_no_advice_that_would_still_fail(slip, w
     weights = {"w": normal(8, 3), "b": normal(3)}
     found = the_difference(trained, partial(ported_training, **slip), weights, X)
     assert (found.known, found.second.advice) == (which, "") and line in shown(found.second)
+
+
+def test_a_table_that_was_made_beforehand_gets_the_lines_that_made_it():
+    class Port(nn.Module):
+        def __init__(self):
+            super().__init__()
+            rates = 100.0 ** -(torch.arange(8) / 7)  # rates
+            angles = torch.outer(torch.arange(16.0), rates)
+            self.register_buffer("table", angles.sin())
+
+        def forward(self, x):
+            x = x + self.table[: len(x)]
+            return (x @ W.T).tanh()
+
+    def original(x):
+        angles = torch.arange(6)[:, None] / 100 ** (torch.arange(8) / 8)
+        return ((x + angles.sin()) @ W.T).tanh()
+
+    assert "rates" in shown(the_difference(original, Port(), X).second)
+
+
+def test_rows_that_are_only_padding_are_not_where_the_two_part():
+    def looped(x, lengths):
+        rows = zip(x, lengths.tolist(), strict=True)
+        return torch.stack([(row[:n] @ W.T).tanh().sum(1).softmax(0).amax() for row, n in rows])
+
+    def padded(x, lengths):
+        h = (x @ W.T).tanh()  # innocent
+        scores = h.sum(2)
+        is_real = torch.arange(6) <= lengths[:, None]  # mask
+        return scores.masked_fill(~is_real, -torch.inf).softmax(1).amax(1)
+
+    lines = shown(the_difference(looped, padded, normal(3, 6, 8), np.array([6, 3, 4])).second)
+    assert "mask" in lines and lines[0] != "innocent"
+
+
+def test_a_caller_that_hands_over_the_wrong_array_is_among_the_lines():
+    def layer(x):
+        h = x @ W.T
+        return h.tanh()
+
+    def port(x):
+        normed = F.layer_norm(x, (8,))
+        skip = normed.sum(1, keepdim=True).cos()
+        return layer(x) + skip  # caller
+
+    def original(x):
+        x = F.layer_norm(x, (8,))
+        return x.sum(1, keepdim=True).cos() + torch.tanh(x @ W.T)
+
+    assert "caller" in shown(the_difference(original, port, X).second)

@@ -91,7 +91,7 @@ class Matching:
 
     def holds(self, whole: Intermediate, part: Intermediate) -> bool:
         """Whether one step has a few numbers taken from another. One that is unread may have."""
-        if whole.value is None or part.value is None:
+        if whole.value is None or part.value is None or is_large_weight(whole):
             return whole.size == part.size
         numbers = sample(_telling(part, _FEW), 4)
         near = (np.isclose(whole.value, x, 10 * self.tolerance, 0).any() for x in numbers)
@@ -99,7 +99,9 @@ class Matching:
 
     def maker(self, k: int, step: Intermediate) -> Intermediate | None:
         """Side `k`'s first step that has the numbers of a step of the other side."""
-        read = (x for x in self.journals[k].steps if x.value is not None)
+        read = (
+            x for x in self.journals[k].steps if x.value is not None and x.made is Made.COMPUTED
+        )
         return next((x for x in read if step.value is not None and self.holds(x, step)), None)
 
     @staticmethod

@@ -92,11 +92,6 @@ class Region:
         """Its first wrong step."""
         return next(chain(self.frontier, self.soon, self.computed, self.steps[::-1]), None)
 
-    @property
-    def is_partly_right(self) -> bool:
-        """Whether the other program has some of the numbers that it ends with."""
-        return any((self.matching.share(self.side, x) or 0) >= _PART for x in self.steps[-1:])
-
     def starts_from(self, step: Intermediate) -> bool:
         """Whether the numbers of a step of the other program are among its operands'."""
         return any(self.matching.holds(x, step) for x in self.operands)
@@ -125,7 +120,9 @@ class Region:
         matching, k = self.matching, self.side
         partly = (x for x in self.soon if _PART <= (matching.share(k, x) or 0) < 1)
         first = next((x for x in partly if not matching.is_move(x)), None)
-        return self.up_to(first) if first and self.is_partly_right else self
+        if first and (matching.share(k, self.steps[-1]) or 0) >= _PART:
+            return self.up_to(first)
+        return self
 
     def feeding(self, steps: list[Intermediate]) -> list[Intermediate]:
         """The steps that pick, mask or move the numbers that these get, the latest first."""

@@ -55,25 +55,26 @@ def _clues(region: Region, other: Region, opening: Intermediate) -> Iterator[Clu
     wrong = places_of(steps)
     yield Clue((x.site.own_place for x in steps), 0.1)
     yield Clue(places_of(region.frontier), 0.4)
+    yield Clue(opening.site.callers, 0.15)
 
     # A step that only moves numbers agrees, and may still hand on the wrong ones.
-    later = region.journal.steps[opening.index : opening.index + _NEAR]
-    line = [*_on_line(opening), *takewhile(lambda x: x.site.place == opening.site.place, later)]
-    line += [x for x in steps[:_NEAR] if x.site.place == opening.site.place]
+    place, later = opening.site.place, region.journal.steps[opening.index :][:_NEAR]
+    line = [*_on_line(opening), *takewhile(lambda x: x.site.place == place, later)]
+    line += [x for x in steps[:_NEAR] if x.site.place == place]
     fed = region.feeding(line)
     moves = places_of(x for x in region.arranging(*line, *steps[:_NEAR]) if x not in steps)
-    yield Clue(moves, 0.7)
+    yield Clue(moves, 0.4)
+    yield Clue(places_of(fed), 0.6)
     picks = (x for x in fed if x.made is Made.COMPUTED and matching.has_numbers(x))
     yield Clue(places_of(picks), 0.4)
-    masks = (x for x in fed if x.value is not None and x.value.dtype == bool)
-    yield Clue(places_of(masks), 0.5 if region.is_partly_right else 0)
 
     # Right numbers are the wrong ones to use if the other side starts from others.
-    for operand in _foreign(line, region, other)[:1]:
+    if operand := _foreign(line, region, other):
         made_in = {operand.site.place, *operand.site.callers}
         yield Clue([x for x in opening.site.callers if x not in made_in], 0.5)
-        behind = ancestors([operand], other.starts_from)[::-1][:_NEAR]
-        yield Clue(places_of(x for x in behind if x.made is Made.COMPUTED), 0.3)
+        near = set(ancestors([operand])[-_NEAR:])
+        behind = ancestors([operand], lambda x: x not in near or other.starts_from(x))
+        yield Clue(places_of(x for x in behind[::-1] if x.made is Made.COMPUTED), 0.5)
 
     # A step may be missing after the last that agree.
     operands = {origin(x) for step in [*line, *fed, *region.frontier] for x in step.parents}
@@ -86,21 +87,21 @@ def _clues(region: Region, other: Region, opening: Intermediate) -> Iterator[Clu
     theirs = list(other.journal.numbers)
     odd = [x for x in region.soon if set(own_numbers(x.numbers, theirs)) - {*PLAIN}]
     yield Clue(places_of(odd), 1)
-    yield Clue(setup_of(places_of(odd)[:2], busy), 3)
+    yield Clue(setup_of(places_of(odd)[:2], busy), 1.5)
     yield Clue((place for x in odd for place in x.given_on), 0.25)
 
     # Python's own work is in no step: a setting, an offset, a table made beforehand.
-    yield Clue(setup_of(wrong[:1], busy), 0.2)
+    yield Clue(setup_of(wrong[:1], busy), 0.1)
     yield Clue(setup_of(wrong[:1], ()), 0.1)
     yield Clue(setup_of(moves[:2], busy), 0.12)
     yield Clue((y for x in setup_of(places_of(fed), busy) for y in called_lines(x)), 0.25)
 
 
-def _foreign(steps: list[Intermediate], region: Region, other: Region) -> list[Intermediate]:
-    """The floats that these steps start from and the other side's steps don't, the latest first."""
+def _foreign(steps: list[Intermediate], region: Region, other: Region) -> Intermediate | None:
+    """The latest floats that these steps start from and the other side's steps don't."""
     given = {x for step in steps for x in step.parents} & {*region.operands}
     found = (x for x in given if Matching.has_numbers(x) and not other.starts_from(x))
-    return sorted(found, key=lambda x: -x.index)
+    return max(found, key=lambda x: x.index, default=None)
 
 
 def _lead(region: Region, opening: Intermediate) -> Intermediate:

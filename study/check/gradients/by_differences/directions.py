@@ -1,5 +1,6 @@
 """The directions that differences are taken along, chosen so that no array hides behind another."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,6 +15,7 @@ from study.check.running.trees import as_real, length, typical_size
 from study.check.tolerances import ALIKE, LARGE_MODEL
 
 ALL = slice(None)
+PIECE = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +39,16 @@ class Direction:
 
     def write(self, vector: np.ndarray, step: float) -> None:
         """Fills a flat vector with a move of that step."""
-        if self.spans[:1] != ((ALL, 1.0),):
+        if sum(len(vector[span]) for span, _ in self.spans) < len(vector):
             vector[:] = 0
         for span, factor in self.spans:
             np.multiply(self.moves[span], step * factor, out=vector[span], dtype=float)
 
 
 def _length_of_product(a: np.ndarray, b: np.ndarray) -> float:
-    return float(np.einsum("i,i,i,i", a, a, b, b)) ** 0.5
+    """In pieces that stay in the cache."""
+    pieces = (slice(start, start + PIECE) for start in range(0, len(a), PIECE))
+    return math.hypot(*(length(a[piece] * b[piece]) for piece in pieces))
 
 
 def random_moves(

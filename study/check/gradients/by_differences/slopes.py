@@ -40,6 +40,7 @@ class Slope(NamedTuple):
     value: float = np.nan
     doubt: float = np.inf
     step: float = STEPS[0]
+    rounding: float = 0  # the part of its doubt that the results' last place causes
     is_kink: bool = False  # the slopes on the two sides differ, so its doubt is infinite
     is_noise_limited: bool = False  # all its doubt is the results' last place
     is_constant: bool = False  # the results didn't change at all
@@ -137,6 +138,8 @@ class RealFunction:
         """A narrower step never overrules a wide one that tells, as it may be on a single stair."""
         best = Slope()
         for step in (step for step in steps if step > 64 * self.roundoff):
+            if best.doubt < min(abs(best.value) / 4, best.rounding * best.step / step):
+                break  # from here on, rounding alone leaves more doubt
             found = self._slope_at(direction, step, usual, noise)
             if abs(found.value - best.value) > found.doubt + best.doubt:
                 if best.doubt < abs(best.value) / 4:
@@ -181,8 +184,9 @@ class RealFunction:
             return Slope(step=step)
         is_kink = jump > max(ESTIMATE_MARGIN * doubt, SETTLED * max(usual, abs(slope)))
         is_constant = not (changed or whole or wide_gap)
+        is_noise_limited = doubt + jump <= 4 * rounding
         return Slope(
-            slope, doubt + 2 * jump, step, is_kink, doubt + jump <= 4 * rounding, is_constant
+            slope, doubt + 2 * jump, step, rounding, is_kink, is_noise_limited, is_constant
         )
 
     def _measured_noise(self, direction: Direction, step: float) -> float:

@@ -319,3 +319,83 @@ def test_a_caller_that_hands_over_the_wrong_array_is_among_the_lines():
         return x.sum(1, keepdim=True).cos() + torch.tanh(x @ W.T)
 
     assert "caller" in shown(the_difference(original, port, X).second)
+
+
+def folded(weight, norm):
+    scale = norm.weight / (norm.running_var + norm.eps).sqrt()
+
+    layer = nn.Linear(8, 8)
+    with torch.no_grad():
+        layer.weight.copy_(weight * scale[:, None])
+        layer.bias.copy_(norm.bias - norm.running_mean * scale)
+    return layer
+
+
+def test_a_model_whose_weights_are_all_folded_is_searched_like_any_other():
+    linears = [nn.Linear(8, 8, bias=False) for _ in range(2)]
+    norms = [nn.BatchNorm1d(8).eval() for _ in range(2)]
+    for array in (x for norm in norms for x in norm.state_dict().values() if x.ndim):
+        array.uniform_(0.5, 2)
+    model = nn.Sequential(linears[0], norms[0], nn.Tanh(), linears[1], norms[1])
+    first, second = (folded(a.weight, b) for a, b in zip(linears, norms, strict=True))
+
+    def port(x):
+        h = first(x)
+        h = h.sigmoid()  # activation
+        return second(h)
+
+    passing(model, lambda x: second(first(x).tanh()), X)
+    assert marks(the_difference(model, port, X))[1] == "activation"
+
+
+def test_a_constant_that_only_forces_its_own_step_to_agree_is_no_difference():
+    def original(x, *weights):
+        return [w - 0.5 * (0.05 * w + (x @ w).tanh().mean(0)) for w in weights]
+
+    def port(x, *weights):
+        slopes = [(x @ w).tanh().sum(0) for w in weights]  # slope
+        return [w * (1 - 0.5 * 0.05) - 0.5 * g for w, g in zip(weights, slopes, strict=True)]
+
+    found = the_difference(original, port, torch.tensor(X), *torch.randn(3, 8, 8))
+    assert "slope" in shown(found.second) and not found.second.advice
+
+
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_the_gradient_of_a_padding_row_is_named(is_tied):
+    table = nn.Embedding(11, 8, padding_idx=0)
+    copy = jnp.array(plain(table.weight.data.normal_()))
+
+    def original(tokens):
+        h = table(tokens).tanh()
+        return h @ table.weight.T if is_tied else h
+
+    def port(tokens):
+        h = jnp.tanh(copy[tokens])  # lookup
+        return h @ copy.T if is_tied else h
+
+    passing(original, port, np.array([3, 1, 4]))
+    found = the_difference(original, port, np.array([3, 1, 0]))
+    assert (found.known, marks(found)[1]) == (recognise.PADDING_ROW, "lookup")
+
+
+def test_padding_by_reflection_is_not_taken_for_no_padding():
+    kernel = torch.randn(2, 2, 3, 3)
+
+    def original(x):
+        return F.conv2d(F.pad(x, (1, 1, 1, 1), "reflect"), kernel)
+
+    found = the_difference(original, lambda x: F.conv2d(x, kernel, padding=1), normal(1, 2, 5, 5))
+    assert (found.known, found.second.advice) == (None, "")
+
+
+def test_a_frozen_table_under_no_grad_agrees_with_one_that_is_made_in_the_call():
+    table = nn.Parameter(torch.tensor(normal(6, 8)).sin(), requires_grad=False)
+    rows = plain(table).tolist()
+
+    def original(x):
+        with torch.no_grad():
+            positions = table[torch.arange(6)]
+        return (x + positions).tanh()
+
+    verdict = passing(original, lambda x: jnp.tanh(x + np.array(rows, np.float32)), X)
+    assert verdict.gradient_gap is not None

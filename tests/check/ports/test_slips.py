@@ -14,6 +14,7 @@ from scipy import special
 
 import study
 from study.check.ports import known
+from study.check.ports.advise import recognise
 from study.check.ports.compare import compare
 from study.check.ports.verdict import Cause, Caveat
 from study.check.verdict import Outcome
@@ -424,7 +425,7 @@ def test_a_wrong_gradient_by_equal_weights_alone_is_seen():
         return h - h.mean(1)[:, None]
 
     found = the_difference(lambda i: centred(table(i)), lambda i: centred(copy[i]), np.arange(6))
-    assert found.in_gradient and "padding_idx=0" in found.first.settings
+    assert found.in_gradient and found.known is recognise.PADDING_ROW
 
 
 def test_a_cast_that_changes_the_result_is_named():

@@ -109,9 +109,10 @@ def explain(comparison: Comparison) -> Explanation:
         sources = comparison.journals[0].sources
         names = names_of(sources[x.by[0][0]] for x in comparison.wrong if len(found) == 1)
         found = [replace(each, in_gradient=True, gradients=names) for each in found]
+    may_be_our_order = comparison.is_backward or search.matching.journals[1].changes.steps
     for pair in search.matching.comparison.wrong:
         if pair.is_plain_number:
             found.append(results.of_plain_number(pair))
-        elif pair.is_reordered and not (comparison.is_backward and found):
+        elif pair.is_reordered and not (found and may_be_our_order):
             found.append(results.of_reordered(pair, search.matching))
     return Explanation(tuple(found), is_complete and not search.matching.wrong)

@@ -13,6 +13,7 @@ from study.check.ports.record.journal import Intermediate, Made, origin
 
 _SQUARING = ("square", "integer_pow", "pow", "power", "mul", "multiply")
 _FUSED_NORMS = ("native_layer_norm", "native_group_norm")
+_INTO_ROWS = ("embedding_dense_backward", "scatter-add", "index_put")  # the way back of a lookup
 
 # Differences in how the libraries are called, which the table of their defaults has no place for.
 TRAINING = Known(
@@ -40,6 +41,13 @@ DECAYED = Known(
     "true for the weights that decay.",
     Convention("decays this weight"),
     Convention("does not decay this weight"),
+)
+PADDING_ROW = Known(
+    "the embedding's padding row",
+    "PyTorch gives the row at `padding_idx` no gradient, and JAX's embeddings have no such "
+    "setting. It shows only where the input has that token.",
+    Convention("gives the padding row no gradient"),
+    Convention("gives every row its gradient"),
 )
 
 
@@ -173,7 +181,8 @@ def _by_axis(step: Intermediate, setting: Sequence) -> Sequence:
 
 def _paddings(region: Region) -> Iterator[tuple[Intermediate, tuple]]:
     """Each plain convolution or pooling, with its padding."""
-    if region.having("constant_pad_nd", "pad") or transposed_convolution(region):
+    is_padded_before = any("pad" in x.operation for x in [*region.steps, *region.operands])
+    if is_padded_before or transposed_convolution(region):
         return
     for step in region.computed:
         if isinstance(step.settings.get("padding"), list | tuple) and not step.is_backward:
@@ -264,6 +273,17 @@ def _rate(region: Region) -> Usage | None:
     return None
 
 
+def _padding_row(region: Region) -> Usage | None:
+    """A table's gradient that lacks that row agrees, as the other program has all its numbers."""
+    steps = (x for x in [*region.steps, *region.operands] if x.is_backward)
+    for step in (x for x in steps if x.operation in _INTO_ROWS):
+        if step.settings.get("padding_idx", -1) < 0:
+            return Usage(PADDING_ROW.of_jax, step, by_library=False)
+        if region.matching.agrees(region.side, step):
+            return Usage(PADDING_ROW.of_torch, step)
+    return None
+
+
 def _clipping(region: Region) -> Usage | None:
     for step in region.within("clip_grad_norm_"):
         return Usage(CLIPPING.of_torch, step)
@@ -320,6 +340,7 @@ _READERS: dict[Known, Reader] = {
     DECAYED: _decayed,
     RATE: _rate,
     CLIPPING: _clipping,
+    PADDING_ROW: _padding_row,
     known.GELU: _gelu,
     known.LAYER_NORM: partial(_epsilon, known.LAYER_NORM, ("LayerNorm", "native_layer_norm")),
     known.GROUP_NORM: partial(_epsilon, known.GROUP_NORM, ("GroupNorm", "native_group_norm")),

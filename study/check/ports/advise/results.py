@@ -21,7 +21,8 @@ from study.check.ports.verdict import Cause, Difference, Location
 def of_uncopied_weights(weights: Weights) -> Difference | None:
     """One difference for weights that were never copied, which would make every layer one."""
     named = [list(filter(is_named, side)) for side in weights.unpaired]
-    if weights.families or min(map(len, named)) < 4:
+    sizes = [sum(x.size for x in side) for side in named]  # of which folding leaves fewer
+    if weights.families or min(map(len, named)) < 4 or sizes[0] != sizes[1]:
         return None
     first, second = (Location(x[0].site.own_place, weights=names_of(x)) for x in named)
     return Difference(Cause.WEIGHT, first, second)

@@ -139,11 +139,16 @@ def left_out(
 
 
 def _is_held_still(family: Family, summaries: Sequence[Summaries]) -> bool:
-    """Whether one side has frozen the weight, and the other stops its gradient."""
+    """Whether one side has frozen the weight, and it gets no gradient on a side that could train.
+
+    A table that is made during the call is no weight, and can't.
+    """
+    members = family.members
+    is_frozen = [all(x.source and x.source.trains is False for x in side) for side in members]
+    is_stopped = [not any(summaries[k][key_of(x)].norm for x in members[k]) for k in (0, 1)]
+    is_table = [not any(map(is_named, side)) for side in members]
     return any(
-        all(x.source and x.source.trains is False for x in family.members[k])
-        and not any(summaries[1 - k][key_of(x)].norm for x in family.members[1 - k])
-        for k in (0, 1)
+        is_frozen[k] and (is_stopped[1 - k] or (is_stopped[k] and is_table[1 - k])) for k in (0, 1)
     )
 
 

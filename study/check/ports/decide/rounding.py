@@ -56,8 +56,8 @@ def with_the_same_digits(comparison: Comparison) -> tuple[Comparison, list[Obser
     for k in (1, 0):
         swaps = {x: exact for x in sorted(numbers[k]) if (exact := meant(x, numbers[1 - k])) != x}
         tables = _exact_tables(comparison, k)
-        if swaps:
-            pairs = tuple(f"{rounded!r} for {exact!r}" for rounded, exact in swaps.items())
+        shown = {x: y for x, y in swaps.items() if not math.isclose(x, y, rel_tol=1e-15)}
+        if pairs := tuple(f"{rounded!r} for {exact!r}" for rounded, exact in shown.items()):
             observations.append(Observation(Topic.ROUNDED_CONSTANT, k, pairs))
         for dtype in dict.fromkeys(map(dtype_of, tables)):
             names = names_of(x for x in tables if dtype_of(x) == dtype)

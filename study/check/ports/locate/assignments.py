@@ -23,6 +23,7 @@ def setup_of(
 def making_of(place: Place, barred: Collection[Place | None]) -> list[Place]:
     """The lines that made a table which this one reads. Those with arithmetic come first."""
     lines = [y for x in setup_of([place], barred, depth=6) for y in (x, *called_lines(x))]
+    lines += [y for x in lines for y in called_lines(x) if y not in lines]  # a helper's helper
     return sorted(lines, key=lambda x: not any(map(_is_arithmetic, _on_line(x))))
 
 
@@ -50,7 +51,7 @@ def called_lines(place: Place) -> list[Place]:
         for x in ast.iter_child_nodes(_scopes(place)[0])
         if isinstance(x, ast.FunctionDef) and x.name in called
     )
-    statements = (y for x in functions for y in x.body if not isinstance(y, ast.Expr))
+    statements = (y for x in functions for y in x.body[ast.get_docstring(x) is not None :])
     return [Place(place.file, x.lineno) for x in statements]
 
 

@@ -36,7 +36,6 @@ class Repair(NamedTuple):
     changes: Changes
     steps: Steps  # of each side: those at fault, or for an operation, those that should be equal
     code: str = ""  # that rearranges a weight `w` in this way
-    is_repeat: bool = False  # of one that has helped, on the same lines
 
 
 def repairs(regions: Sequence[Region]) -> Iterator[Repair]:
@@ -82,7 +81,7 @@ def realignments(regions: Sequence[Region], like: Sequence[Steps] = ()) -> Itera
     for a, b in sorted(sorted(pairs, key=cost)[:_MOST_LIKENED], key=cost_by_entry):
         for arrangement in layouts.likeliest(array_of(a), array_of(b))[:3]:
             changes = Changes(steps={b.index: arrangement.of(array_of(a))})
-            yield Repair(Cause.OPERATION, 1, changes, (a, b), is_repeat=bool(like))
+            yield Repair(Cause.OPERATION, 1, changes, (a, b))
 
 
 def further_repeats(matching: Matching, earlier: Steps, latest: Steps) -> list[Repair]:
@@ -101,7 +100,7 @@ def further_repeats(matching: Matching, earlier: Steps, latest: Steps) -> list[R
         like = np.broadcast_to(0.0, b.shape) if b.value is None else b.value
         for arrangement in layouts.likeliest(a.value, like)[:1]:
             changes = Changes(steps={b.index: arrangement.of(a.value)})
-            found.append(Repair(Cause.OPERATION, 1, changes, (a, b), is_repeat=True))
+            found.append(Repair(Cause.OPERATION, 1, changes, (a, b)))
     return found
 
 

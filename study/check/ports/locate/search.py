@@ -14,7 +14,7 @@ from study.check.ports.decide.pairs import Gap, largest_gap
 from study.check.ports.locate.matching import Matching
 from study.check.ports.locate.region import Region
 from study.check.ports.locate.repairs import Repair, Steps, further_repeats, realignments, repairs
-from study.check.ports.record.journal import Changes, Made
+from study.check.ports.record.journal import Changes, Made, descendants
 from study.check.ports.verdict import SIDES, Cause
 from study.check.running.source_lines import Place
 from study.errors import BadInput
@@ -155,7 +155,8 @@ def refuse_unseen(comparison: Comparison) -> None:
 def _helps(repair: Repair, before: Matching, after: Matching) -> bool:
     """Whether a result is righted, or the two agree beyond the step that was repaired.
 
-    A value or a constant can force one step to agree. That counts only if the gap halves too.
+    A constant can force one step to agree, which counts only if the gap halves too. A value that
+    was given makes its own step agree, and those that it is made of, so only later ones count.
     """
     k, old, new = 1 - repair.side, before.comparison, after.comparison
     if not new.wrong:
@@ -172,11 +173,14 @@ def _helps(repair: Repair, before: Matching, after: Matching) -> bool:
         for x in before.journals[k].steps
         if x.made is Made.LANDMARK and steps and x.index > steps[0].index
     ][:40]
+    if repair.changes.steps:
+        later = descendants(before.journals[k], repair.steps[k])
+        steps = [x for x in steps if x in later]
     gained = (x for x in steps if after.agrees(k, x) and not before.agrees(k, x))
-    count = len({x.fingerprint for x in gained if not before.is_move(x)})
+    kinds = {x.fingerprint: (x.site, x.operation) for x in gained if not before.is_move(x)}
+    count = len(set(kinds.values()) if repair.cause is Cause.CONSTANT else kinds)
     is_closer = largest_gap(new.wrong) < largest_gap(old.wrong) / 2
-    is_forced = repair.cause in (Cause.OPERATION, Cause.CONSTANT) and not repair.is_repeat
-    return count >= (2 if is_forced and not is_closer else 1)
+    return count >= (2 if repair.cause is Cause.CONSTANT and not is_closer else 1)
 
 
 def _behind(matching: Matching, steps: Steps) -> tuple[Region, Region]:

@@ -58,7 +58,18 @@ def _attention(_result: Tensor, query: Tensor, key: Tensor, **p: Any) -> Iterato
         yield (scores := scores + torch.full_like(scores, -math.inf).triu(1))
     if p.get("attn_mask") is not None:
         yield (scores := scores + p["attn_mask"])
+    yield from _softmax(_result, scores, -1)
     yield scores.softmax(-1)
+
+
+def _softmax(_result: Tensor, self: Tensor, dim: int, **_: Any) -> Iterator[Tensor]:
+    if self.numel():
+        shifted = self - self.amax(dim, keepdim=True)
+        yield from (shifted, shifted.exp(), shifted.exp().sum(dim), self.logsumexp(dim))
+
+
+def _log_softmax(result: Tensor, self: Tensor, dim: int, **_: Any) -> Iterator[Tensor]:
+    yield from (*_softmax(result, self, dim), -result, result.exp())
 
 
 def _along_channels(vector: Tensor, like: Tensor) -> Tensor:
@@ -69,6 +80,8 @@ INNER: dict[str, Callable[..., Iterator[Tensor]]] = {
     "native_layer_norm": _layer_norm,
     "native_group_norm": _group_norm,
     "native_batch_norm": _batch_norm,
+    "_softmax": _softmax,
+    "_log_softmax": _log_softmax,
     "addmm": _product_and_bias,
     "convolution": _convolution,
     "_scaled_dot_product_flash_attention_for_cpu": _attention,

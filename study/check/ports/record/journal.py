@@ -281,6 +281,15 @@ def ancestors(
     return sorted(found, key=lambda step: step.index)
 
 
+def descendants(journal: Journal, root: Intermediate | None) -> set[Intermediate]:
+    """All the steps that come from one, without itself."""
+    found = {root}
+    for step in journal.steps[root.index :] if root else ():
+        if not found.isdisjoint(step.parents):
+            found.add(step)
+    return {step for step in found if step and step is not root}
+
+
 def is_inexact(array: np.ndarray) -> bool:
     """Whether it holds real or complex floats, of which NumPy counts bfloat16 as neither."""
     return array.dtype.kind in "fc" or "float" in array.dtype.name

@@ -27,6 +27,7 @@ from study.check.ports.record.journal import (
 from study.check.ports.record.side import Cotangents, Side, returned_arrays
 from study.check.ports.record.sites import Site
 from study.check.ports.record.torch_steps import TorchRun, as_tensor, note_call, unwatched
+from study.check.running.caller import call_users_code
 from study.check.running.state import lent
 from study.check.running.trees import to_array
 from study.errors import BadInput, CallFailed
@@ -169,12 +170,16 @@ class TorchSide(Side):
         if not (ends and by):
             return dict.fromkeys(by)
         if not self._reenters:
-            found = torch.autograd.grad(ends, [*by.values()], sent, True, allow_unused=True)
+            found = call_users_code(
+                torch.autograd.grad, ends, [*by.values()], sent, True, allow_unused=True
+            )
             return dict(zip(by, found, strict=True))
         leaves = {key: x for key, x in by.items() if x.is_leaf}
         for tensor in leaves.values():
             tensor.grad = None
-        torch.autograd.backward(ends, sent, retain_graph=True)  # a reentrant checkpoint needs this
+        call_users_code(
+            torch.autograd.backward, ends, sent, True
+        )  # as a reentrant checkpoint needs
         return {key: tensor.grad for key, tensor in leaves.items()}
 
     def _argument(self, k: int, array: np.ndarray, dtype: torch.dtype | None = None) -> Any:

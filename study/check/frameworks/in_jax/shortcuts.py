@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from study.check.frameworks.in_jax.interpreter import Interpreter, bind, programs_in
+
 
 def _broadcast(x: np.ndarray, shape: tuple, broadcast_dimensions: tuple, **_: Any) -> np.ndarray:
     new = [axis for axis in range(len(shape)) if axis not in broadcast_dimensions]
@@ -83,12 +85,28 @@ def in_numpy(name: str, arrays: Sequence[Any], params: dict) -> np.ndarray | Non
     return function and np.asarray(function(*map(np.asarray, arrays), **params))
 
 
+class AsWritten(Interpreter):
+    """The handler that gives JAX's very results, and has it compile only what NumPy can't match."""
+
+    def step(self, equation: Any, inputs: list) -> list:
+        name = equation.primitive.name
+        if any(programs_in(equation)):  # a loop is compiled once, and not entered
+            return self.apply(equation, inputs)
+        is_move = name in _MOVES
+        result = in_numpy(name, inputs, equation.params) if is_move else bit_for_bit(name, inputs)
+        return bind(equation, inputs) if result is None else [result]
+
+    def literal(self, atom: Any) -> Any:
+        return np.asarray(atom.val, atom.aval.dtype)
+
+
 def bit_for_bit(name: str, arrays: Sequence[Any]) -> np.ndarray | None:
     """JAX's very result, or None. It flushes numbers under the least normal one to zero."""
     if name not in _CORRECTLY_ROUNDED or any(
         x.dtype not in (np.float32, np.float64) for x in arrays
     ):
         return None
+    arrays = [np.asarray(x) for x in arrays]
     result = np.asarray(_CORRECTLY_ROUNDED[name](*arrays))
     is_tiny = (((x != 0) & (np.abs(x) < np.finfo(x.dtype).tiny)).any() for x in (*arrays, result))
     return None if any(is_tiny) else result

@@ -33,10 +33,10 @@ class GradientSummary(NamedTuple):
 Summaries = dict[Key, GradientSummary]
 
 
-def summary_of(weight: np.ndarray, gradient: np.ndarray) -> GradientSummary:
+def _summary_of(weight: np.ndarray, gradient: np.ndarray) -> GradientSummary:
     fingerprint = Fingerprint.of(gradient)
     total = fingerprint.magnitude * weight.size
-    return GradientSummary(*_along(weight, gradient), total, fingerprint)
+    return GradientSummary(*along_and_norm(weight, gradient), total, fingerprint)
 
 
 def condense(journal: Journal) -> Summaries:
@@ -44,7 +44,7 @@ def condense(journal: Journal) -> Summaries:
     summaries = {}
     for key, gradient in journal.gradients.items():
         if key in journal.sources:
-            summaries[key] = summary_of(array_of(journal.sources[key]), gradient.value)
+            summaries[key] = _summary_of(array_of(journal.sources[key]), gradient.value)
         if key[0] != "input":
             journal.gradients[key] = Output((), np.zeros(0), gradient.step)
     return summaries
@@ -166,7 +166,7 @@ def _summed(summaries: list[GradientSummary], family: Family) -> np.ndarray:
     return np.array([sum(summary.along for summary in summaries), total])
 
 
-def _along(weight: np.ndarray, gradient: np.ndarray) -> tuple[float, float]:
+def along_and_norm(weight: np.ndarray, gradient: np.ndarray) -> tuple[float, float]:
     """The gradient's part along the weight's direction, and its norm."""
     if gradient.flags.f_contiguous:
         weight, gradient = weight.T, gradient.T

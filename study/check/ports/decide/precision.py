@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from study.check.ports.decide.comparison import Comparison
-from study.check.ports.decide.gradients import summary_of
+from study.check.ports.decide.gradients import along_and_norm
 from study.check.ports.decide.pairs import Gap
 from study.check.ports.decide.weights import array_of, name_of
 from study.check.ports.record.journal import Intermediate, ancestors, is_inexact
@@ -73,10 +73,10 @@ def gradient_error(comparison: Comparison, k: int) -> tuple[float, str]:
     for key, gradient in comparison.sides[k].gradients_as_written(cotangents).items():
         if key in exact and math.isfinite(exact[key].norm):
             source = comparison.journals[k].sources[key]
-            own, scale = summary_of(array_of(source), gradient), exact[key].norm
-            error = max(abs(own.along - exact[key].along), abs(own.norm - exact[key].norm))
-            error /= scale + SMALLEST_GRADIENT * max(sizes)
-            if not math.isfinite(own.norm):
+            along, norm = along_and_norm(array_of(source), gradient)
+            error = max(abs(along - exact[key].along), abs(norm - exact[key].norm))
+            error /= exact[key].norm + SMALLEST_GRADIENT * max(sizes)
+            if not math.isfinite(norm):
                 errors.append((math.inf, name_of(source)))
             elif key in compared:
                 errors.append((float(error), name_of(source)))

@@ -131,7 +131,7 @@ class Search:
         for k, steps in enumerate(self.matching.astray):
             first = Region(self.matching, k, steps).soon[:40]
             start = max(1, first[0].index - 100) if first else 1
-            is_new = start != self.matching.journals[k].changes.keep_from
+            is_new = start != max(1, self.matching.journals[k].changes.keep_from)
             if is_new and any(step.value is None for step in first):
                 comparison = self.matching.comparison.changed(k, Changes(keep_from=start))
                 self.matching = Matching(comparison, self._tolerance)

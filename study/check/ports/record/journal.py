@@ -17,6 +17,7 @@ from study.errors import BadInput
 MOST_STEPS = 500_000
 MOST_KEPT = 1 << 24  # entries of the steps' values that one journal holds on to
 LARGE = 1 << 20  # entries of a weight that is not worth copying
+_CUTTING = ("split", "split_with_sizes", "slice", "select", "unbind")
 
 Key = tuple[str, int]  # of an input or a held array: the same in every run of one program
 
@@ -200,15 +201,16 @@ class Journal:
         is_given = not (step.parents or step.is_random or step.made is Made.UNSEEN)
         if is_given and (value is None or _is_constant(value)):
             step.made, step.value = Made.CONSTANT, value
-        elif value is not None and self._has_room(step, value):
+        elif value is not None and self._has_room(step, step.index):
             step.value, self._room = value, self._room - value.size
         elif value is not None and not is_same:
             step.known_fingerprint = Fingerprint.of(value)
         return changed
 
-    def could_keep(self, size: int) -> bool:
-        """If not, a value of this size is only read, and need not be a copy."""
-        return size <= self._room
+    def may_keep(self, step: Intermediate) -> bool:
+        """If not, the value of this next step is only read, and need not be a copy."""
+        may_be_constant = all(parent.made is Made.CONSTANT for parent in step.parents)
+        return may_be_constant or self._has_room(step, len(self.steps))
 
     def number(self, number: float) -> float:
         """What to use for a constant in the code."""
@@ -244,9 +246,9 @@ class Journal:
             step.shape, step.is_float = value.shape, is_inexact(value)
         self.steps.append(step)
 
-    def _has_room(self, step: Intermediate, value: np.ndarray) -> bool:
-        wanted = step.index >= self.changes.keep_from
-        return wanted and self.could_keep(value.size) and not is_large_weight(step)
+    def _has_room(self, step: Intermediate, index: int) -> bool:
+        is_wanted = index >= self.changes.keep_from and not is_large_weight(step)
+        return is_wanted and step.size <= self._room
 
 
 def fingerprints_of(steps: Sequence[Intermediate]) -> np.ndarray:
@@ -255,9 +257,11 @@ def fingerprints_of(steps: Sequence[Intermediate]) -> np.ndarray:
 
 
 def is_large_weight(step: Intermediate) -> bool:
-    """Whether it is a large held array, or just that in another order."""
+    """Whether it is a large held array, a large part of one, or either in another order."""
     start = origin(step)
-    return start.made is Made.HELD and start.size > LARGE // 4
+    is_part = start.operation in _CUTTING and len(start.parents) == 1
+    is_held = is_large_weight(start.parents[0]) if is_part else start.made is Made.HELD
+    return is_held and start.size > LARGE // 4
 
 
 def origin(step: Intermediate) -> Intermediate:

@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
 
 from study.check.frameworks import Library
+from study.check.frameworks.in_jax.shortcuts import AsWritten
 from study.check.ports.record.jax_steps import JaxRun, Operand, is_key
 from study.check.ports.record.jax_tracing import FlatProgram, traced, with_gradients
 from study.check.ports.record.journal import (
@@ -72,7 +72,7 @@ class JaxSide(Side):
         with self.leaving_no_trace():
             program, varied = with_gradients(trace, tuple(sent), frozenset())
         seeds = [x.astype(trace.jaxpr.outvars[k].aval.dtype) for k, x in sent.items()]
-        results = jaxpr_as_fun(program)(*(x for _, x in trace.held), *inputs, *seeds)
+        results = AsWritten().run(program, [*(x for _, x in trace.held), *inputs, *seeds])
         # Another precision may trace other tables, so the keys go by the arrays themselves.
         keys = [*(self._key_of(*each) for each in trace.held), *(("input", k) for k in self.inputs)]
         gradients = zip(varied, results[len(trace.paths) :], strict=True)

@@ -143,8 +143,9 @@ class TorchRun(Widening):
         if step.made is Made.REARRANGED and not (is_alias or tensor.is_floating_point()):
             step.made = Made.COMPUTED  # a cast to whole numbers changes them
         step.shape = tuple(tensor.shape)
-        is_skipped = step.operation in UNFILLED or (is_alias and is_large_weight(step))
-        changed = self.journal.note(step, None if is_skipped else self._to_note(tensor))
+        is_skipped = is_alias and step.made is Made.REARRANGED and is_large_weight(step)
+        value = None if is_skipped or step.operation in UNFILLED else self._to_note(step, tensor)
+        changed = self.journal.note(step, value)
         if changed is not None and is_alias:
             tensor, is_alias = as_tensor(changed), False
         elif changed is not None:
@@ -205,11 +206,14 @@ class TorchRun(Widening):
     def _array(self, tensor: Tensor) -> np.ndarray:
         return self.wide(tensor).detach().clone().numpy(force=True)
 
-    def _to_note(self, tensor: Tensor) -> np.ndarray:
-        """Without a copy where the journal would only read it, as with large gradients."""
-        if self.is_going_back and not self.journal.could_keep(tensor.numel()):
-            return self.wide(tensor).detach().numpy(force=True)
-        return self._array(tensor)
+    def _to_note(self, step: Intermediate, tensor: Tensor) -> np.ndarray:
+        """Without a copy where the journal would only read it.
+
+        `numpy()` would share its memory too, but forbid the code ever to resize it.
+        """
+        if self.journal.may_keep(step):
+            return self._array(tensor)
+        return np.from_dlpack(self.wide(tensor).detach().resolve_conj().resolve_neg())
 
 
 def note_call(run: TorchRun, func: Callable, args: tuple, kwargs: dict) -> Any:

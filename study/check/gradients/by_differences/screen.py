@@ -11,6 +11,9 @@ from study.check.gradients.measurement import Point
 from study.check.running.trees import length
 from study.check.tolerances import BLUNT_SLOPE, SAME_SLOPE
 
+# A wider step rises above rounding, and a narrower one finds a smooth stretch among many corners.
+STEPS = QUICK_STEP, 16 * QUICK_STEP, QUICK_STEP / 64
+
 
 class Look(Enum):
     RIGHT = auto()  # to SAME_SLOPE in each array: a hundredth of any gap that could fail there
@@ -29,7 +32,8 @@ def look_at(claim: Claim, point: Point) -> Look:
     moves = random_moves(claim, point, gradient, length(results * point.weights))
     for _, direction in directions(claim, moves, gradient, groups=1):
         claimed, usual = direction.slope_of(gradient), direction.usual_slope_of(gradient)
-        if not function.has_slope(direction, claimed, SAME_SLOPE * usual):
+        slopes = (function.difference(direction, step) for step in STEPS)
+        if not any(abs(slope - claimed) <= SAME_SLOPE * usual for slope in slopes):
             if claim.flat(point).any():  # a corner there is near the point, and not on it
                 return Look.ODD
             ahead, behind = (function.one_sided(direction, k * QUICK_STEP) for k in (1, -1))

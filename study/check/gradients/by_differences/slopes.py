@@ -22,8 +22,6 @@ from study.errors import CallFailed, CannotWiden
 # Among the many corners of a large model only a narrow one finds a smooth stretch.
 STEPS: tuple[float, ...] = tuple(2.0**-k for k in (5, 9, 13, 18, 24, 29, 34))
 QUICK_STEP = 2.0**-18  # at which one central difference of a smooth function is at its best
-# A wider step rises above rounding, and a narrower one finds a smooth stretch among many corners.
-QUICK_STEPS = QUICK_STEP, 16 * QUICK_STEP, QUICK_STEP / 64
 UNEVEN = (
     -0.31,
     -0.223,
@@ -123,11 +121,7 @@ class RealFunction:
             found = self._best_slope(direction, steps, usual, noise)
         return found._replace(doubt=np.inf) if found.is_kink else found
 
-    def has_slope(self, direction: Direction, claimed: float, allowed: float) -> bool:
-        """Whether a single central difference bears the slope out. False is no refutation."""
-        return any(abs(self._difference(direction, x) - claimed) <= allowed for x in QUICK_STEPS)
-
-    def _difference(self, direction: Direction, step: float) -> float:
+    def difference(self, direction: Direction, step: float) -> float:
         """One central difference; NaN, if a step leaves the function's domain."""
         try:
             return self._change(self._at(direction, step), self._at(direction, -step))[0] / step / 2

@@ -8,7 +8,7 @@ import numpy as np
 from study.check.exact import audit, iteration
 from study.check.exact.steps import Step
 from study.check.gradients.by_differences.directions import Direction, random_moves
-from study.check.gradients.by_differences.slopes import STEPS, RealFunction
+from study.check.gradients.by_differences.slopes import QUICK_STEP, STEPS, RealFunction
 from study.check.gradients.by_replay.formula import Comparison
 from study.check.gradients.by_replay.recording import Replay, replay_claim
 from study.check.gradients.claim import Claim
@@ -36,7 +36,7 @@ def slope_borne_out(
     expected, usual = direction.slope_of(found.true), direction.usual_slope_of(found.true)
     allowed = (ROUNDED_CONSTANTS if is_narrow else SAME_SLOPE) * usual
     is_staircase = iteration.narrows_down(replay.tape, replay.function_steps)
-    if not is_staircase and function.has_slope(direction, expected, allowed):
+    if not is_staircase and abs(function.difference(direction, QUICK_STEP) - expected) <= allowed:
         return True
     noise = 0 if function.is_widened and claim.dtype != np.float64 else noise
     # A narrow step would stay on one stair, and a corner close by fools every wide one.

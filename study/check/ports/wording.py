@@ -239,10 +239,9 @@ def _located(side: str, location: Location, difference: Difference) -> Iterator[
         yield (margin if location.place else label) + printable(facts or "has no such step")
     if location.also:
         is_vague = difference.cause in (Cause.OPERATION, Cause.ORDER, Cause.SHAPE)
-        is_folded = difference.cause is Cause.WEIGHT and all(
-            x.weights for x in difference.locations
-        )
-        is_vague = (is_vague or is_folded) and not difference.known
+        if difference.cause is Cause.WEIGHT:  # if both have their own, they may be folded rightly
+            is_vague = bool(difference.first.weights and difference.second.weights)
+        is_vague &= not difference.known
         yield margin + ("No one line can be told. It may also be:" if is_vague else "See also:")
         yield from (f"{margin}  {_line(place)}" for place in location.also)
     if location.agreed:

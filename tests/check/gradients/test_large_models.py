@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from study import assert_autodiff, assert_gradient
+from study.check.gradients.by_differences import slopes
 from study.check.running import progress
 from tests.check.answers import answer, holds, with_rule
 
@@ -30,6 +31,21 @@ def test_a_right_model_passes_with_its_digits():
     verdict = assert_autodiff(model_with(tanh_times(1)), X)
     assert (verdict.proved, verdict.dtype, len(verdict.varied)) == (False, "float32", 7)
     assert verdict.digits > 5 and verdict.resolution < 0.01
+
+
+def test_no_difference_is_taken_at_a_step_that_rounding_would_spoil(monkeypatch):
+    """A slope that rounding keeps from settling is not tried again at every narrower step."""
+    steps, slope_at = [], slopes.RealFunction._slope_at
+
+    def noted(function, direction, step, *others):
+        steps.append(step)
+        return slope_at(function, direction, step, *others)
+
+    monkeypatch.setattr(slopes.RealFunction, "_slope_at", noted)
+    torch.manual_seed(0)
+    layers = (nn.TransformerEncoderLayer(256, 4, 1024, 0, "gelu") for _ in range(2))
+    assert_autodiff(nn.Sequential(*layers), torch.randn(32, 2, 256))
+    assert steps and min(steps) > slopes.STEPS[-2]
 
 
 @pytest.mark.parametrize("factor", [1.001, -1])

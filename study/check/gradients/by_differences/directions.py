@@ -15,7 +15,7 @@ from study.check.running.trees import as_real, length, typical_size
 from study.check.tolerances import ALIKE, LARGE_MODEL
 
 ALL = slice(None)
-PIECE = 1 << 16
+PIECE = 1 << 16  # entries that stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,6 @@ class Direction:
 
 
 def _length_of_product(a: np.ndarray, b: np.ndarray) -> float:
-    """In pieces that stay in the cache."""
     pieces = (slice(start, start + PIECE) for start in range(0, len(a), PIECE))
     return math.hypot(*(length(a[piece] * b[piece]) for piece in pieces))
 

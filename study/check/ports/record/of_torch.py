@@ -177,9 +177,8 @@ class TorchSide(Side):
         leaves = {key: x for key, x in by.items() if x.is_leaf}
         for tensor in leaves.values():
             tensor.grad = None
-        call_users_code(
-            torch.autograd.backward, ends, sent, True
-        )  # as a reentrant checkpoint needs
+        # A reentrant checkpoint gives its gradients only in `.grad`.
+        call_users_code(torch.autograd.backward, ends, sent, retain_graph=True)
         return {key: tensor.grad for key, tensor in leaves.items()}
 
     def _argument(self, k: int, array: np.ndarray, dtype: torch.dtype | None = None) -> Any:
